@@ -1,0 +1,26 @@
+/* Encodings that keep untrusted text inert wherever it is written. */
+#pragma once
+
+#include "base/buf.h"
+
+/*
+ * For a terminal: control characters, invalid UTF-8 and the characters that
+ * reorder text become \xNN. At most four bytes come out for each that goes in.
+ */
+void text_printable(struct buf *out, struct slice s);
+
+/* A JSON string with its quotes. Invalid UTF-8 becomes U+FFFD. */
+void text_json(struct buf *out, struct slice s);
+
+/* Lower-case hexadecimal, and padded base64 (RFC 4648, section 4). */
+void text_hex(struct buf *out, struct slice s);
+void text_base64(struct buf *out, struct slice s);
+
+/* Decodes base64, skipping white space. False if s is anything else. */
+MUST_CHECK bool text_unbase64(struct buf *out, struct slice s);
+
+/* The value of a hexadecimal digit, or -1. */
+int text_hex_digit(uint8_t c);
+
+/* Decodes each %XX once. Anything else, a stray % too, is copied. */
+void text_unpercent(struct buf *out, struct slice s);

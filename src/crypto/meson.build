@@ -1,0 +1,1 @@
+crypto_dep = declare_dependency(dependencies: base_dep)

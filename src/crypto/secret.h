@@ -1,0 +1,21 @@
+/*
+ * Secret bytes: on locked pages, left out of core dumps, wiped on free and on
+ * fork. They never enter argv, logs, errors or JSON trees.
+ */
+#pragma once
+
+#include "base/slice.h"
+
+#define SECRET_LEN_MAX (16 * KIB)
+
+struct secret;
+
+/* Copies the bytes; the caller wipes its own. NULL is harmless to free. */
+MUST_CHECK struct secret *secret_new(struct slice bytes);
+void secret_free(struct secret *s);
+void secret_freep(struct secret **s);
+
+/* Compares in constant time. */
+bool secret_equal(const struct secret *s, struct slice candidate);
+/* The only way out, so one grep audits it. Valid until secret_free(). */
+struct slice secret_expose(const struct secret *s);

@@ -1,0 +1,1 @@
+guest_dep = declare_dependency(dependencies: base_dep)

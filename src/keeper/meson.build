@@ -1,0 +1,1 @@
+keeper_dep = declare_dependency(dependencies: base_dep)

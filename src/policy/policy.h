@@ -1,0 +1,119 @@
+/*
+ * A network policy and its decisions: pure functions, with no I/O. Documents
+ * come from operators and API callers; hosts, methods and paths from the guest.
+ * Every pointer that comes out lives as long as the policy.
+ */
+#pragma once
+
+#include "base/buf.h"
+#include "base/err.h"
+#include "base/host.h"
+
+#define POLICY_TEXT_MAX MIB    /* of a document, also once normalised */
+#define POLICY_SECRETS_MAX 64  /* distinct references */
+#define POLICY_BINDINGS_MAX 16 /* distinct header names for one host */
+
+struct policy;
+
+/* Reads JSON or YAML. An error gives the line or field, and a remedy. */
+MUST_CHECK int policy_parse(struct slice text, struct policy **out,
+			    struct err *e);
+void policy_free(struct policy *p);
+void policy_freep(struct policy **p);
+
+/* The normalised document, which policy_parse() reads back the same. */
+void policy_write_json(const struct policy *p, struct buf *out);
+
+/* One header that carries a secret. */
+struct binding {
+	const char *rule_id;
+	const struct host *host; /* where its rule sends it */
+	const char *header;	 /* lower case */
+	const char *reference;	 /* the secret's name or UUID */
+	/* The value is: prefix, secret, suffix. Either may be empty. */
+	const char *prefix, *suffix;
+	/* If not NULL the value is instead Basic, with the secret as password.
+	 */
+	const char *basic_user;
+};
+
+/* Every binding of every rule, in order; NULL past the last. */
+const struct binding *policy_binding(const struct policy *p, size_t index);
+
+/* Where a connection goes. */
+struct destination {
+	/* The name that the guest looked up, or else the bare address. */
+	const struct endpoint *to;
+	/*
+	 * For a bare address, the name in SNI or Host if there is one; else
+	 * NULL. It can bring a denial or a guard, never access or a credential.
+	 */
+	const struct host *claimed;
+};
+
+struct verdict {
+	bool allow;
+	/* What decided, such as "egress.allow[2]" or "default_action". */
+	const char *rule;
+	const char *reason; /* of a denial, as a phrase */
+	bool by_default;    /* no selector covers the destination */
+};
+
+/* The verdict on a connection, and what it may carry. */
+struct admission {
+	struct verdict verdict;
+	/* TLS is opened; otherwise it is relayed, once its SNI agrees. */
+	bool intercept;
+	/*
+	 * Bytes that are neither TLS nor HTTP may pass, and TLS without SNI:
+	 * for an allowed address, under default allow, or on a port other than
+	 * 80 and 443 that a name's selector lists. Never where a rule needs to
+	 * see requests.
+	 */
+	bool raw;
+};
+
+/* Allows if any request to the destination could be allowed. */
+void policy_admit(const struct policy *p, struct destination d,
+		  struct admission *out);
+
+/* Whether some port of this name is allowed. */
+bool policy_allows_name(const struct policy *p, const struct host *name);
+
+/* The deny rule that an address found for an allowed name meets, or NULL. */
+const char *policy_denies_addr(const struct policy *p, const struct addr *a,
+			       uint16_t port);
+
+/*
+ * Whether the gateway ever ends TLS for this host, to inspect it or to explain
+ * a denial. False for a host that is allowed and only ever relayed.
+ */
+bool policy_covers(const struct policy *p, const struct host *host);
+
+struct policy_request {
+	struct destination dest;
+	bool tls;
+	struct slice method;
+	struct slice target; /* path and query, as sent */
+};
+
+struct decision {
+	struct verdict verdict;
+	/* A rule on methods or paths applies, so overriding headers must go. */
+	bool narrowed;
+	/* The host has a credential rule, whether or not it matched. */
+	bool credentialed;
+	/* And the guest's own credentials must go. */
+	bool guarded;
+	/* The headers to set. None unless allowed, over TLS, to a looked-up
+	 * name. */
+	const struct binding *bindings[POLICY_BINDINGS_MAX];
+	size_t nbindings;
+	/* If credentialed but with no bindings: the nearest rule, and its miss.
+	 */
+	const char *near_rule, *near_reason;
+};
+
+/* The one decision on a request, whichever way it came in. */
+void policy_decide(const struct policy *p, const struct policy_request *req,
+		   struct decision *out);

@@ -1,0 +1,1 @@
+scrub_dep = declare_dependency(dependencies: base_dep)

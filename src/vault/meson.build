@@ -1,0 +1,1 @@
+vault_dep = declare_dependency(dependencies: base_dep)

@@ -1,0 +1,87 @@
+/*
+ * What a gateway says to its keeper and to the vault, and hears from them.
+ * Neither believes it. The three always come from one build, so these frames
+ * carry no version. Fields are those of base/reader.h.
+ */
+#pragma once
+
+#include "base/cdefs.h"
+
+/* The descriptors that a gateway starts with; 0 and 1 are /dev/null. */
+enum {
+	GATEWAY_FD_KEEPER = 3,
+	GATEWAY_FD_TCP, /* the transparent listener, non-blocking */
+	GATEWAY_FD_DNS, /* the transparent UDP socket, likewise, with IP_PKTINFO
+			 */
+};
+
+#define GATEWAY_NAMES_MAX 16384	      /* names with an address, per sandbox */
+#define GATEWAY_DIALS_MAX 256	      /* unanswered GATEWAY_DIALs */
+#define GATEWAY_FRAME_MAX (128 * KIB) /* the longest body that it sends */
+#define GATEWAY_INPUT_MAX (4 * MIB)   /* the longest that it accepts */
+
+/*
+ * Keeper to gateway. It starts with SETUP, any ROOTS and NAMEs, then POLICY,
+ * and touches no packet before that.
+ */
+enum keeper_frame {
+	/* be32 first address of the pool, be32 its size, u8 scrub responses */
+	KEEPER_SETUP = 1,
+	/* PEM roots for verifying upstreams; earlier frames are tried first */
+	KEEPER_ROOTS,
+	/* A name that an earlier gateway reported, in the same order. */
+	KEEPER_NAME,
+	/* be32 generation, the policy as JSON. Voids the vault channel. */
+	KEEPER_POLICY,
+	/* be32 generation; descriptor: a vault channel bound to that policy */
+	KEEPER_VAULT,
+	/* be32 id; descriptor: the connected socket, non-blocking */
+	KEEPER_DIALLED,
+	/* be32 id, u8 enum err_code, str16 reason, str16 remedy */
+	KEEPER_DIAL_FAILED,
+	/* Close every flow, send the last audit records, and exit. */
+	KEEPER_FINISH,
+};
+
+/* Gateway to keeper. */
+enum gateway_frame {
+	/* A name that now has the pool's next address. */
+	GATEWAY_NAME = 1,
+	/* be32 generation: no open flow is judged by an older policy any more
+	 */
+	GATEWAY_APPLIED,
+	/* The vault channel has closed. Answered, in time, by KEEPER_VAULT. */
+	GATEWAY_WANT_VAULT,
+	/* be32 id, be16 port, str8 host. Always answered, within 30 seconds. */
+	GATEWAY_DIAL,
+	/* Records, as audit_encode() writes them, back to back. */
+	GATEWAY_AUDIT,
+};
+
+/*
+ * Vault to gateway, on a channel bound to one tenant, sandbox and policy. It
+ * starts with a SECRET for each of the policy's references, then SYNC, and
+ * repeats both for a reference whose secret changes.
+ */
+enum lease_frame {
+	/* str8 reference, u8 enum lease_state, str32 value or empty */
+	LEASE_SECRET = 1,
+	/* Answered by LEASE_SYNCED once everything before it is in force. */
+	LEASE_SYNC,
+	/* be32 id, the certificate in DER; nothing after id if it is refused */
+	LEASE_CERTIFICATE,
+};
+
+enum lease_state {
+	LEASE_PRESENT = 1,
+	LEASE_MISSING,	 /* never set, or removed */
+	LEASE_FORBIDDEN, /* bound to other hosts than the policy sends it to */
+	LEASE_DAMAGED,	 /* does not open under the master key */
+};
+
+/* Gateway to vault. */
+enum lease_request {
+	LEASE_SYNCED = 1,
+	/* be32 id, str8 host, str8 P-256 public key as an uncompressed point */
+	LEASE_SIGN,
+};

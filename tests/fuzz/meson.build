@@ -1,0 +1,17 @@
+# NAME.c is a libFuzzer harness, linked with these. Its corpus is corpus/NAME.
+fuzzers = {
+}
+
+foreach name, deps : fuzzers
+  fuzzer = executable('fuzz_' + name, name + '.c',
+    get_option('fuzz') ? [] : 'replay.c',
+    include_directories: tests_inc,
+    link_args: get_option('fuzz') ? '-fsanitize=fuzzer' : [],
+    dependencies: deps,
+  )
+  if not get_option('fuzz')
+    test(name, fuzzer, suite: 'corpus', timeout: 120,
+      args: meson.current_source_dir() / 'corpus' / name,
+    )
+  endif
+endforeach

@@ -1,0 +1,4 @@
+tests_inc = include_directories('.')
+
+subdir('unit')
+subdir('fuzz')
