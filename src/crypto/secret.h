@@ -1,6 +1,7 @@
 /*
- * Secret bytes: on locked pages, left out of core dumps, wiped on free and on
- * fork. They never enter argv, logs, errors or JSON trees.
+ * Secret bytes: left out of core dumps, wiped on free and on fork, and locked
+ * in memory as far as RLIMIT_MEMLOCK allows. They never enter argv, logs,
+ * errors or JSON trees. Needs mmap, munmap, madvise and mlock, and no library.
  */
 #pragma once
 
@@ -15,7 +16,7 @@ MUST_CHECK struct secret *secret_new(struct slice bytes);
 void secret_free(struct secret *s);
 void secret_freep(struct secret **s);
 
-/* Compares in constant time. */
+/* Takes a time that depends only on the lengths. */
 bool secret_equal(const struct secret *s, struct slice candidate);
 /* The only way out, so one grep audits it. Valid until secret_free(). */
 struct slice secret_expose(const struct secret *s);
