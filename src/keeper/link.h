@@ -1,0 +1,90 @@
+/*
+ * The keeper's end of the guest protocol. Believes nothing that the guest says:
+ * a frame out of turn, for no process or beyond its credit closes the link.
+ *
+ * Requests may follow each other at once, without waiting for the guest:
+ * link_new(), link_bind(), link_trust(), then console_start() or link_spawn().
+ * None calls back before it returns.
+ */
+#pragma once
+
+#include "base/err.h"
+#include "base/loop.h"
+#include "wire/guest.h"
+
+struct link;
+
+struct link_ops {
+	/*
+	 * The guest has gone, given up or broken the protocol; e is never NULL.
+	 * Nothing follows, for any process. The owner must still free the link.
+	 */
+	void (*on_close)(void *owner, const struct err *e);
+	/* Optional: every bundle given to link_trust() is now in place. */
+	void (*on_trusted)(void *owner);
+};
+
+/* Takes fd, the stream to the guest. ops must outlive the link. */
+MUST_CHECK struct link *link_new(struct loop *loop, int fd,
+				 const struct link_ops *ops, void *owner);
+/*
+ * Closes the stream, on which the guest exits. Free the link's consoles and
+ * processes first. Allowed in any callback; NULL is harmless.
+ */
+void link_free(struct link *l);
+
+/*
+ * Names the sandbox and sets what every process finds in its environment, over
+ * the guest's defaults: K=V up to a NULL, where later entries win. Call once.
+ */
+MUST_CHECK int link_bind(struct link *l, const char *hostname, char *const *env,
+			 struct err *e);
+
+/* Installs a bundle from trust_bundle(). Repeat when the policy changes. */
+void link_trust(struct link *l, struct slice bundle);
+
+struct link_process;
+
+struct link_exit {
+	enum guest_end end;
+	/* As a shell has it: 128+n for a signal, or 125, 126 or 127. */
+	int status;
+	/* Why it did not start, or empty. The guest's words: use log_say(). */
+	char cause[512];
+};
+
+/* Any of these may free the process. */
+struct link_process_ops {
+	/* At most GUEST_WINDOW beyond what link_output_taken() was told. */
+	void (*on_output)(void *owner, enum guest_stream stream,
+			  struct slice data);
+	/* The process has read n more bytes, so there is room for more. */
+	void (*on_input_taken)(void *owner, size_t n);
+	/* A set of enum guest_mode. */
+	void (*on_modes)(void *owner, uint8_t modes);
+	/* The process has ended. What it wrote may still be on its way. */
+	void (*on_exit)(void *owner, const struct link_exit *exit);
+	/* After on_exit and the last output. Nothing follows. */
+	void (*on_done)(void *owner);
+};
+
+/* ops must outlive the process, which the caller frees. */
+MUST_CHECK int link_spawn(struct link *l, const struct guest_command *command,
+			  const struct link_process_ops *ops, void *owner,
+			  struct link_process **out, struct err *e);
+/* Kills it if it still runs, and drops its output. NULL is harmless. */
+void link_process_free(struct link_process *p);
+
+/* Standard input. data must fit the room, which is at most a chunk. */
+size_t link_input_room(const struct link_process *p);
+void link_input(struct link_process *p, struct slice data);
+void link_input_end(struct link_process *p);
+
+/* n more bytes of a stream are dealt with, so as many more may come. */
+void link_output_taken(struct link_process *p, enum guest_stream stream,
+		       size_t n);
+/* Breaks the process's pipe, or hangs up its terminal. No more of it comes. */
+void link_output_close(struct link_process *p, enum guest_stream stream);
+
+void link_resize(struct link_process *p, const struct winsize *size);
+void link_signal(struct link_process *p, int signo);

@@ -1,0 +1,141 @@
+/*
+ * What a keeper and its guest say to each other, in every runtime: frames on
+ * one byte stream, with no descriptors. The keeper believes nothing that it
+ * hears. Fields are those of base/reader.h; a "list" is a be32 count and that
+ * many str32.
+ *
+ * A snapshot preserves an old guest, so each side opens with a HELLO whose form
+ * never changes, and stream positions are offsets from the start, not amounts.
+ */
+#pragma once
+
+#include <sys/ioctl.h>
+#include <termios.h>
+
+#include "base/buf.h"
+#include "base/reader.h"
+
+#define GUEST_VERSION 1
+
+#define GUEST_PROCESSES_MAX 256	   /* at one time */
+#define GUEST_CHUNK_MAX (64 * KIB) /* of stream data in one frame */
+#define GUEST_WINDOW (256 * KIB)   /* of a stream, sent but not yet taken */
+#define GUEST_FRAME_MAX (GUEST_CHUNK_MAX + 64) /* the longest that it sends */
+#define GUEST_INPUT_MAX (8 * MIB)	       /* the longest that it accepts */
+
+/*
+ * Up to here in standard input, the guest reports exactly what the process has
+ * read, so that the keeper can leave the rest with its caller. Beyond, it
+ * counts what is in the process's pipe as read, which is faster.
+ */
+#define GUEST_EXACT_INPUT (64 * KIB)
+
+/* The first three are also the process's descriptors. */
+enum guest_stream {
+	STREAM_STDIN,
+	STREAM_STDOUT,
+	STREAM_STDERR,
+	STREAM_TERMINAL, /* whatever is written to the process's terminal */
+	STREAM_COUNT,
+};
+
+/* What one of a process's three standard descriptors is. */
+enum guest_stdio {
+	STDIO_NULL,
+	STDIO_PIPE,
+	STDIO_TERMINAL,
+	STDIO_STDOUT, /* for standard error: the same pipe, to keep the order */
+};
+
+/* Keeper to guest. Frames for a process that has ended are ignored. */
+enum link_frame {
+	/* be32 version */
+	LINK_HELLO = 1,
+	/* str8 host name, list environment. Once, before any SPAWN. */
+	LINK_BIND,
+	/* The PEM bundle, first and after each change. Answered by TRUSTED. */
+	LINK_TRUST,
+	/* be32 id, a command. Each output starts with GUEST_WINDOW of credit.
+	 */
+	LINK_SPAWN,
+	/* be32 id, be64 offset, data. At most GUEST_WINDOW beyond TAKEN. */
+	LINK_INPUT,
+	/* be32 id: end of file, which a terminal can have more than once */
+	LINK_INPUT_END,
+	/* be32 id, u8 stream, be64 offset that output may now reach */
+	LINK_CREDIT,
+	/* be32 id, u8 stream: nobody reads it. Breaks the pipe or hangs up. */
+	LINK_CLOSE,
+	/* be32 id, a window size */
+	LINK_RESIZE,
+	/* be32 id, u8 signal, for the process's group */
+	LINK_SIGNAL,
+};
+
+/* Guest to keeper. */
+enum guest_frame {
+	/* be32 version */
+	GUEST_HELLO = 1,
+	/* Why the guest is giving up, as text. */
+	GUEST_FAILED,
+	GUEST_TRUSTED,
+	/* be32 id, u8 stream, be64 offset, data */
+	GUEST_OUTPUT,
+	/* be32 id, be64 offset up to which input has been read */
+	GUEST_TAKEN,
+	/* be32 id, u8 enum guest_mode: for a terminal with remote editing */
+	GUEST_MODES,
+	/* be32 id, u8 enum guest_end, u8 status or signal, cause as text */
+	GUEST_EXITED,
+	/* be32 id: after EXITED and the last output. The id is free again. */
+	GUEST_DONE,
+};
+
+enum guest_end {
+	END_EXITED = 1,
+	END_KILLED,
+	END_NOT_FOUND,
+	END_NOT_EXECUTABLE,
+	END_NOT_STARTED, /* for another reason, such as an unknown user */
+};
+
+/* What a process asks of the terminal that does its line editing. */
+enum guest_mode {
+	MODE_LINES = 1,	  /* ICANON */
+	MODE_ECHO = 2,	  /* ECHO */
+	MODE_SIGNALS = 4, /* ISIG */
+	MODE_NEWLINE = 8, /* ICRNL */
+};
+
+struct guest_terminal {
+	struct termios modes;
+	struct winsize size;
+};
+
+struct guest_command {
+	char *const *argv; /* ends with NULL, as does env */
+	char *const *env;  /* K=V over the sandbox's own; may be NULL */
+	const char *user;  /* name or uid; NULL or empty for "user" */
+	const char *cwd;   /* NULL or empty for the user's home */
+	enum guest_stdio stdio[3];
+	struct guest_terminal terminal; /* if one of those is a terminal */
+};
+
+struct arena;
+
+bool guest_command_has_terminal(const struct guest_command *c);
+/* Whether the process's output can arrive on this stream. */
+bool guest_command_writes(const struct guest_command *c, unsigned stream);
+
+/* Readers mark r bad on failure, and allocate in the arena. */
+void guest_put_command(struct buf *out, const struct guest_command *c);
+void guest_get_command(struct reader *r, struct arena *a,
+		       struct guest_command *out);
+void guest_put_list(struct buf *out, char *const *list);
+char **guest_get_list(struct reader *r, struct arena *a);
+void guest_put_size(struct buf *out, const struct winsize *size);
+struct winsize guest_get_size(struct reader *r);
+
+/* Between a terminal's settings and a set of enum guest_mode. */
+uint8_t guest_modes_of(const struct termios *t);
+void guest_modes_apply(struct termios *t, uint8_t modes);
