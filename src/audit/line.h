@@ -1,0 +1,25 @@
+/* A record as one line, for programs or for people. Distrusts every text. */
+#pragma once
+
+#include "audit/record.h"
+#include "base/arena.h"
+#include "base/err.h"
+
+#define AUDIT_VERSION 1
+/* Escaping makes at most six bytes of one. */
+#define AUDIT_LINE_MAX (6 * AUDIT_ENCODED_MAX)
+
+/* Appends a line of JSON. seq numbers a stored line; 0 leaves it out. */
+void audit_line_json(struct buf *out, const struct audit_record *r,
+		     uint64_t seq);
+
+/*
+ * Reads such a line, with its texts in the arena. Damage is ERR_INVALID; a line
+ * of another version is ERR_FAILED.
+ */
+MUST_CHECK int audit_line_parse(struct slice line, struct arena *arena,
+				struct audit_record *out, uint64_t *seq,
+				struct err *e);
+
+/* Appends a line that is fit for a terminal. */
+void audit_line_text(struct buf *out, const struct audit_record *r);
