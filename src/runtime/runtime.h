@@ -1,0 +1,139 @@
+/*
+ * The runtimes, behind one table. A runtime builds a sandbox and starts the
+ * guest in it. The shape is the operator's word; nothing inside is trusted.
+ *
+ * What the guest may count on:
+ * - It is PID 1 and leads a session with no terminal. Its environment is empty,
+ *   descriptors 0 to 2 are /dev/null, 3 is its stream, and there are no others.
+ * - It is uid 0, with the capabilities to own files, change ids and signal, or,
+ *   where only one id is mapped, the shape's user with no more than that user.
+ *   There setgroups() fails with EPERM, and other ids with EINVAL.
+ * - It may write to /etc/airlock and /etc/ssl/certs. The template's public
+ *   roots, if it has any, are in /etc/ssl/certs/ca-certificates.crt.
+ * - The accounts are root (0, /root) and user (1000, /home/user).
+ * - Seccomp and the limits are in force, and nothing has CAP_SYS_PTRACE. So
+ *   once it has called prctl(PR_SET_DUMPABLE, 0), which it must do before it
+ *   starts anything, no command can trace it or take its descriptors.
+ * - It is killed when the keeper dies, provided that it never changes its ids.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/err.h"
+
+#define RUNTIME_MOUNTS_MAX 64
+#define RUNTIME_USER_UID 1000
+
+/* In the sandbox's network, in host byte order. Keep the DNS pool off them. */
+#define RUNTIME_GUEST_ADDR 0xa9fe0015u	 /* 169.254.0.21 */
+#define RUNTIME_GATEWAY_ADDR 0xa9fe0016u /* 169.254.0.22 */
+#define RUNTIME_GATEWAY_TCP_PORT 1
+
+struct runtime_mount {
+	const char *source; /* a file or folder on the host */
+	const char *target; /* absolute */
+	bool writable;
+};
+
+/* Zero asks for no limit. The time limit is the keeper's. */
+struct runtime_limits {
+	uint64_t memory_bytes;
+	uint64_t disk_bytes;
+	uint32_t pids;
+	uint32_t millicpus;
+};
+
+/* Borrowed only for the call that takes it. */
+struct runtime_shape {
+	const char *id;	      /* letters, digits and hyphens */
+	const char *tenant;   /* picks the host ids under root; may be NULL */
+	const char *template; /* NULL is "host" */
+	const char *user;     /* "root", "user" or their uids; NULL is "user" */
+	int folder;	      /* the sandbox's own, for runtime_sweep() */
+	int guest_program;    /* airlock-guest, open for reading or O_PATH */
+	const struct runtime_mount *mounts;
+	size_t mount_count;
+	/* Never visible or movable inside: the state folder, the master key. */
+	const char *const *hidden;
+	size_t hidden_count;
+	struct runtime_limits limits;
+	const char *cgroup; /* a delegated cgroup v2 folder; NULL for our own */
+};
+
+/*
+ * A running sandbox. The sockets are non-blocking. The caller may TAKE_FD()
+ * any of the three; what it leaves is closed by runtime_destroy().
+ */
+struct runtime {
+	const struct runtime_ops *ops;
+	int stream;	  /* to the guest */
+	int tcp_listener; /* transparent: getsockname() is the destination */
+	int dns_socket;	  /* transparent UDP, with IP_PKTINFO on */
+	int pidfd;	  /* readable once everything inside has ended */
+	uid_t uid;	  /* the shape's user, inside; also the gid */
+	bool one_id;	  /* no other user exists */
+	/* Lines for the operator, on limits that are not enforced; or "". */
+	char caveats[1024];
+};
+
+/* How the guest ended. */
+struct runtime_end {
+	int status; /* as from waitpid() */
+	bool out_of_memory;
+};
+
+struct runtime_ops {
+	const char *name;
+	int (*prepare)(const struct runtime_shape *shape, struct runtime **out,
+		       struct err *e);
+	bool (*out_of_memory)(struct runtime *rt);
+	struct runtime_end (*stop)(struct runtime *rt);
+	void (*destroy)(struct runtime *rt);
+	int (*sweep)(int folder, struct err *e);
+};
+
+/*
+ * The runtime of that name, or for "auto" or NULL the strongest that can run
+ * the template. One that this build lacks is an error, never a substitution.
+ */
+MUST_CHECK int runtime_select(const char *name, const char *template,
+			      const struct runtime_ops **out, struct err *e);
+
+/*
+ * Blocks for a few milliseconds, until the guest has been executed. The caller
+ * must have one thread and must not reap children that it did not start. After
+ * a failure nothing is left behind.
+ */
+MUST_CHECK static inline int runtime_prepare(const struct runtime_ops *ops,
+					     const struct runtime_shape *shape,
+					     struct runtime **out,
+					     struct err *e)
+{
+	return ops->prepare(shape, out, e);
+}
+
+/* Whether the memory limit has had any process killed so far. */
+static inline bool runtime_out_of_memory(struct runtime *rt)
+{
+	return rt->ops->out_of_memory(rt);
+}
+
+/* Kills whatever still runs, waits until it has gone, and says how it ended. */
+static inline struct runtime_end runtime_stop(struct runtime *rt)
+{
+	return rt->ops->stop(rt);
+}
+
+/* Stops the sandbox and frees all that it held. NULL is harmless. */
+static inline void runtime_destroy(struct runtime *rt)
+{
+	if (rt != NULL)
+		rt->ops->destroy(rt);
+}
+
+/*
+ * Removes what a sandbox whose keeper died has left outside its folder. After
+ * a failure, keep the folder and try again at the next start.
+ */
+MUST_CHECK int runtime_sweep(int folder, struct err *e);
