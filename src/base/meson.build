@@ -5,13 +5,16 @@ base_sources = files(
   'buf.c',
   'err.c',
   'fd.c',
+  'home.c',
   'host.c',
   'log.c',
   'loop.c',
   'mem.c',
   'reader.c',
   'slice.c',
+  'spawn.c',
   'text.c',
+  'units.c',
 )
 
 base_dep = declare_dependency(

@@ -1,0 +1,281 @@
+#include "sandbox/folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/home.h"
+#include "base/mem.h"
+#include "base/text.h"
+
+#define LIVE "live"
+#define ENDED "ended"
+#define LATEST "latest"
+#define PLACE_SIZE (sizeof(ENDED "/") + SANDBOX_ID_LEN)
+#define OPEN_FOLDER (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+#define CREATE_TRIES 8
+#define REMOVE_DEPTH_MAX 8
+
+/* In the order that a folder moves, so that a search cannot miss one. */
+static const char *const shelves[] = {LIVE, ENDED};
+
+static const char *place(char out[static PLACE_SIZE], const char *shelf,
+			 const char *id)
+{
+	snprintf(out, PLACE_SIZE, "%s/%s", shelf, id);
+	return out;
+}
+
+static bool is_id(const char *name)
+{
+	return strlen(name) == SANDBOX_ID_LEN &&
+	       strspn(name, "0123456789abcdef") == SANDBOX_ID_LEN;
+}
+
+static void closedirp(DIR **list)
+{
+	if (*list != NULL)
+		closedir(*list);
+}
+
+static DIR *list_open(int dir, const char *name)
+{
+	int fd = openat(dir, name, OPEN_FOLDER);
+	DIR *list = fd >= 0 ? fdopendir(fd) : NULL;
+
+	if (list == NULL)
+		closep(&fd);
+	return list;
+}
+
+/* The next name but . and .., or NULL. A list that did not open is empty. */
+static const char *list_next(DIR *list)
+{
+	const struct dirent *entry;
+
+	while (list != NULL && (entry = readdir(list)) != NULL)
+		if (strcmp(entry->d_name, ".") != 0 &&
+		    strcmp(entry->d_name, "..") != 0)
+			return entry->d_name;
+	return NULL;
+}
+
+static const char *list_next_id(DIR *list)
+{
+	const char *name;
+
+	do
+		name = list_next(list);
+	while (name != NULL && !is_id(name));
+	return name;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): the depth is bounded */
+static void remove_tree(int dir, const char *name, unsigned depth)
+{
+	if (unlinkat(dir, name, 0) == 0 || errno != EISDIR || depth == 0)
+		return;
+
+	AUTO(closedirp) DIR *list = list_open(dir, name);
+	for (const char *inner; (inner = list_next(list)) != NULL;)
+		remove_tree(dirfd(list), inner, depth - 1);
+	unlinkat(dir, name, AT_REMOVEDIR);
+}
+
+static int new_id(char id[static SANDBOX_ID_LEN + 1], struct err *e)
+{
+	uint8_t bytes[SANDBOX_ID_LEN / 2];
+	struct buf text = buf_over(id, SANDBOX_ID_LEN + 1);
+
+	if (getentropy(bytes, sizeof(bytes)) < 0)
+		return err_sys(e, "draw a sandbox id");
+	text_hex(&text, slice_of(bytes, sizeof(bytes)));
+	buf_u8(&text, '\0');
+	return 0;
+}
+
+/* The locked folder, or -1 if someone holds it or has just retired it. */
+static int claim(int live, const char *id)
+{
+	AUTO(closep) int fd = openat(live, id, OPEN_FOLDER);
+	struct stat st;
+
+	if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0 ||
+	    fstatat(live, id, &st, AT_SYMLINK_NOFOLLOW) < 0)
+		return -1;
+	return TAKE_FD(fd);
+}
+
+/* The link only holds the id: its text is read, and it is never followed. */
+static int mark_latest(int home, const struct folder *f, struct err *e)
+{
+	if (symlinkat(f->id, f->fd, LATEST) < 0 ||
+	    renameat(f->fd, LATEST, home, LATEST) < 0)
+		return err_sys(e, "record the latest sandbox");
+	return 0;
+}
+
+int folder_create(int home, struct folder *out, struct err *e)
+{
+	AUTO(closep) int live = home_subfolder(home, LIVE, e);
+
+	out->fd = -1;
+	if (live < 0)
+		return -1;
+	/* A sweep may take the folder for a dead one before we lock it. */
+	for (int i = 0; i < CREATE_TRIES && out->fd < 0; i++) {
+		if (new_id(out->id, e) < 0)
+			return -1;
+		if (mkdirat(live, out->id, 0700) < 0)
+			return err_sys(e, "make the sandbox's folder");
+		out->fd = claim(live, out->id);
+	}
+	if (out->fd < 0)
+		return err_sys(e, "lock the sandbox's folder");
+	if (mark_latest(home, out, e) < 0) {
+		folder_retire(home, out);
+		return -1;
+	}
+	return 0;
+}
+
+void folder_close(struct folder *f)
+{
+	closep(&f->fd);
+}
+
+static void remove_scratch(int dir)
+{
+	AUTO(closedirp) DIR *list = list_open(dir, ".");
+
+	for (const char *name; (name = list_next(list)) != NULL;)
+		if (!slice_starts(slice_str(name), S(FOLDER_KEPT_PREFIX)))
+			remove_tree(dir, name, REMOVE_DEPTH_MAX);
+}
+
+void folder_retire(int home, struct folder *f)
+{
+	char from[PLACE_SIZE], to[PLACE_SIZE];
+
+	if (f->fd < 0)
+		return;
+	remove_scratch(f->fd);
+	mkdirat(home, ENDED, 0700);
+	/* If this fails the folder stays behind for a later sweep. */
+	renameat(home, place(from, LIVE, f->id), home, place(to, ENDED, f->id));
+	folder_close(f);
+	/* Ids are random, so one run in 64 pays for all. */
+	if (f->id[0] == '0' && f->id[1] < '4')
+		folder_prune(home, FOLDER_KEEP);
+}
+
+void folder_sweep(int home, bool (*clean_up)(const struct folder *dead))
+{
+	AUTO(closedirp) DIR *list = list_open(home, LIVE);
+
+	for (const char *id; (id = list_next_id(list)) != NULL;) {
+		AUTO(folder_close)
+		struct folder dead = {.fd = claim(dirfd(list), id)};
+
+		memcpy(dead.id, id, sizeof(dead.id));
+		if (dead.fd >= 0 && clean_up(&dead))
+			folder_retire(home, &dead);
+	}
+}
+
+struct dated {
+	char id[SANDBOX_ID_LEN + 1];
+	struct timespec ended;
+};
+
+static int newest_first(const void *left, const void *right)
+{
+	const struct timespec *a = &((const struct dated *)left)->ended;
+	const struct timespec *b = &((const struct dated *)right)->ended;
+
+	if (a->tv_sec != b->tv_sec)
+		return a->tv_sec > b->tv_sec ? -1 : 1;
+	return (a->tv_nsec < b->tv_nsec) - (a->tv_nsec > b->tv_nsec);
+}
+
+void folder_prune(int home, size_t keep)
+{
+	AUTO(closedirp) DIR *list = list_open(home, ENDED);
+	AUTO(freep) struct dated *all = NULL;
+	size_t n = 0, room = 0;
+	struct stat st;
+
+	for (const char *id; (id = list_next_id(list)) != NULL;) {
+		if (fstatat(dirfd(list), id, &st, AT_SYMLINK_NOFOLLOW) < 0)
+			continue;
+		if (n == room) {
+			room = 2 * room + FOLDER_KEEP;
+			all = xreallocarray(all, room, sizeof(*all));
+		}
+		memcpy(all[n].id, id, sizeof(all[n].id));
+		all[n++].ended = st.st_mtim;
+	}
+	if (n <= keep)
+		return;
+	qsort(all, n, sizeof(*all), newest_first);
+	for (size_t i = keep; i < n; i++)
+		remove_tree(dirfd(list), all[i].id, REMOVE_DEPTH_MAX);
+}
+
+static int find_latest(int home, char id[static SANDBOX_ID_LEN + 1],
+		       struct err *e)
+{
+	if (readlinkat(home, LATEST, id, SANDBOX_ID_LEN) < 0 || !is_id(id))
+		return err_set(
+			e, ERR_NOT_FOUND,
+			"no sandbox has run yet; start one with: airlock run -- COMMAND");
+	return 0;
+}
+
+static int find_prefix(int home, const char *prefix,
+		       char found[static SANDBOX_ID_LEN + 1], struct err *e)
+{
+	for (size_t i = 0; i < ARRAY_LEN(shelves) && prefix[0] != '\0'; i++) {
+		AUTO(closedirp) DIR *list = list_open(home, shelves[i]);
+
+		for (const char *id; (id = list_next_id(list)) != NULL;) {
+			if (!slice_starts(slice_str(id), slice_str(prefix)))
+				continue;
+			if (found[0] != '\0' && strcmp(found, id) != 0)
+				return err_set(
+					e, ERR_INVALID,
+					"\"%s\" could be sandbox %s or %s; give more of the id",
+					prefix, found, id);
+			memcpy(found, id, SANDBOX_ID_LEN + 1);
+		}
+	}
+	if (found[0] == '\0')
+		return err_set(
+			e, ERR_NOT_FOUND,
+			"there is no sandbox \"%s\"; give an id, the start of one, or \"latest\"",
+			prefix);
+	return 0;
+}
+
+int folder_find(int home, const char *name, struct folder *out, struct err *e)
+{
+	char path[PLACE_SIZE];
+
+	*out = (struct folder){.fd = -1};
+	if ((strcmp(name, LATEST) == 0
+		     ? find_latest(home, out->id, e)
+		     : find_prefix(home, name, out->id, e)) < 0)
+		return -1;
+	for (size_t i = 0; i < ARRAY_LEN(shelves) && out->fd < 0; i++)
+		out->fd = openat(home, place(path, shelves[i], out->id),
+				 OPEN_FOLDER);
+	if (out->fd < 0)
+		return err_sys(e, "sandbox %s", out->id);
+	return 0;
+}

@@ -1,0 +1,42 @@
+/*
+ * Each sandbox's folder in the state folder: live/ID while its keeper holds the
+ * lock on it, then ended/ID. Starting a sandbox looks only at live ones, so it
+ * gets no slower as runs pile up. Names to look up come from the operator.
+ */
+#pragma once
+
+#include "base/err.h"
+
+#define SANDBOX_ID_LEN 16 /* lower-case hexadecimal digits */
+#define FOLDER_KEEP 500	  /* ended sandboxes */
+#define FOLDER_CONTROL "control.sock"
+/* Only files whose names start so are kept once a sandbox has ended. */
+#define FOLDER_KEPT_PREFIX "audit"
+
+struct folder {
+	char id[SANDBOX_ID_LEN + 1];
+	int fd; /* or -1; stays good when the folder moves */
+};
+
+/*
+ * Makes the folder of a new sandbox, which becomes "latest". The sandbox is
+ * live for as long as out->fd, or a copy of it, is open.
+ */
+MUST_CHECK int folder_create(int home, struct folder *out, struct err *e);
+
+/* Moves a folder that we hold to the ended ones, and closes it. */
+void folder_retire(int home, struct folder *f);
+
+/* Opens by id, unique prefix or "latest", whether live or ended. */
+MUST_CHECK int folder_find(int home, const char *name, struct folder *out,
+			   struct err *e);
+void folder_close(struct folder *f);
+
+/*
+ * Retires each live folder whose keeper has died, after clean_up has undone
+ * what it records. If that returns false, a later sweep tries again.
+ */
+void folder_sweep(int home, bool (*clean_up)(const struct folder *dead));
+
+/* Deletes all but the newest ended folders. Retiring does so now and then. */
+void folder_prune(int home, size_t keep);

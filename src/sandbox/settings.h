@@ -1,0 +1,56 @@
+/*
+ * The operator's settings. Each comes from its flag (--dns-pool), or else its
+ * variable (AIRLOCK_DNS_POOL), or else its key in config.yaml (dns_pool), or
+ * else has a default. A list comes whole from one of these.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "base/buf.h"
+#include "base/home.h"
+#include "base/reader.h"
+
+#define SETTINGS_LIST_MAX 1024
+
+struct strings {
+	const char **items; /* ends in NULL, unless n is 0 */
+	size_t n;
+};
+
+/* Copies s into the arena, which also holds the list. */
+void strings_add(struct strings *list, struct arena *arena, struct slice s);
+
+/* Texts are NULL, and numbers 0, when unset. Paths are absolute. */
+struct settings {
+	struct home home;
+	const char *master_key_file;
+
+	const char *runtime, *template, *user;
+	uint64_t timeout_ms;
+	uint64_t memory_bytes, disk_bytes, cpus_milli, pids;
+
+	bool scrub;
+	uint32_t pool_first, pool_size; /* dns_pool */
+	const char *resolver;
+	const char *upstream_proxy; /* may hold a password */
+	struct strings no_proxy, allow_private, connect_to, upstream_ca;
+
+	struct strings given; /* keys and values in turn, as they were set */
+	struct arena arena;
+};
+
+/* Sets the defaults. settings_fini() is for AUTO(). */
+void settings_init(struct settings *s);
+void settings_fini(struct settings *s);
+
+/* Applies a flag, named without its dashes. Comes before settings_load(). */
+MUST_CHECK int settings_flag(struct settings *s, const char *flag,
+			     const char *value, struct err *e);
+
+/* Opens the state folder, and fills in whatever no flag has set. */
+MUST_CHECK int settings_load(struct settings *s, struct err *e);
+
+/* For handing loaded settings to another of our programs. */
+void settings_encode(const struct settings *s, struct buf *out);
+MUST_CHECK int settings_decode(struct settings *s, struct reader *in,
+			       struct err *e);
