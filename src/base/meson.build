@@ -20,5 +20,8 @@ base_sources = files(
 base_dep = declare_dependency(
   include_directories: src_inc,
   dependencies: ev_dep,
-  link_with: static_library('base', base_sources, include_directories: src_inc),
+  link_with: static_library('base', base_sources,
+    include_directories: src_inc,
+    implicit_include_directories: false, # or our spawn.h hides the C library's
+  ),
 )
