@@ -3,6 +3,7 @@ ev_dep = cc.find_library('ev')
 base_sources = files(
   'arena.c',
   'buf.c',
+  'cidr.c',
   'err.c',
   'fd.c',
   'home.c',
@@ -10,6 +11,7 @@ base_sources = files(
   'log.c',
   'loop.c',
   'mem.c',
+  'nearest.c',
   'reader.c',
   'slice.c',
   'spawn.c',
@@ -23,5 +25,14 @@ base_dep = declare_dependency(
   link_with: static_library('base', base_sources,
     include_directories: src_inc,
     implicit_include_directories: false, # or our spawn.h hides the C library's
+  ),
+)
+
+# Apart, so that only programs that read documents load libyaml.
+yaml_dep = dependency('yaml-0.1')
+doc_dep = declare_dependency(
+  dependencies: base_dep,
+  link_with: static_library('doc', 'doc.c', 'doc_parse.c', 'doc_text.c',
+    dependencies: [base_dep, yaml_dep],
   ),
 )

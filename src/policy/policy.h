@@ -21,6 +21,37 @@ MUST_CHECK int policy_parse(struct slice text, struct policy **out,
 void policy_free(struct policy *p);
 void policy_freep(struct policy **p);
 
+/* A policy that allows nothing. */
+MUST_CHECK struct policy *policy_new(void);
+
+/*
+ * These add what --allow and --with ask for, after what is there already, whose
+ * denies still win. Both turn interception on, for every destination that is
+ * not exempt. They void pointers taken earlier, and after a failure the policy
+ * may only be freed.
+ */
+MUST_CHECK int policy_add_allow(struct policy *p, struct slice host_and_port,
+				struct err *e);
+MUST_CHECK int policy_add_preset(struct policy *p, const char *name,
+				 struct err *e);
+
+/* Every preset's name; NULL past the last. */
+const char *policy_preset_name(size_t index);
+
+/* False only if nothing at all can get out. */
+bool policy_allows_anything(const struct policy *p);
+/* Whether tls_interception is on. */
+bool policy_intercepts(const struct policy *p);
+/* Whether some allowed TLS may pass unopened, so clients need public roots. */
+bool policy_relays_tls(const struct policy *p);
+
+/*
+ * Every variable to set to POLICY_PLACEHOLDER, once each; NULL past the last.
+ * The stand-in has the shape that Stripe's command line insists on.
+ */
+#define POLICY_PLACEHOLDER "sk_airlock_placeholder"
+const char *policy_placeholder_env(const struct policy *p, size_t index);
+
 /* The normalised document, which policy_parse() reads back the same. */
 void policy_write_json(const struct policy *p, struct buf *out);
 

@@ -1,0 +1,176 @@
+/* airlock: finds the command that was asked for, and runs it. */
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/nearest.h"
+#include "cli/cli.h"
+
+#define EXIT_USAGE 2
+#define HELP_MAX (64 * KIB)
+#define COMMAND_COLUMN 18
+
+/* In the order that help shows them. */
+static const struct cli_command *const commands[] = {
+	&policy_check_command,
+};
+
+static bool is_word(const char *word, const char *expected)
+{
+	return word != NULL && strcmp(word, expected) == 0;
+}
+
+static bool asks_for_help(const char *word)
+{
+	return is_word(word, "--help") || is_word(word, "-h") ||
+	       is_word(word, "help");
+}
+
+/* Whether c is "GROUP something". Every command is in the group NULL. */
+static bool in_group(const struct cli_command *c, const char *group)
+{
+	struct slice rest = slice_str(c->name), first = slice_cut(&rest, ' ');
+
+	return group == NULL ||
+	       (rest.len > 0 && slice_eq(first, slice_str(group)));
+}
+
+static bool is_group(const char *word)
+{
+	for (size_t i = 0; word != NULL && i < ARRAY_LEN(commands); i++)
+		if (in_group(commands[i], word))
+			return true;
+	return false;
+}
+
+/* Finds the command that starts *words, and steps past its name. */
+static const struct cli_command *find_command(const char *const **words)
+{
+	for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
+		struct slice name = slice_str(commands[i]->name);
+		const char *const *next = *words;
+
+		while (name.len > 0 &&
+		       slice_eq(slice_cut(&name, ' '), slice_str(*next))) {
+			next++;
+			if (name.len == 0) {
+				*words = next;
+				return commands[i];
+			}
+		}
+	}
+	return NULL;
+}
+
+static int print(const struct buf *text)
+{
+	struct err e;
+
+	if (cli_print(text, &e) == 0)
+		return EXIT_SUCCESS;
+	log_say("%s", e.text);
+	return EXIT_FAILURE;
+}
+
+static int show_version(void)
+{
+	AUTO(buf_fini) struct buf text = buf_new(HELP_MAX);
+
+	buf_str(&text, "airlock " AIRLOCK_VERSION "\n");
+	return print(&text);
+}
+
+static int show_commands(const char *group)
+{
+	AUTO(buf_fini) struct buf text = buf_new(HELP_MAX);
+
+	buf_str(&text, "Usage: airlock COMMAND [options]\n\n"
+		       "Runs commands in a sandbox that can use your "
+		       "credentials but never holds them.\n\nCommands:\n");
+	for (size_t i = 0; i < ARRAY_LEN(commands); i++)
+		if (in_group(commands[i], group))
+			cli_help_row(&text, slice_str(commands[i]->name),
+				     commands[i]->summary, COMMAND_COLUMN);
+	buf_str(&text, "\n`airlock COMMAND --help` describes a command; "
+		       "`airlock --version` names this build.\n");
+	return print(&text);
+}
+
+static int show_help(const struct cli_command *c)
+{
+	AUTO(buf_fini) struct buf text = buf_new(HELP_MAX);
+
+	cli_help(c, &text);
+	return print(&text);
+}
+
+/* The command that word comes nearest to, as the first or the second word. */
+static const char *suggest(const char *group, const char *word)
+{
+	struct nearest near = nearest_to(slice_str(word));
+
+	for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
+		const char *name = commands[i]->name;
+		struct slice second = slice_str(name);
+		struct slice first = slice_cut(&second, ' ');
+
+		if (in_group(commands[i], group))
+			nearest_offer_as(&near, group != NULL ? second : first,
+					 name);
+	}
+	return near.best;
+}
+
+static int unknown_command(const char *group, const char *word)
+{
+	AUTO(freep)
+	char *program = group != NULL ? xasprintf("airlock %s", group)
+				      : xstrdup("airlock");
+	const char *near = word != NULL ? suggest(group, word) : NULL;
+
+	if (word == NULL)
+		log_say("expected a command; `%s --help` lists them", program);
+	else if (near != NULL)
+		log_say("unknown command \"%s\"; did you mean `airlock %s`?",
+			word, near);
+	else
+		log_say("unknown command \"%.*s\"; `%s --help` lists them",
+			(int)strcspn(word, "="), word, program);
+	return EXIT_USAGE;
+}
+
+static int run_command(const struct cli_command *c, const char *const *words)
+{
+	AUTO(cli_args_fini) struct cli_args args = {0};
+	struct err e;
+
+	if (cli_parse(c, words, &args, &e) < 0) {
+		log_say("%s\nSee `airlock %s --help`.", e.text, c->name);
+		return c->failure_status != 0 ? c->failure_status : EXIT_USAGE;
+	}
+	if (args.help)
+		return show_help(c);
+	int status = c->run(&args, &e);
+	if (status >= 0)
+		return status;
+	log_say("%s", e.text);
+	return c->failure_status != 0 ? c->failure_status : EXIT_FAILURE;
+}
+
+int main(int argc, char **argv)
+{
+	const char *const *words = (const char *const *)argv + MIN(argc, 1);
+	bool help = words[0] == NULL || asks_for_help(words[0]);
+
+	if (is_word(words[0], "--version"))
+		return show_version();
+	if (asks_for_help(words[0]))
+		words++;
+
+	const struct cli_command *c = find_command(&words);
+	if (c != NULL)
+		return help ? show_help(c) : run_command(c, words);
+
+	const char *group = is_group(words[0]) ? *words++ : NULL;
+	if (asks_for_help(words[0]) || (help && words[0] == NULL))
+		return show_commands(group);
+	return unknown_command(group, words[0]);
+}
