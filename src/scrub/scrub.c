@@ -1,0 +1,257 @@
+#include "scrub/scrub.h"
+
+#include "base/mem.h"
+#include "scrub/pattern.h"
+#include "scrub/search.h"
+#include "scrub/sieve.h"
+
+#define SLOT_BITS 10
+
+struct known_secret {
+	struct arena arena; /* holds the rest, and wipes it */
+	struct slice value;
+	struct pattern *patterns;
+};
+
+/* Every pattern, by its first bytes. Made anew whenever the secrets change. */
+struct index {
+	struct sieve sieve;
+	struct pattern *slots[1 << SLOT_BITS];
+	size_t reach;
+};
+
+struct scrubber {
+	struct known_secret secrets[SCRUB_SECRETS_MAX]; /* oldest first */
+	size_t count;
+	struct index index;
+	const struct sieve_engine *engine;
+};
+
+/* One pass over one piece of text. */
+struct pass {
+	const struct scrubber *scrubber;
+	struct search *state;
+	struct slice text;
+	uint64_t text_id;
+	size_t masked_to;
+};
+
+struct scrubber *scrubber_new(void)
+{
+	struct scrubber *s = NEW(struct scrubber);
+
+	s->engine = sieve_best_engine();
+	return s;
+}
+
+void scrubber_free(struct scrubber *s)
+{
+	if (s == NULL)
+		return;
+	for (size_t i = 0; i < s->count; i++)
+		arena_fini(&s->secrets[i].arena);
+	explicit_bzero(s, sizeof(*s));
+	free(s);
+}
+
+static size_t slot_of(const uint8_t head[static SIEVE_WIDTH])
+{
+	uint32_t n = (uint32_t)(head[0] | head[1] << 8 | head[2] << 16);
+
+	return n * UINT32_C(0x9e3779b1) >> (32 - SLOT_BITS);
+}
+
+static void index_add(struct index *index, struct pattern *p)
+{
+	struct slice head = slice_head(p->sp.text, SIEVE_WIDTH);
+	struct pattern **slot = &index->slots[slot_of(head.ptr)];
+
+	if (!sieve_passes(&index->sieve, head))
+		sieve_add(&index->sieve, head.ptr);
+	p->chain = *slot;
+	*slot = p;
+	index->reach = MAX(index->reach, p->sp.text.len + 1);
+}
+
+static void index_rebuild(struct scrubber *s)
+{
+	memset(&s->index, 0, sizeof(s->index));
+	for (size_t i = 0; i < s->count; i++)
+		for (struct pattern *p = s->secrets[i].patterns; p != NULL;
+		     p = p->sibling)
+			index_add(&s->index, p);
+}
+
+static void on_spelling(void *arg, const struct spelling *sp)
+{
+	struct known_secret *known = arg;
+	struct pattern **end = &known->patterns;
+
+	for (; *end != NULL; end = &(*end)->sibling)
+		if (slice_eq((*end)->sp.text, sp->text))
+			return;
+	*end = pattern_new(&known->arena, sp);
+}
+
+static struct known_secret take_secret(struct scrubber *s, size_t i)
+{
+	struct known_secret taken = s->secrets[i];
+
+	s->count--;
+	memmove(s->secrets + i, s->secrets + i + 1,
+		(s->count - i) * sizeof(taken));
+	return taken;
+}
+
+void scrubber_add(struct scrubber *s, struct slice secret)
+{
+	struct known_secret known = {0};
+
+	for (size_t i = 0; i < s->count; i++) {
+		if (slice_eq(s->secrets[i].value, secret)) {
+			known = take_secret(s, i);
+			s->secrets[s->count++] = known;
+			return;
+		}
+	}
+	if (s->count == SCRUB_SECRETS_MAX) {
+		struct known_secret oldest = take_secret(s, 0);
+
+		arena_fini(&oldest.arena);
+	}
+	known.value = arena_copy(&known.arena, secret);
+	spellings_visit(secret, on_spelling, &known);
+	s->secrets[s->count++] = known;
+	index_rebuild(s);
+}
+
+size_t search_reach(const struct scrubber *s)
+{
+	return s->index.reach;
+}
+
+static void mask(struct pass *pass, size_t from, size_t to)
+{
+	struct buf *copy = &pass->state->copy;
+
+	if (from >= to)
+		return;
+	if (buf_len(copy) == 0)
+		buf_put(copy, pass->text);
+	REQUIRE(to <= buf_len(copy));
+	memset(copy->mem + from, '*', to - from);
+}
+
+static bool is_base64_digit(struct slice text, size_t at)
+{
+	return at < text.len &&
+	       (is_alnum(text.ptr[at]) || slice_has(S("+/-_"), text.ptr[at]));
+}
+
+static void mask_match(struct pass *pass, const struct spelling *sp, size_t at)
+{
+	size_t end = at + sp->text.len;
+
+	if (at >= pass->masked_to)
+		pass->state->hits++; /* overlapping matches count as one */
+	if (sp->edge_before && at > 0 && is_base64_digit(pass->text, at - 1))
+		mask(pass, at - 1, at);
+	if (sp->edge_after && is_base64_digit(pass->text, end))
+		end++;
+	mask(pass, MAX(at, pass->masked_to), end);
+	pass->masked_to = MAX(pass->masked_to, end);
+}
+
+static struct pattern *patterns_at(const struct pass *pass, size_t at)
+{
+	return pass->scrubber->index.slots[slot_of(pass->text.ptr + at)];
+}
+
+static void mask_matches(struct pass *pass, size_t at)
+{
+	for (struct pattern *p = patterns_at(pass, at); p != NULL;
+	     p = p->chain) {
+		pattern_focus(p, pass->text_id);
+		if (pattern_matches(p, pass->text, at))
+			mask_match(pass, &p->sp, at);
+	}
+}
+
+static bool may_begin(const struct pass *pass, struct pattern *p, size_t at)
+{
+	pattern_focus(p, pass->text_id);
+	return pattern_may_begin(p, pass->text, at);
+}
+
+static bool must_wait(const struct pass *pass, size_t at)
+{
+	if (pass->text.len - at >= search_reach(pass->scrubber))
+		return false;
+	for (struct pattern *p = patterns_at(pass, at); p != NULL; p = p->chain)
+		if (may_begin(pass, p, at))
+			return true;
+	return false;
+}
+
+/* The same for the last two places, too short to look up in the index. */
+static bool must_wait_at_end(const struct pass *pass, size_t at)
+{
+	const struct scrubber *s = pass->scrubber;
+
+	if (!sieve_passes(&s->index.sieve, slice_skip(pass->text, at)))
+		return false;
+	for (size_t i = 0; i < s->count; i++)
+		for (struct pattern *p = s->secrets[i].patterns; p != NULL;
+		     p = p->sibling)
+			if (may_begin(pass, p, at))
+				return true;
+	return false;
+}
+
+/* Masks each match that starts before the place that it returns. */
+static size_t run_pass(struct pass *pass, bool last)
+{
+	const struct scrubber *s = pass->scrubber;
+	size_t at = 0;
+
+	for (;; at++) {
+		at = s->engine->find(&s->index.sieve, pass->text, at);
+		if (at + SIEVE_WIDTH > pass->text.len)
+			break;
+		if (!last && must_wait(pass, at))
+			return at;
+		mask_matches(pass, at);
+	}
+	while (at < pass->text.len && (last || !must_wait_at_end(pass, at)))
+		at++;
+	return at;
+}
+
+struct slice search_piece(const struct scrubber *s, struct search *state,
+			  struct slice text, bool last)
+{
+	static _Thread_local uint64_t texts_seen;
+	struct pass pass = {s, state, text, ++texts_seen, state->owed};
+
+	buf_clear(&state->copy);
+	mask(&pass, 0, MIN(state->owed, text.len));
+
+	size_t settled = s->count > 0 ? run_pass(&pass, last) : text.len;
+	state->owed = pass.masked_to - MIN(pass.masked_to, settled);
+	if (buf_len(&state->copy) > 0)
+		text = buf_slice(&state->copy);
+	return slice_head(text, settled);
+}
+
+unsigned scrub_text(const struct scrubber *s, struct slice *text,
+		    struct arena *arena)
+{
+	struct search state = {.copy = buf_new_wiped(text->len)};
+	struct slice masked = search_piece(s, &state, *text, true);
+
+	if (state.hits > 0) {
+		*text = arena_copy(arena, masked);
+		buf_fini(&state.copy);
+	}
+	return state.hits;
+}

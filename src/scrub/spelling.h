@@ -1,0 +1,26 @@
+/* The ways in which servers commonly write a secret back. */
+#pragma once
+
+#include "base/slice.h"
+
+/* Shorter ones occur by chance, and masking them would give them away. */
+#define SPELLING_LEN_MIN 4
+/* The longest secret, with six bytes for each. Longer ones are cut. */
+#define SPELLING_LEN_MAX (96 * KIB)
+
+struct spelling {
+	struct slice text; /* never holds a line end */
+	/* Whether the base64 digit before, or after, has bits of the secret. */
+	bool edge_before, edge_after;
+};
+
+/* Calls visit for each, some more than once. They die when it returns. */
+void spellings_visit(struct slice secret,
+		     void (*visit)(void *arg, const struct spelling *sp),
+		     void *arg);
+
+static inline bool is_alnum(uint8_t c)
+{
+	return (c >= '0' && c <= '9') ||
+	       (ascii_lower(c) >= 'a' && ascii_lower(c) <= 'z');
+}
