@@ -8,6 +8,7 @@ base_sources = files(
   'fd.c',
   'home.c',
   'host.c',
+  'jail.c',
   'log.c',
   'loop.c',
   'mem.c',
@@ -17,6 +18,26 @@ base_sources = files(
   'spawn.c',
   'text.c',
   'units.c',
+)
+
+# Generators run during the build, where a leak check would only get in the way.
+generator_settings = {
+  'c_args': get_option('fuzz') ? ['-fno-sanitize=fuzzer-no-link'] : [],
+  'implicit_include_directories': false,
+  'override_options': ['b_sanitize=none'],
+}
+filter_gen_dep = declare_dependency(
+  include_directories: src_inc,
+  sources: files('filter_gen.c'),
+  dependencies: dependency('libseccomp'),
+)
+base_sources += custom_target(
+  output: 'jail_filter.h',
+  capture: true,
+  command: executable('jail_gen', 'jail_gen.c',
+    dependencies: filter_gen_dep,
+    kwargs: generator_settings,
+  ),
 )
 
 base_dep = declare_dependency(
