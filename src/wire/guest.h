@@ -60,7 +60,7 @@ enum link_frame {
 	LINK_SPAWN,
 	/* be32 id, be64 offset, data. At most GUEST_WINDOW beyond TAKEN. */
 	LINK_INPUT,
-	/* be32 id: end of file, which a terminal can have more than once */
+	/* be32 id: end of file. A terminal has a key for that instead. */
 	LINK_INPUT_END,
 	/* be32 id, u8 stream, be64 offset that output may now reach */
 	LINK_CREDIT,
@@ -105,9 +105,16 @@ enum guest_mode {
 	MODE_ECHO = 2,	  /* ECHO */
 	MODE_SIGNALS = 4, /* ISIG */
 	MODE_NEWLINE = 8, /* ICRNL */
+	MODES_USUAL = MODE_LINES | MODE_ECHO | MODE_SIGNALS | MODE_NEWLINE,
 };
 
+/*
+ * With EXTPROC in its modes, the keeper's terminal does the line editing: the
+ * guest reports MODES, and reports input as taken only once it has been read.
+ */
 struct guest_terminal {
+	const char
+		*name; /* for TERM, unless the environment has one; or NULL */
 	struct termios modes;
 	struct winsize size;
 };

@@ -1,5 +1,6 @@
 wire_sources = files(
   'channel.c',
+  'guest.c',
 )
 
 wire_dep = declare_dependency(
