@@ -13,6 +13,7 @@ base_sources = files(
   'loop.c',
   'mem.c',
   'nearest.c',
+  'pem.c',
   'reader.c',
   'slice.c',
   'spawn.c',

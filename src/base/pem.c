@@ -1,0 +1,40 @@
+#include "base/pem.h"
+
+#include "base/text.h"
+
+#define BEGIN "-----BEGIN CERTIFICATE-----"
+#define END "-----END CERTIFICATE-----"
+#define BYTES_PER_LINE 48
+
+static size_t find(struct slice s, struct slice word)
+{
+	const uint8_t *at =
+		s.len > 0 ? memmem(s.ptr, s.len, word.ptr, word.len) : NULL;
+
+	return at != NULL ? (size_t)(at - s.ptr) : s.len;
+}
+
+bool pem_next_certificate(struct slice *rest, struct slice *base64)
+{
+	while (rest->len > 0) {
+		*rest = slice_skip(*rest, find(*rest, S(BEGIN)) + S(BEGIN).len);
+		/* Base64 has no hyphen, so a cut block takes in no other. */
+		*base64 = slice_head(*rest, slice_find(*rest, '-'));
+		*rest = slice_skip(*rest, base64->len);
+		if (slice_starts(*rest, S(END))) {
+			*rest = slice_skip(*rest, S(END).len);
+			return true;
+		}
+	}
+	return false;
+}
+
+void pem_put_certificate(struct buf *out, struct slice der)
+{
+	buf_str(out, BEGIN "\n");
+	for (; der.len > 0; der = slice_skip(der, BYTES_PER_LINE)) {
+		text_base64(out, slice_head(der, BYTES_PER_LINE));
+		buf_u8(out, '\n');
+	}
+	buf_str(out, END "\n");
+}
