@@ -1,0 +1,443 @@
+#include "keeper/link.h"
+
+#include <signal.h>
+#include <stdio.h>
+
+#include "base/mem.h"
+#include "wire/channel.h"
+
+#define HELLO_TIMEOUT_MS 30000
+#define SMALL_FRAME_SIZE 16
+
+struct link {
+	const struct link_ops *ops;
+	void *owner;
+	struct channel *channel; /* NULL once closed */
+	struct timer hello_deadline;
+	bool greeted;
+	unsigned bundles_pending;
+	uint32_t last_id;
+	size_t nprocesses;
+	LIST_HEAD(, link_process) processes;
+};
+
+struct link_output {
+	bool exists, closed;
+	uint64_t received, taken, granted;
+};
+
+struct link_process {
+	LIST_ENTRY(link_process) entry;
+	struct link *link; /* NULL once done */
+	/* NULL once its owner has freed it: we still await the guest's DONE. */
+	const struct link_process_ops *ops;
+	void *owner;
+	uint32_t id;
+	bool exited;
+	uint64_t input_sent, input_taken;
+	struct link_output output[STREAM_COUNT];
+};
+
+static void send_frame(struct link *l, enum link_frame type, struct slice body)
+{
+	if (l != NULL && l->channel != NULL)
+		channel_send(l->channel, (uint8_t)type, body);
+}
+
+static void close_link(struct link *l, const struct err *e)
+{
+	channel_free(TAKE(l->channel));
+	timer_stop(&l->hello_deadline);
+	l->ops->on_close(l->owner, e);
+}
+
+static void unlink_process(struct link_process *p)
+{
+	LIST_REMOVE(p, entry);
+	TAKE(p->link)->nprocesses--;
+}
+
+/* Reads a frame's id. No process has one before the handshake. */
+static struct link_process *named_process(struct link *l, struct frame *f)
+{
+	uint32_t id = rd_be32(&f->body);
+	struct link_process *p;
+
+	LIST_FOREACH(p, &l->processes, entry)
+		if (l->greeted && p->id == id)
+			return p;
+	return NULL;
+}
+
+static int out_of_turn(const struct frame *f, struct err *e)
+{
+	return err_set(e, ERR_INVALID, "frame %u is malformed or out of turn",
+		       f->type);
+}
+
+/* The text is cut to fit, and ends at any NUL. */
+static void read_text(struct frame *f, char *out, size_t size)
+{
+	struct slice text = slice_head(rd_rest(&f->body), size - 1);
+
+	snprintf(out, size, "%.*s", SLICE_FMT(text));
+}
+
+static int on_hello(void *owner, struct frame *f, struct err *e)
+{
+	struct link *l = owner;
+	uint32_t version = rd_be32(&f->body);
+
+	if (l->greeted || !rd_done(&f->body))
+		return out_of_turn(f, e);
+	if (version != GUEST_VERSION)
+		return err_set(
+			e, ERR_INVALID,
+			"it speaks version %u, not %u; reinstall airlock",
+			version, GUEST_VERSION);
+	l->greeted = true;
+	timer_stop(&l->hello_deadline);
+	return 0;
+}
+
+static int on_failed(UNUSED void *owner, struct frame *f, struct err *e)
+{
+	char text[512];
+
+	read_text(f, text, sizeof(text));
+	return err_set(e, ERR_FAILED, "%s", text);
+}
+
+static int on_trusted(void *owner, struct frame *f, struct err *e)
+{
+	struct link *l = owner;
+
+	if (!l->greeted || l->bundles_pending == 0 || !rd_done(&f->body))
+		return out_of_turn(f, e);
+	if (--l->bundles_pending == 0 && l->ops->on_trusted != NULL)
+		l->ops->on_trusted(l->owner);
+	return 0;
+}
+
+static int on_output(void *owner, struct frame *f, struct err *e)
+{
+	struct link_process *p = named_process(owner, f);
+	uint8_t stream = rd_u8(&f->body);
+	uint64_t offset = rd_be64(&f->body);
+	struct slice data = rd_rest(&f->body);
+
+	if (p == NULL || f->body.bad || stream >= STREAM_COUNT)
+		return out_of_turn(f, e);
+	struct link_output *out = &p->output[stream];
+	if (!out->exists || offset != out->received)
+		return out_of_turn(f, e);
+	if (data.len > out->granted - out->received)
+		return err_set(e, ERR_LIMIT, "output beyond its credit");
+	out->received += data.len;
+	if (p->ops != NULL && !out->closed)
+		p->ops->on_output(p->owner, stream, data);
+	return 0;
+}
+
+static int on_taken(void *owner, struct frame *f, struct err *e)
+{
+	struct link_process *p = named_process(owner, f);
+	uint64_t offset = rd_be64(&f->body);
+
+	if (p == NULL || !rd_done(&f->body) || offset < p->input_taken ||
+	    offset > p->input_sent)
+		return out_of_turn(f, e);
+	size_t n = offset - p->input_taken;
+	p->input_taken = offset;
+	if (p->ops != NULL)
+		p->ops->on_input_taken(p->owner, n);
+	return 0;
+}
+
+static int on_modes(void *owner, struct frame *f, struct err *e)
+{
+	struct link_process *p = named_process(owner, f);
+	uint8_t modes = rd_u8(&f->body);
+
+	if (p == NULL || !rd_done(&f->body) || (modes & ~MODES_USUAL) != 0 ||
+	    !p->output[STREAM_TERMINAL].exists)
+		return out_of_turn(f, e);
+	if (p->ops != NULL)
+		p->ops->on_modes(p->owner, modes);
+	return 0;
+}
+
+/* -1 if there is no such end. */
+static int shell_status(uint8_t end, uint8_t value)
+{
+	switch (end) {
+	case END_EXITED:
+		return value;
+	case END_KILLED:
+		return value > 0 && value < NSIG ? 128 + value : -1;
+	case END_NOT_STARTED:
+		return 125;
+	case END_NOT_EXECUTABLE:
+		return 126;
+	case END_NOT_FOUND:
+		return 127;
+	default:
+		return -1;
+	}
+}
+
+static int on_exited(void *owner, struct frame *f, struct err *e)
+{
+	struct link_process *p = named_process(owner, f);
+	uint8_t end = rd_u8(&f->body);
+	struct link_exit exit = {.status = shell_status(end, rd_u8(&f->body))};
+
+	read_text(f, exit.cause, sizeof(exit.cause));
+	if (p == NULL || f->body.bad || p->exited || exit.status < 0)
+		return out_of_turn(f, e);
+	exit.end = end;
+	p->exited = true;
+	if (p->ops != NULL)
+		p->ops->on_exit(p->owner, &exit);
+	return 0;
+}
+
+static int on_done(void *owner, struct frame *f, struct err *e)
+{
+	struct link_process *p = named_process(owner, f);
+
+	if (p == NULL || !rd_done(&f->body) || !p->exited)
+		return out_of_turn(f, e);
+	unlink_process(p);
+	if (p->ops != NULL)
+		p->ops->on_done(p->owner);
+	else
+		free(p);
+	return 0;
+}
+
+static void on_channel_close(void *owner, const struct err *e)
+{
+	struct err why;
+
+	if (e == NULL) {
+		err_fill(&why, ERR_UNAVAILABLE,
+			 "the sandbox's first process has ended");
+	} else {
+		why = *e;
+		err_prefix(&why, "the sandbox's first process");
+	}
+	close_link(owner, &why);
+}
+
+static void on_hello_deadline(struct timer *t)
+{
+	struct err e;
+
+	err_fill(&e, ERR_TIMEOUT, "the sandbox did not start in %d seconds",
+		 HELLO_TIMEOUT_MS / 1000);
+	close_link(CONTAINER_OF(t, struct link, hello_deadline), &e);
+}
+
+static const struct frame_rule rules[] = {
+	{GUEST_HELLO, .on_frame = on_hello},
+	{GUEST_FAILED, .on_frame = on_failed},
+	{GUEST_TRUSTED, .on_frame = on_trusted},
+	{GUEST_OUTPUT, .on_frame = on_output},
+	{GUEST_TAKEN, .on_frame = on_taken},
+	{GUEST_MODES, .on_frame = on_modes},
+	{GUEST_EXITED, .on_frame = on_exited},
+	{GUEST_DONE, .on_frame = on_done},
+};
+
+static const struct channel_ops channel_ops = {
+	.rules = rules,
+	.nrules = ARRAY_LEN(rules),
+	.max_body = GUEST_FRAME_MAX,
+	.max_queue = 4 * GUEST_INPUT_MAX,
+	.on_close = on_channel_close,
+};
+
+struct link *link_new(struct loop *loop, int fd, const struct link_ops *ops,
+		      void *owner)
+{
+	struct link *l = NEW(struct link);
+	uint8_t room[SMALL_FRAME_SIZE];
+	struct buf hello = buf_over(room, sizeof(room));
+
+	l->ops = ops;
+	l->owner = owner;
+	l->channel = channel_new(loop, fd, &channel_ops, l);
+	LIST_INIT(&l->processes);
+	timer_init(&l->hello_deadline, loop, on_hello_deadline);
+	timer_start(&l->hello_deadline, HELLO_TIMEOUT_MS);
+	buf_be32(&hello, GUEST_VERSION);
+	send_frame(l, LINK_HELLO, buf_slice(&hello));
+	return l;
+}
+
+void link_free(struct link *l)
+{
+	if (l == NULL)
+		return;
+	for (struct link_process *p = LIST_FIRST(&l->processes), *next;
+	     p != NULL; p = next) {
+		next = LIST_NEXT(p, entry);
+		REQUIRE(p->ops == NULL);
+		free(p);
+	}
+	channel_free(l->channel);
+	timer_stop(&l->hello_deadline);
+	free(l);
+}
+
+int link_bind(struct link *l, const char *hostname, char *const *env,
+	      struct err *e)
+{
+	AUTO(buf_fini) struct buf body = buf_new(GUEST_INPUT_MAX);
+
+	buf_str8(&body, slice_str(hostname));
+	guest_put_list(&body, env);
+	if (body.bad)
+		return err_set(e, ERR_LIMIT,
+			       "the host name or environment is too long");
+	send_frame(l, LINK_BIND, buf_slice(&body));
+	return 0;
+}
+
+void link_trust(struct link *l, struct slice bundle)
+{
+	l->bundles_pending++;
+	send_frame(l, LINK_TRUST, bundle);
+}
+
+int link_spawn(struct link *l, const struct guest_command *command,
+	       const struct link_process_ops *ops, void *owner,
+	       struct link_process **out, struct err *e)
+{
+	AUTO(buf_fini) struct buf body = buf_new(GUEST_INPUT_MAX);
+
+	if (l->nprocesses == GUEST_PROCESSES_MAX)
+		return err_set(e, ERR_LIMIT, "%d commands are running already",
+			       GUEST_PROCESSES_MAX);
+	buf_be32(&body, ++l->last_id);
+	guest_put_command(&body, command);
+	if (body.bad)
+		return err_set(e, ERR_LIMIT, "the command is too long");
+
+	struct link_process *p = NEW(struct link_process);
+	p->link = l;
+	p->ops = ops;
+	p->owner = owner;
+	p->id = l->last_id;
+	for (unsigned i = 0; i < STREAM_COUNT; i++) {
+		p->output[i].exists = guest_command_writes(command, i);
+		p->output[i].granted = GUEST_WINDOW;
+	}
+	LIST_INSERT_HEAD(&l->processes, p, entry);
+	l->nprocesses++;
+	send_frame(l, LINK_SPAWN, buf_slice(&body));
+	*out = p;
+	return 0;
+}
+
+/* Begins a frame about p. */
+static struct buf frame_for(const struct link_process *p, void *room,
+			    size_t size)
+{
+	struct buf body = buf_over(room, size);
+
+	buf_be32(&body, p->id);
+	return body;
+}
+
+static void send_byte(struct link_process *p, enum link_frame type,
+		      uint8_t value)
+{
+	uint8_t room[SMALL_FRAME_SIZE];
+	struct buf body = frame_for(p, room, sizeof(room));
+
+	buf_u8(&body, value);
+	send_frame(p->link, type, buf_slice(&body));
+}
+
+void link_process_free(struct link_process *p)
+{
+	if (p == NULL || p->link == NULL) {
+		free(p);
+		return;
+	}
+	link_signal(p, SIGKILL);
+	for (unsigned i = 0; i < STREAM_COUNT; i++)
+		link_output_close(p, i);
+	p->ops = NULL;
+}
+
+size_t link_input_room(const struct link_process *p)
+{
+	size_t unread = p->input_sent - p->input_taken;
+
+	return p->exited ? 0 : MIN(GUEST_CHUNK_MAX, GUEST_WINDOW - unread);
+}
+
+void link_input(struct link_process *p, struct slice data)
+{
+	uint8_t room[GUEST_FRAME_MAX];
+	struct buf body = frame_for(p, room, sizeof(room));
+
+	REQUIRE(data.len <= link_input_room(p));
+	buf_be64(&body, p->input_sent);
+	buf_put(&body, data);
+	p->input_sent += data.len;
+	send_frame(p->link, LINK_INPUT, buf_slice(&body));
+}
+
+void link_input_end(struct link_process *p)
+{
+	uint8_t room[SMALL_FRAME_SIZE];
+	struct buf body = frame_for(p, room, sizeof(room));
+
+	send_frame(p->link, LINK_INPUT_END, buf_slice(&body));
+}
+
+void link_output_taken(struct link_process *p, enum guest_stream stream,
+		       size_t n)
+{
+	struct link_output *out = &p->output[stream];
+	uint8_t room[SMALL_FRAME_SIZE];
+	struct buf body = frame_for(p, room, sizeof(room));
+
+	REQUIRE(n <= out->received - out->taken);
+	out->taken += n;
+	/* Credit goes in large steps, to spare the guest a wake-up a chunk. */
+	if (out->granted - out->taken > GUEST_WINDOW / 2)
+		return;
+	out->granted = out->taken + GUEST_WINDOW;
+	buf_u8(&body, (uint8_t)stream);
+	buf_be64(&body, out->granted);
+	send_frame(p->link, LINK_CREDIT, buf_slice(&body));
+}
+
+void link_output_close(struct link_process *p, enum guest_stream stream)
+{
+	struct link_output *out = &p->output[stream];
+
+	if (out->exists && !out->closed)
+		send_byte(p, LINK_CLOSE, (uint8_t)stream);
+	out->closed = true;
+}
+
+void link_resize(struct link_process *p, const struct winsize *size)
+{
+	uint8_t room[SMALL_FRAME_SIZE];
+	struct buf body = frame_for(p, room, sizeof(room));
+
+	guest_put_size(&body, size);
+	send_frame(p->link, LINK_RESIZE, buf_slice(&body));
+}
+
+void link_signal(struct link_process *p, int signo)
+{
+	if (!p->exited)
+		send_byte(p, LINK_SIGNAL, (uint8_t)signo);
+}
