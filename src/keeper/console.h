@@ -4,8 +4,9 @@
  *
  * The keeper must ignore SIGPIPE, and have descriptors 0 to 2 open from its
  * start (/dev/null for any that were closed). While a console exists it alone
- * watches SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGCONT and SIGWINCH. The
- * keeper's children must not be in the terminal's foreground process group.
+ * watches SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGTSTP,
+ * SIGCONT and SIGWINCH. The keeper's children must not be in the terminal's
+ * foreground process group.
  */
 #pragma once
 
