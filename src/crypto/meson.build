@@ -4,4 +4,15 @@ secret_dep = declare_dependency(
   link_with: static_library('secret', 'secret.c', dependencies: base_dep),
 )
 
-crypto_dep = declare_dependency(dependencies: secret_dep)
+crypto_sources = files(
+  'aead.c',
+  'ca.c',
+  'crypto.c',
+  'p256.c',
+)
+crypto_needs = [secret_dep, dependency('libcrypto', version: '>=3.0')]
+
+crypto_dep = declare_dependency(
+  dependencies: crypto_needs,
+  link_with: static_library('sealing', crypto_sources, dependencies: crypto_needs),
+)
