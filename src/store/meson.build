@@ -1,1 +1,10 @@
-store_dep = declare_dependency(dependencies: base_dep)
+store_sources = files(
+  'schema.c',
+  'sqlite.c',
+)
+store_needs = [base_dep, dependency('sqlite3', version: '>=3.31')]
+
+store_dep = declare_dependency(
+  dependencies: store_needs,
+  link_with: static_library('store', store_sources, dependencies: store_needs),
+)

@@ -1,0 +1,52 @@
+/*
+ * What outlives every process. A store sees secrets only sealed, and what it
+ * returns may have been tampered with. Calls block; a write that has returned
+ * is on disk. Whatever is read lives in the caller's arena.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "base/err.h"
+
+struct secret_row {
+	const char *name;  /* unique within a tenant */
+	const char *id;	   /* a UUID; likewise */
+	const char *hosts; /* with commas; empty if it is not bound */
+	struct slice sealed;
+	struct secret_row *next; /* in a list */
+};
+
+struct store {
+	const struct store_ops *ops;
+};
+
+struct store_ops {
+	/* ERR_NOT_FOUND only if the store has no secrets either. */
+	int (*seed_get)(struct store *s, struct arena *a, struct slice *sealed,
+			struct err *e);
+	/* Never replaces one. */
+	int (*seed_put)(struct store *s, struct slice sealed, struct err *e);
+
+	/* The row whose name or id is key, or NULL. */
+	int (*secret_get)(struct store *s, const char *tenant, const char *key,
+			  struct arena *a, struct secret_row **out,
+			  struct err *e);
+	/* All of a tenant's rows, by name. */
+	int (*secret_list)(struct store *s, const char *tenant, struct arena *a,
+			   struct secret_row **out, struct err *e);
+	/* Adds the row, or replaces the one with its name. */
+	int (*secret_put)(struct store *s, const char *tenant,
+			  const struct secret_row *row, struct err *e);
+	/* Overwrites the row's bytes, as replacing it does. */
+	int (*secret_delete)(struct store *s, const char *tenant,
+			     const char *name, struct err *e);
+
+	void (*free)(struct store *s);
+};
+
+/*
+ * Opens or creates a SQLite file and brings its schema up to date. Writes
+ * nothing if it is. A newer schema, or another program's file, is refused.
+ */
+MUST_CHECK int store_open_sqlite(const char *path, struct store **out,
+				 struct err *e);
