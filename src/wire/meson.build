@@ -1,6 +1,7 @@
 wire_sources = files(
   'channel.c',
   'guest.c',
+  'vault.c',
 )
 
 wire_dep = declare_dependency(

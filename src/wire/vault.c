@@ -1,0 +1,55 @@
+#include "wire/vault.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+static bool is_name_char(uint8_t c, bool first)
+{
+	c = ascii_lower(c);
+	if ((c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || c == '_')
+		return true;
+	return !first && (c == '-' || c == '.');
+}
+
+int vault_name_parse(struct slice s, const char *what,
+		     char out[static VAULT_NAME_LEN + 1], struct err *e)
+{
+	bool valid = s.len > 0 && slice_to_str(s, out, VAULT_NAME_LEN + 1);
+
+	for (size_t i = 0; valid && i < s.len; i++)
+		valid = is_name_char(s.ptr[i], i == 0);
+	if (!valid)
+		return err_set(e, ERR_INVALID,
+			       "a %s's name is 1 to %d letters, digits, '_', "
+			       "'-' and '.', and starts with neither of the "
+			       "last two",
+			       what, VAULT_NAME_LEN);
+	return 0;
+}
+
+bool vault_uuid_parse(struct slice s, char out[static VAULT_UUID_LEN + 1])
+{
+	static const char form[] = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
+
+	if (s.len != VAULT_UUID_LEN)
+		return false;
+	for (size_t i = 0; i < s.len; i++)
+		if (form[i] == '-' ? s.ptr[i] != '-'
+				   : text_hex_digit(s.ptr[i]) < 0)
+			return false;
+	for (size_t i = 0; i < s.len; i++)
+		out[i] = (char)ascii_lower(s.ptr[i]);
+	out[s.len] = '\0';
+	return true;
+}
+
+bool vault_peer_is_us(int fd)
+{
+	struct ucred peer;
+	socklen_t len = sizeof(peer);
+
+	return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &len) == 0 &&
+	       peer.uid == geteuid();
+}

@@ -1,0 +1,63 @@
+/*
+ * What a keeper or the command line says to the vault, and hears from it. A
+ * connection carries HELLO and one request. Fields are those of base/reader.h.
+ */
+#pragma once
+
+#include "base/err.h"
+#include "base/slice.h"
+
+/* A vault can outlive an upgrade. Raise this when a lease's frames change too.
+ */
+#define VAULT_PROTOCOL 1
+
+#define VAULT_FOLDER "vault" /* in the state folder */
+#define VAULT_FD_LISTENER 3  /* the one descriptor that a vault starts with */
+
+#define VAULT_REQUEST_MAX (2 * MIB)
+#define VAULT_ANSWER_MAX (16 * MIB)
+#define VAULT_NAME_LEN 128 /* of a tenant, a sandbox or a secret */
+#define VAULT_UUID_LEN 36
+#define VAULT_HOSTS_MAX 64 /* that one secret is bound to */
+
+/* After each arrow comes the body of VAULT_DONE. */
+enum vault_request {
+	/* be32 protocol, str8 tenant, str16 the operator's key file or empty */
+	VAULT_HELLO = 1,
+	/* str8 sandbox, str32 policy -> the sandbox's CA certificate in PEM */
+	VAULT_OPEN,
+	/* The same -> VAULT_LEASED. The lease ends with the connection. */
+	VAULT_LEASE,
+	/* str8 name, str8 UUID or empty, str32 value, any number of str8 host
+	 */
+	VAULT_SET,
+	/* str8 name or UUID */
+	VAULT_REMOVE,
+	/* -> for each: str8 name, str8 UUID, str16 hosts, u8 damaged */
+	VAULT_LIST,
+};
+
+enum vault_reply {
+	/* Accepts HELLO. Until it is sent, the request has had no effect. */
+	VAULT_WELCOME = 1,
+	VAULT_DONE,
+	/* descriptor: a channel for the frames of wire/gateway.h */
+	VAULT_LEASED,
+	/* u8 enum err_code, str16 text. Refuses HELLO or the request. */
+	VAULT_FAILED,
+};
+
+/*
+ * Copies the name of a tenant, a sandbox or a secret; `what` says which. The
+ * error never quotes s, which may be a secret typed in the wrong place.
+ */
+MUST_CHECK int vault_name_parse(struct slice s, const char *what,
+				char out[static VAULT_NAME_LEN + 1],
+				struct err *e);
+
+/* Copies a UUID in its usual form, in lower case. */
+MUST_CHECK bool vault_uuid_parse(struct slice s,
+				 char out[static VAULT_UUID_LEN + 1]);
+
+/* Whether the other end of a Unix socket belongs to our own user. */
+bool vault_peer_is_us(int fd);
