@@ -1,6 +1,7 @@
 #include "audit/line.h"
 
-#include <jansson.h>
+#include <ctype.h>
+#include <inttypes.h>
 #include <time.h>
 
 #include "base/text.h"
@@ -31,13 +32,12 @@ enum field_type {
 
 #define FIELD(member, type)                                                    \
 	{                                                                      \
-#member, S_INIT(",\"" #member "\":"), type,                    \
+		S_INIT(",\"" #member "\":"), type,                             \
 			offsetof(struct audit_record, member)                  \
 	}
 
 /* The members that follow the verdict, each left out when empty or zero. */
 static const struct field {
-	const char *key;
 	struct slice opening;
 	enum field_type type;
 	size_t offset;
@@ -131,92 +131,156 @@ void audit_line_json(struct buf *out, const struct audit_record *r,
 	buf_put(out, S("}\n"));
 }
 
-/* Empty unless the value is a string. */
-static struct slice text_of(const json_t *value)
+/* Takes the bytes if they come next. */
+static bool take_literal(struct reader *in, struct slice literal)
 {
-	return slice_of(json_string_value(value), json_string_length(value));
+	return slice_starts(in->rest, literal) &&
+	       rd_take(in, literal.len).len > 0;
 }
 
-/* The index of the name, or 0. */
-static unsigned lookup(const char *const *names, size_t count,
-		       const json_t *value)
+static void expect(struct reader *in, struct slice literal)
 {
+	if (!take_literal(in, literal))
+		in->bad = true;
+}
+
+static uint64_t take_number(struct reader *in, uint64_t max)
+{
+	uint64_t n = 0;
+	size_t len = 0;
+
+	while (len < in->rest.len && isdigit(in->rest.ptr[len]))
+		len++;
+	if (!slice_to_u64(rd_take(in, len), max, &n))
+		in->bad = true;
+	return n;
+}
+
+/* Up to the next quote, which it leaves. */
+static struct slice take_word(struct reader *in)
+{
+	return rd_take(in, slice_find(in->rest, '"'));
+}
+
+static unsigned take_name(struct reader *in, const char *const *names,
+			  size_t count)
+{
+	struct slice word = take_word(in);
+
 	for (unsigned i = 1; i < count; i++)
-		if (slice_eq(text_of(value), slice_str(names[i])))
+		if (slice_eq(word, slice_str(names[i])))
 			return i;
+	in->bad = true;
 	return 0;
 }
 
-static bool parse_time(const json_t *value, uint64_t *time_ms)
+static uint64_t take_time(struct reader *in)
 {
 	struct tm tm = {0};
 
-	if (json_string_length(value) != TIME_LEN)
-		return false;
-	const char *rest = strptime(json_string_value(value), TIME_FORMAT, &tm);
-	if (rest == NULL || strlen(rest) != strlen(".000Z") ||
-	    !slice_to_u64(slice_of(rest + 1, 3), 999, time_ms))
-		return false;
+	tm.tm_year = (int)take_number(in, 9999) - 1900;
+	expect(in, S("-"));
+	tm.tm_mon = (int)take_number(in, 12) - 1;
+	expect(in, S("-"));
+	tm.tm_mday = (int)take_number(in, 31);
+	expect(in, S("T"));
+	tm.tm_hour = (int)take_number(in, 23);
+	expect(in, S(":"));
+	tm.tm_min = (int)take_number(in, 59);
+	expect(in, S(":"));
+	tm.tm_sec = (int)take_number(in, 59);
+	expect(in, S("."));
+	uint64_t ms = take_number(in, 999);
+	expect(in, S("Z"));
+
 	time_t second = timegm(&tm);
-	if (second < 0)
-		return false;
-	*time_ms += (uint64_t)second * 1000;
-	return true;
+	in->bad |= second < 0;
+	return (uint64_t)second * 1000 + ms;
 }
 
-static bool parse_field(const json_t *value, const struct field *f,
-			struct arena *arena, struct audit_record *r)
+/* What follows a backslash, in the forms that text_json() writes. */
+static void take_escape(struct reader *in, struct buf *out)
+{
+	uint8_t first = rd_u8(in);
+	unsigned code = first == 'u' ? 0 : first;
+
+	in->bad |= first != 'u' && first != '"' && first != '\\';
+	for (size_t i = 0; first == 'u' && i < 4; i++) {
+		int digit = text_hex_digit(rd_u8(in));
+
+		in->bad |= digit < 0;
+		code = code << 4 | (digit & 0xf);
+	}
+	if (code >= 0x800) {
+		buf_u8(out, (uint8_t)(0xe0 | code >> 12));
+		buf_u8(out, 0x80 | (code >> 6 & 0x3f));
+	} else if (code >= 0x80) {
+		buf_u8(out, (uint8_t)(0xc0 | code >> 6));
+	}
+	buf_u8(out, code >= 0x80 ? 0x80 | (code & 0x3f) : (uint8_t)code);
+}
+
+static struct slice take_text(struct reader *in, struct arena *arena)
+{
+	uint8_t room[3 * AUDIT_TEXT_MAX]; /* each byte may have become U+FFFD */
+	struct buf text = buf_over(room, sizeof(room));
+
+	expect(in, S("\""));
+	for (uint8_t c; (c = rd_u8(in)) != '"' && !in->bad;) {
+		if (c == '\\')
+			take_escape(in, &text);
+		else
+			buf_u8(&text, c);
+	}
+	in->bad |= text.bad;
+	return arena_copy(arena, buf_slice(&text));
+}
+
+static void take_field(struct reader *in, const struct field *f,
+		       struct arena *arena, struct audit_record *r)
 {
 	void *member = (char *)r + f->offset;
-	uint64_t n = (uint64_t)json_integer_value(value);
 
-	if (f->type == FIELD_TEXT) {
-		*(struct slice *)member = arena_copy(arena, text_of(value));
-		return json_is_string(value);
-	}
-	if (f->type == FIELD_U16)
-		*(uint16_t *)member = (uint16_t)n;
+	if (f->type == FIELD_TEXT)
+		*(struct slice *)member = take_text(in, arena);
+	else if (f->type == FIELD_U16)
+		*(uint16_t *)member = (uint16_t)take_number(in, UINT16_MAX);
 	else if (f->type == FIELD_U32)
-		*(uint32_t *)member = (uint32_t)n;
+		*(uint32_t *)member = (uint32_t)take_number(in, UINT32_MAX);
 	else
-		*(uint64_t *)member = n;
-	return json_is_integer(value) && number_at(member, f->type) == n;
+		*(uint64_t *)member = take_number(in, NUMBER_MAX);
 }
 
-static bool parse_record(const json_t *doc, struct arena *arena,
-			 struct audit_record *r)
-{
-	*r = (struct audit_record){
-		.kind = lookup(kinds, ARRAY_LEN(kinds),
-			       json_object_get(doc, "kind")),
-		.verdict = lookup(verdicts, ARRAY_LEN(verdicts),
-				  json_object_get(doc, "verdict")),
-	};
-	for (size_t i = 0; i < ARRAY_LEN(fields); i++) {
-		const json_t *value = json_object_get(doc, fields[i].key);
-
-		if (value != NULL && !parse_field(value, &fields[i], arena, r))
-			return false;
-	}
-	return r->kind != 0 && r->verdict != 0 &&
-	       parse_time(json_object_get(doc, "time"), &r->time_ms);
-}
-
+/* The mirror of audit_line_json(): any other JSON is damage. */
 int audit_line_parse(struct slice line, struct arena *arena,
 		     struct audit_record *out, uint64_t *seq, struct err *e)
 {
-	AUTO(json_decrefp)
-	json_t *doc = json_loadb((const char *)line.ptr, line.len,
-				 JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, NULL);
-	json_int_t version = json_integer_value(json_object_get(doc, "v"));
+	struct reader in = rd_new(line);
 
-	*seq = (uint64_t)json_integer_value(json_object_get(doc, "seq"));
-	if (version > AUDIT_VERSION)
+	expect(&in, S("{\"v\":"));
+	uint64_t version = take_number(&in, NUMBER_MAX);
+	if (!in.bad && version > AUDIT_VERSION && slice_starts(in.rest, S(",")))
 		return err_set(
 			e, ERR_FAILED,
-			"the audit log has version %lld and this airlock reads version %d: use a newer airlock",
+			"the audit log has version %" PRIu64
+			" and this airlock reads version %d: use a newer airlock",
 			version, AUDIT_VERSION);
-	if (version < 1 || *seq > NUMBER_MAX || !parse_record(doc, arena, out))
+
+	*out = (struct audit_record){0};
+	expect(&in, S(",\"seq\":"));
+	*seq = take_number(&in, NUMBER_MAX);
+	expect(&in, S(",\"time\":\""));
+	out->time_ms = take_time(&in);
+	expect(&in, S("\",\"kind\":\""));
+	out->kind = take_name(&in, kinds, ARRAY_LEN(kinds));
+	expect(&in, S("\",\"verdict\":\""));
+	out->verdict = take_name(&in, verdicts, ARRAY_LEN(verdicts));
+	expect(&in, S("\""));
+	for (size_t i = 0; i < ARRAY_LEN(fields); i++)
+		if (take_literal(&in, fields[i].opening))
+			take_field(&in, &fields[i], arena, out);
+	expect(&in, S("}"));
+	if (!rd_done(&in) || version != AUDIT_VERSION || *seq == 0)
 		return err_set(e, ERR_INVALID, "not an audit record");
 	return 0;
 }

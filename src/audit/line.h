@@ -14,8 +14,8 @@ void audit_line_json(struct buf *out, const struct audit_record *r,
 		     uint64_t seq);
 
 /*
- * Reads such a line, with its texts in the arena. Damage is ERR_INVALID; a line
- * of another version is ERR_FAILED.
+ * Reads a stored line, less its line end, with its texts in the arena. Damage
+ * is ERR_INVALID; a line of a later version is ERR_FAILED.
  */
 MUST_CHECK int audit_line_parse(struct slice line, struct arena *arena,
 				struct audit_record *out, uint64_t *seq,

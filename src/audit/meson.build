@@ -5,9 +5,8 @@ audit_sources = files(
   'summary.c',
   'writer.c',
 )
-audit_needs = [base_dep, dependency('jansson')]
 
 audit_dep = declare_dependency(
-  dependencies: audit_needs,
-  link_with: static_library('audit', audit_sources, dependencies: audit_needs),
+  dependencies: base_dep,
+  link_with: static_library('audit', audit_sources, dependencies: base_dep),
 )

@@ -12,6 +12,7 @@ struct reading {
 	void *arg;
 	uint64_t seq, time_ms; /* of the last record visited */
 	uint64_t damaged;      /* lines since then */
+	struct slice denials;  /* the copies that have not been passed yet */
 };
 
 static int visit_loss(struct reading *rd, uint64_t count, const char *cause,
@@ -33,7 +34,7 @@ static int visit_loss(struct reading *rd, uint64_t count, const char *cause,
 /* States what is missing before the record numbered next. */
 static int visit_gap(struct reading *rd, uint64_t next, struct err *e)
 {
-	uint64_t missing = next - rd->seq - 1;
+	uint64_t missing = next > rd->seq ? next - rd->seq - 1 : 0;
 	uint64_t damaged = TAKE_LEAVING(rd->damaged, 0);
 
 	if (damaged > 0)
@@ -47,6 +48,38 @@ static int visit_gap(struct reading *rd, uint64_t next, struct err *e)
 	return 0;
 }
 
+static int visit_record(struct reading *rd, const struct audit_record *r,
+			uint64_t seq, struct err *e)
+{
+	if (rd->seq == 0)
+		rd->time_ms = r->time_ms;
+	if (visit_gap(rd, seq, e) < 0)
+		return -1;
+	rd->seq = seq;
+	rd->time_ms = r->time_ms;
+	return rd->visit(rd->arg, r, e);
+}
+
+/* Fills a gap, before the record numbered next, from the copied denials. */
+static int visit_denials(struct reading *rd, uint64_t next, struct err *e)
+{
+	while (rd->denials.len > 0 && rd->seq + 1 < next) {
+		AUTO(arena_fini) struct arena arena = {0};
+		struct slice rest = rd->denials, line = slice_cut(&rest, '\n');
+		struct audit_record r;
+		uint64_t seq = 0;
+
+		if (audit_line_parse(line, &arena, &r, &seq, e) < 0)
+			seq = 0; /* it stays part of the gap */
+		if (seq >= next)
+			break;
+		rd->denials = rest;
+		if (seq > rd->seq && visit_record(rd, &r, seq, e) < 0)
+			return -1;
+	}
+	return 0;
+}
+
 static int read_line(struct reading *rd, struct slice line, struct err *e)
 {
 	AUTO(arena_fini) struct arena arena = {0};
@@ -57,22 +90,14 @@ static int read_line(struct reading *rd, struct slice line, struct err *e)
 		rd->damaged++;
 		return e->code == ERR_INVALID ? 0 : -1;
 	}
-	if (rd->seq == 0)
-		rd->time_ms = r.time_ms;
-	if (seq > rd->seq && visit_gap(rd, seq, e) < 0)
+	if (visit_denials(rd, seq, e) < 0)
 		return -1;
-	rd->seq = seq;
-	rd->time_ms = r.time_ms;
-	return rd->visit(rd->arg, &r, e);
+	return visit_record(rd, &r, seq, e);
 }
 
-static int read_file(struct reading *rd, int fd, struct err *e)
+static int read_lines(struct reading *rd, struct slice rest, struct err *e)
 {
-	AUTO(buf_fini) struct buf text = buf_new(AUDIT_FILE_MAX);
-
-	if (fd_read_all(fd, &text, e) < 0)
-		return err_wrap(e, "audit log");
-	for (struct slice rest = buf_slice(&text); rest.len > 0;) {
+	while (rest.len > 0) {
 		struct slice line = slice_cut(&rest, '\n');
 
 		if (line.len > 0 && read_line(rd, line, e) < 0)
@@ -81,13 +106,15 @@ static int read_file(struct reading *rd, int fd, struct err *e)
 	return 0;
 }
 
-/* Leaves -1 if there is no such file. */
-static int open_file(int dir, const char *name, int *fd, struct err *e)
+/* A file that does not exist is empty. */
+static int load(int dir, const char *name, struct buf *text, struct err *e)
 {
-	*fd = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-	if (*fd < 0 && errno != ENOENT)
-		return err_sys(e, "open %s", name);
-	return 0;
+	AUTO(closep)
+	int fd = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+
+	if (fd < 0)
+		return errno == ENOENT ? 0 : err_sys(e, "open %s", name);
+	return fd_read_all(fd, text, e) < 0 ? err_wrap(e, "%s", name) : 0;
 }
 
 int audit_log_read(int dir,
@@ -95,19 +122,23 @@ int audit_log_read(int dir,
 				struct err *e),
 		   void *arg, struct err *e)
 {
-	static const char *const names[] = {AUDIT_FILE_FIRST,
-					    AUDIT_FILE_PREVIOUS, AUDIT_FILE};
-	int fds[] = {-1, -1, -1};
+	AUTO(buf_fini) struct buf denied = buf_new(AUDIT_FILE_MAX);
+	AUTO(buf_fini) struct buf first = buf_new(AUDIT_FILE_MAX);
+	AUTO(buf_fini) struct buf previous = buf_new(AUDIT_FILE_MAX);
+	AUTO(buf_fini) struct buf current = buf_new(AUDIT_FILE_MAX);
 	struct reading rd = {.visit = visit, .arg = arg};
-	int status = 0;
 
-	/* Oldest first: a rotation meanwhile makes a gap, never a repeat. */
-	for (size_t i = 0; i < ARRAY_LEN(fds) && status == 0; i++)
-		status = open_file(dir, names[i], &fds[i], e);
-	for (size_t i = 0; i < ARRAY_LEN(fds); i++) {
-		if (fds[i] >= 0 && status == 0)
-			status = read_file(&rd, fds[i], e);
-		closep(&fds[i]);
-	}
-	return status < 0 ? -1 : visit_gap(&rd, rd.seq + 1, e);
+	/* In this order, a rotation meanwhile makes a gap, never a repeat. */
+	if (load(dir, AUDIT_FILE_DENIED, &denied, e) < 0 ||
+	    load(dir, AUDIT_FILE_FIRST, &first, e) < 0 ||
+	    load(dir, AUDIT_FILE_PREVIOUS, &previous, e) < 0 ||
+	    load(dir, AUDIT_FILE, &current, e) < 0)
+		return -1;
+	rd.denials = buf_slice(&denied);
+	if (read_lines(&rd, buf_slice(&first), e) < 0 ||
+	    read_lines(&rd, buf_slice(&previous), e) < 0 ||
+	    read_lines(&rd, buf_slice(&current), e) < 0 ||
+	    visit_denials(&rd, UINT64_MAX, e) < 0)
+		return -1;
+	return visit_gap(&rd, 0, e);
 }

@@ -16,8 +16,7 @@ enum audit_kind {
 	AUDIT_TLS,     /* the same, once it is known to be TLS */
 	AUDIT_HTTP,    /* a request */
 	AUDIT_DIAL,    /* the keeper's own: a connection made for the gateway */
-	AUDIT_SANDBOX, /* the keeper's own: start, end, restarts, new policies
-			*/
+	AUDIT_SANDBOX, /* likewise: start, end, restarts, new policies */
 };
 
 enum audit_verdict {
@@ -38,17 +37,16 @@ struct audit_record {
 	struct slice method;
 	struct slice path; /* without the query, which may hold keys */
 	struct slice rule; /* that gave the verdict */
-	/* The credential rules applied and their secrets' names, with commas.
-	 */
+	/* The credential rules applied and their secrets' names: "a,b". */
 	struct slice credential_rule, secret;
 	/* Where none applied on a host that has some: "RULE: why not". */
 	struct slice near_miss;
 	struct slice reason; /* of a denial or an error */
 	struct slice remedy; /* such as "--allow example.com" */
 	uint16_t status;
-	uint64_t bytes_sent,
-		bytes_received; /* by the guest; bodies, for HTTP */
-	uint32_t scrubbed;	/* secrets masked in the response */
+	/* By the guest. For HTTP, of the bodies. */
+	uint64_t bytes_sent, bytes_received;
+	uint32_t scrubbed; /* secrets masked in the response */
 };
 
 void audit_encode(struct buf *out, const struct audit_record *r);

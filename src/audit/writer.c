@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <fcntl.h>
+#include <search.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -9,33 +10,76 @@
 #include "base/fd.h"
 #include "base/mem.h"
 
-#define BATCH_MAX (128 * KIB)
+#define BATCH_MAX (64 * KIB)
+
+struct file {
+	const char *name;
+	int fd;	     /* -1 until needed, and after a failure */
+	size_t size; /* as of the last time that it was open */
+	bool torn;   /* it may end in the middle of a line */
+	struct buf batch;
+};
 
 struct audit_log {
 	int dir;
-	int fd; /* -1 after a failed rotation */
-	size_t size, file_max;
+	size_t file_max;
+	struct file current, denied;
+	bool rotated; /* AUDIT_FILE_FIRST is full */
+	void *named; /* a tsearch() tree of the hosts in denied's second half */
 	uint64_t seq; /* of the last record added */
-	bool torn;    /* the file may end in the middle of a line */
-	struct buf batch;
-	bool failed; /* since the last flush */
+	bool failed;  /* since the last flush */
 	struct err failure;
 };
 
-static int open_current(struct audit_log *log, struct err *e)
+static struct file file_new(const char *name)
+{
+	return (struct file){
+		.name = name,
+		.fd = -1,
+		.batch = buf_new(BATCH_MAX + AUDIT_LINE_MAX),
+	};
+}
+
+static void file_fini(struct file *f)
+{
+	closep(&f->fd);
+	buf_fini(&f->batch);
+}
+
+static int file_open(struct file *f, int dir, struct err *e)
 {
 	int flags = O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC;
-	AUTO(closep) int fd = openat(log->dir, AUDIT_FILE, flags, 0600);
 	struct stat st;
 	char last = '\n';
 
+	if (f->fd >= 0)
+		return 0;
+	AUTO(closep) int fd = openat(dir, f->name, flags, 0600);
 	if (fd < 0 || fstat(fd, &st) < 0)
-		return err_sys(e, "open " AUDIT_FILE);
+		return err_sys(e, "open %s", f->name);
 	if (st.st_size > 0 && pread(fd, &last, 1, st.st_size - 1) < 0)
-		return err_sys(e, "read " AUDIT_FILE);
-	log->fd = TAKE_FD(fd);
-	log->size = (size_t)st.st_size;
-	log->torn = last != '\n';
+		return err_sys(e, "read %s", f->name);
+	f->fd = TAKE_FD(fd);
+	f->size = (size_t)st.st_size;
+	f->torn = last != '\n';
+	return 0;
+}
+
+/* Its size once the batch is written. */
+static size_t file_size_due(const struct file *f)
+{
+	return f->size + f->torn + buf_len(&f->batch);
+}
+
+static int file_append(struct file *f, struct err *e)
+{
+	if ((f->torn && fd_write_all(f->fd, S("\n"), e) < 0) ||
+	    fd_write_all(f->fd, buf_slice(&f->batch), e) < 0) {
+		closep(&f->fd); /* opening it again finds how much arrived */
+		return err_wrap(e, "%s", f->name);
+	}
+	f->size = file_size_due(f);
+	f->torn = false;
 	return 0;
 }
 
@@ -64,6 +108,23 @@ static uint64_t last_seq(int dir, const char *name)
 	return last;
 }
 
+static void find_place(struct audit_log *log)
+{
+	struct stat st;
+
+	log->rotated = faccessat(log->dir, AUDIT_FILE_FIRST, F_OK, 0) == 0;
+	if (log->current.size > 0)
+		log->seq = last_seq(log->dir, AUDIT_FILE);
+	if (!log->rotated)
+		return;
+	if (log->seq == 0)
+		log->seq = last_seq(log->dir, AUDIT_FILE_PREVIOUS);
+	if (log->seq == 0)
+		log->seq = last_seq(log->dir, AUDIT_FILE_FIRST);
+	if (fstatat(log->dir, AUDIT_FILE_DENIED, &st, 0) == 0)
+		log->denied.size = (size_t)st.st_size;
+}
+
 int audit_log_open(int dir, size_t file_max, struct audit_log **out,
 		   struct err *e)
 {
@@ -72,15 +133,11 @@ int audit_log_open(int dir, size_t file_max, struct audit_log **out,
 	REQUIRE(file_max >= BATCH_MAX + AUDIT_LINE_MAX);
 	log->dir = dir;
 	log->file_max = file_max;
-	log->batch = buf_new(BATCH_MAX + AUDIT_LINE_MAX);
-	if (open_current(log, e) < 0)
+	log->current = file_new(AUDIT_FILE);
+	log->denied = file_new(AUDIT_FILE_DENIED);
+	if (file_open(&log->current, dir, e) < 0)
 		return -1;
-	if (log->size > 0)
-		log->seq = last_seq(dir, AUDIT_FILE);
-	if (log->seq == 0)
-		log->seq = last_seq(dir, AUDIT_FILE_PREVIOUS);
-	if (log->seq == 0)
-		log->seq = last_seq(dir, AUDIT_FILE_FIRST);
+	find_place(log);
 	*out = TAKE(log);
 	return 0;
 }
@@ -89,54 +146,89 @@ void audit_log_free(struct audit_log *log)
 {
 	if (log == NULL)
 		return;
-	closep(&log->fd);
-	buf_fini(&log->batch);
+	file_fini(&log->current);
+	file_fini(&log->denied);
+	tdestroy(log->named, free);
 	free(log);
 }
 
 /* The first file stays, so that a flood cannot push out how a run began. */
 static int rotate(struct audit_log *log, struct err *e)
 {
-	bool first = faccessat(log->dir, AUDIT_FILE_FIRST, F_OK, 0) < 0 &&
-		     errno == ENOENT;
-
-	closep(&log->fd);
+	closep(&log->current.fd);
 	if (renameat(log->dir, AUDIT_FILE, log->dir,
-		     first ? AUDIT_FILE_FIRST : AUDIT_FILE_PREVIOUS) < 0)
+		     log->rotated ? AUDIT_FILE_PREVIOUS : AUDIT_FILE_FIRST) < 0)
 		return err_sys(e, "rotate " AUDIT_FILE);
-	return open_current(log, e);
+	log->rotated = true;
+	return file_open(&log->current, log->dir, e);
 }
 
-static int append(struct audit_log *log, struct slice lines, struct err *e)
+static int write_files(struct audit_log *log, struct err *e)
 {
-	if (log->fd < 0 && open_current(log, e) < 0)
+	if (file_open(&log->current, log->dir, e) < 0)
 		return -1;
-	if (log->size + log->torn + lines.len > log->file_max &&
-	    rotate(log, e) < 0)
+	if (file_size_due(&log->current) > log->file_max && rotate(log, e) < 0)
 		return -1;
-	if ((log->torn && fd_write_all(log->fd, S("\n"), e) < 0) ||
-	    fd_write_all(log->fd, lines, e) < 0) {
-		closep(&log->fd); /* opening it again finds how much arrived */
+	if (file_append(&log->current, e) < 0)
 		return -1;
-	}
-	log->size += log->torn + lines.len;
-	log->torn = false;
-	return 0;
+	if (!log->rotated || buf_len(&log->denied.batch) == 0)
+		return 0;
+	if (file_open(&log->denied, log->dir, e) < 0)
+		return -1;
+	return file_append(&log->denied, e);
 }
 
 static void write_batch(struct audit_log *log)
 {
-	REQUIRE(!log->batch.bad);
-	if (buf_len(&log->batch) > 0 &&
-	    append(log, buf_slice(&log->batch), &log->failure) < 0)
+	REQUIRE(!log->current.batch.bad && !log->denied.batch.bad);
+	if (buf_len(&log->current.batch) > 0 &&
+	    write_files(log, &log->failure) < 0)
 		log->failed = true;
-	buf_clear(&log->batch);
+	buf_clear(&log->current.batch);
+	buf_clear(&log->denied.batch);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+	return strcmp(a, b);
+}
+
+/* Remembers the record's host, and tells whether that was news. */
+static bool is_new_host(struct audit_log *log, const struct audit_record *r)
+{
+	char *host = slice_dup(slice_head(r->host, AUDIT_TEXT_MAX));
+	char **known = tsearch(host, &log->named, compare_names);
+
+	REQUIRE(known != NULL);
+	if (*known == host)
+		return true;
+	free(host);
+	return false;
+}
+
+/*
+ * Every denial is copied until half of the room is gone, and then one for each
+ * host, so that repeating one denial cannot crowd out another.
+ */
+static void copy_denial(struct audit_log *log, const struct audit_record *r,
+			struct slice line)
+{
+	size_t size = file_size_due(&log->denied) + line.len;
+
+	if (size < log->file_max / 2 ||
+	    (size < log->file_max && is_new_host(log, r)))
+		buf_put(&log->denied.batch, line);
 }
 
 void audit_log_add(struct audit_log *log, const struct audit_record *r)
 {
-	audit_line_json(&log->batch, r, ++log->seq);
-	if (buf_len(&log->batch) >= BATCH_MAX)
+	struct buf *batch = &log->current.batch;
+	size_t before = buf_len(batch);
+
+	audit_line_json(batch, r, ++log->seq);
+	if (r->verdict == AUDIT_DENY)
+		copy_denial(log, r, slice_skip(buf_slice(batch), before));
+	if (buf_len(batch) >= BATCH_MAX)
 		write_batch(log);
 }
 
