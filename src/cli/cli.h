@@ -70,4 +70,5 @@ void cli_help_row(struct buf *out, struct slice term, const char *text,
 /* Writes to standard output. A buffer that overflowed is an error. */
 MUST_CHECK int cli_print(const struct buf *text, struct err *e);
 
+extern const struct cli_command audit_command;
 extern const struct cli_command policy_check_command;

@@ -11,6 +11,7 @@
 /* In the order that help shows them. */
 static const struct cli_command *const commands[] = {
 	&policy_check_command,
+	&audit_command,
 };
 
 static bool is_word(const char *word, const char *expected)

@@ -4,11 +4,14 @@ cli_dep = declare_dependency(
 )
 
 cli_sources = files(
+  'audit.c',
   'main.c',
   'policy.c',
 )
 
 cli_deps = [
+  audit_dep,
   cli_dep,
   policy_dep,
+  sandbox_dep,
 ]
