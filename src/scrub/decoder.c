@@ -3,6 +3,7 @@
 #define ZLIB_CONST
 #include <brotli/decode.h>
 #include <limits.h>
+#include <malloc.h>
 #include <zlib.h>
 #include <zstd.h>
 #include <zstd_errors.h>
@@ -11,6 +12,14 @@
 
 #define OUTPUT_SIZE (32 * KIB)
 #define ZSTD_WINDOW_BITS 23 /* 8 MiB, the most that HTTP allows */
+
+#define ZLIB_MEMORY (40 * KIB) /* its window and its state */
+
+/* RFC 8878, section 3.1: how a frame, and a skippable frame, begin. */
+enum {
+	ZSTD_FRAME_FIRST = 0x28,
+	ZSTD_SKIPPABLE_FIRST = 0x50,
+};
 
 struct decoder {
 	const struct codec *codec;
@@ -21,7 +30,8 @@ struct decoder {
 		BrotliDecoderState *brotli;
 		ZSTD_DCtx *zstd;
 	};
-	size_t len; /* of the output */
+	size_t memory; /* that the library holds, as counted in memory_in_use */
+	size_t len;    /* of the output */
 	uint8_t output[OUTPUT_SIZE];
 };
 
@@ -34,8 +44,18 @@ struct codec {
 	void (*stop)(struct decoder *d);
 };
 
+/* By all the decoders of this process, which has one loop. */
+static size_t memory_in_use;
+
+static void set_memory(struct decoder *d, size_t memory)
+{
+	memory_in_use = memory_in_use - d->memory + memory;
+	d->memory = memory;
+}
+
 static bool gzip_start(struct decoder *d, UNUSED uint8_t first_byte)
 {
+	set_memory(d, ZLIB_MEMORY);
 	return inflateInit2(&d->zlib, 16 + MAX_WBITS) == Z_OK;
 }
 
@@ -47,6 +67,7 @@ static bool deflate_start(struct decoder *d, uint8_t first_byte)
 {
 	bool wrapped = (first_byte & 0xf) == Z_DEFLATED;
 
+	set_memory(d, ZLIB_MEMORY);
 	return inflateInit2(&d->zlib, wrapped ? MAX_WBITS : -MAX_WBITS) == Z_OK;
 }
 
@@ -77,10 +98,27 @@ static void zlib_stop(struct decoder *d)
 	inflateEnd(&d->zlib);
 }
 
+static void *brotli_alloc(void *arg, size_t size)
+{
+	struct decoder *d = arg;
+	void *p = xmalloc(size);
+
+	set_memory(d, d->memory + malloc_usable_size(p));
+	return p;
+}
+
+static void brotli_free(void *arg, void *p)
+{
+	struct decoder *d = arg;
+
+	set_memory(d, d->memory - malloc_usable_size(p));
+	free(p);
+}
+
 /* The format bounds the window at 16 MiB, unless asked for more. */
 static bool brotli_start(struct decoder *d, UNUSED uint8_t first_byte)
 {
-	d->brotli = BrotliDecoderCreateInstance(NULL, NULL, NULL);
+	d->brotli = BrotliDecoderCreateInstance(brotli_alloc, brotli_free, d);
 	return d->brotli != NULL;
 }
 
@@ -119,8 +157,14 @@ static int zstd_step(struct decoder *d, struct slice *in, struct err *e)
 {
 	ZSTD_inBuffer from = {in->ptr, in->len, 0};
 	ZSTD_outBuffer to = {d->output, OUTPUT_SIZE, 0};
-	size_t result = ZSTD_decompressStream(d->zstd, &to, &from);
 
+	/* The library also reads older formats, and bounds none of them. */
+	if (d->whole && in->ptr[0] != ZSTD_FRAME_FIRST &&
+	    (in->ptr[0] & 0xf0) != ZSTD_SKIPPABLE_FIRST)
+		return err_set(e, ERR_INVALID, "not a frame");
+
+	size_t result = ZSTD_decompressStream(d->zstd, &to, &from);
+	set_memory(d, ZSTD_sizeof_DCtx(d->zstd));
 	if (ZSTD_getErrorCode(result) ==
 	    ZSTD_error_frameParameter_windowTooLarge)
 		return err_set(e, ERR_LIMIT, "its window is larger than 8 MiB");
@@ -175,18 +219,28 @@ void decoder_free(struct decoder *d)
 		return;
 	if (d->started)
 		d->codec->stop(d);
+	set_memory(d, 0);
 	explicit_bzero(d, sizeof(*d));
 	free(d);
 }
 
 static int advance(struct decoder *d, struct slice *in, struct err *e)
 {
+	size_t before = d->memory;
+
 	if (d->started && d->whole && !d->codec->repeats)
 		return err_set(e, ERR_INVALID, "more bytes follow its end");
 	if (!d->started && !d->codec->start(d, in->ptr[0]))
 		return err_set(e, ERR_LIMIT, "out of memory");
 	d->started = true;
-	return d->codec->step(d, in, e);
+	if (d->codec->step(d, in, e) < 0)
+		return -1;
+	if (d->memory > before && memory_in_use > FILTER_WINDOWS_MAX)
+		return err_set(
+			e, ERR_LIMIT,
+			"the responses that are being decoded need more than %zu MiB",
+			FILTER_WINDOWS_MAX / MIB);
+	return 0;
 }
 
 int decoder_step(struct decoder *d, struct slice *in, struct slice *out,

@@ -19,10 +19,17 @@ enum filter_coding {
 /* Nothing is held back past the end of a message. */
 enum filter_framing {
 	FILTER_BYTES,
-	FILTER_GRPC, /* length-prefixed; a compressed message is an error */
-	FILTER_WEBSOCKET, /* server to client, no extensions; may be
-			     refragmented */
+	/* Length-prefixed. A compressed message is an error. */
+	FILTER_GRPC,
+	/* Server to client, with no extensions. May be refragmented. */
+	FILTER_WEBSOCKET,
 };
+
+/*
+ * A window is at most 32 KiB for gzip and deflate, 8 MiB for zstd and 16 MiB
+ * for br. The filter that takes a process's total past this one fails.
+ */
+#define FILTER_WINDOWS_MAX (256 * MIB)
 
 /* Looks up a content coding by name. False if we cannot read it. */
 MUST_CHECK bool filter_coding_parse(struct slice name, enum filter_coding *out);

@@ -154,8 +154,6 @@ static void mask_match(struct pass *pass, const struct spelling *sp, size_t at)
 
 	if (at >= pass->masked_to)
 		pass->state->hits++; /* overlapping matches count as one */
-	if (sp->edge_before && at > 0 && is_base64_digit(pass->text, at - 1))
-		mask(pass, at - 1, at);
 	if (sp->edge_after && is_base64_digit(pass->text, end))
 		end++;
 	mask(pass, MAX(at, pass->masked_to), end);

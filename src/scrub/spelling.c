@@ -183,7 +183,6 @@ static void spell_base64(const struct speller *to, struct slice secret,
 	struct spelling sp = {
 		.text = slice_skip(slice_head(buf_slice(&text), to_bit / 6),
 				   howmany(from_bit, 6)),
-		.edge_before = from_bit % 6 != 0,
 		.edge_after = to_bit % 6 != 0,
 	};
 	offer(to, sp);

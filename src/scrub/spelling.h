@@ -10,8 +10,7 @@
 
 struct spelling {
 	struct slice text; /* never holds a line end */
-	/* Whether the base64 digit before, or after, has bits of the secret. */
-	bool edge_before, edge_after;
+	bool edge_after; /* the base64 digit after it has bits of the secret */
 };
 
 /* Calls visit for each, some more than once. They die when it returns. */
