@@ -26,7 +26,7 @@ struct doc {
 	enum doc_kind kind;
 	unsigned line;	  /* from 1; of its key, if it has one */
 	const char *key;  /* if its parent is a map */
-	const char *text; /* of a scalar: UTF-8 without NUL */
+	const char *text; /* of a scalar or a null: UTF-8 without NUL */
 	size_t count;	  /* of children */
 	struct doc *parent, *first, *next;
 };

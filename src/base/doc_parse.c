@@ -56,6 +56,7 @@ static struct doc *node_new(struct builder *b, struct doc *parent)
 
 	d->line = b->line;
 	d->parent = parent;
+	d->text = "";
 	b->nodes++;
 	return d;
 }
@@ -163,15 +164,12 @@ static bool spells_null(const char *text)
 static int add_scalar(struct builder *b, const yaml_event_t *ev, struct err *e)
 {
 	struct doc *d = next_value(b);
-	const char *text = NULL;
 
-	if (scalar_text(b, ev, &text, e) < 0)
+	if (scalar_text(b, ev, &d->text, e) < 0)
 		return -1;
 	if (ev->data.scalar.style != YAML_PLAIN_SCALAR_STYLE ||
-	    !spells_null(text)) {
+	    !spells_null(d->text))
 		d->kind = DOC_SCALAR;
-		d->text = text;
-	}
 	return note_properties(b, d, ev->data.scalar.anchor,
 			       ev->data.scalar.tag, e);
 }

@@ -1,1 +1,32 @@
-policy_dep = declare_dependency(dependencies: base_dep)
+# Each preset is compiled in as a row of a table: its name, then its text.
+preset_rows = []
+foreach name : ['anthropic', 'github', 'openai', 'stripe']
+  text = import('fs').read(meson.project_source_root() / 'presets' / name + '.yaml')
+  text = text.replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n')
+  preset_rows += '{"' + name + '", "' + text + '"}'
+endforeach
+preset_header = configure_file(
+  output: 'preset_rows.h',
+  configuration: {'PRESET_ROWS': ', '.join(preset_rows)},
+)
+
+policy_sources = files(
+  'decide.c',
+  'extend.c',
+  'field.c',
+  'finish.c',
+  'path.c',
+  'policy.c',
+  'reach.c',
+  'read.c',
+  'read_rule.c',
+  'selector.c',
+  'write.c',
+)
+
+policy_dep = declare_dependency(
+  dependencies: doc_dep,
+  link_with: static_library('policy', policy_sources, preset_header,
+    dependencies: doc_dep,
+  ),
+)

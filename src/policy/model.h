@@ -1,0 +1,55 @@
+/* A policy in memory. For src/policy only. */
+#pragma once
+
+#include "base/doc.h"
+#include "policy/policy.h"
+#include "policy/selector.h"
+
+#define POLICY_PLACEHOLDERS_MAX 256
+#define SECRET_MARK "{secret}"
+
+struct selectors {
+	const char *field; /* such as "egress.allow" */
+	struct selector *items;
+	size_t count;
+};
+
+struct credential_rule {
+	const char *id;
+	/* A domain with one port, and some methods. */
+	struct selector where;
+	const struct binding *bindings; /* in order of header name */
+	size_t nbindings;
+	const char **placeholders;
+	size_t nplaceholders;
+	bool foreign_allowed;
+};
+
+struct policy {
+	struct arena arena; /* holds all but the growing arrays */
+	bool default_allow;
+	bool intercept;
+	struct selectors allow, deny, exempt;
+	struct credential_rule *rules;
+	size_t nrules;
+	uint32_t presets; /* a bit for each that was added */
+
+	/* Gathered from the rules by policy_finish(). */
+	const struct binding **bindings;
+	size_t nbindings;
+	const char *placeholders[POLICY_PLACEHOLDERS_MAX];
+	size_t nplaceholders;
+};
+
+/* Each appends a zeroed entry that knows its place, valid until the next. */
+struct selector *policy_append_selector(struct policy *p,
+					struct selectors *list);
+struct credential_rule *policy_append_rule(struct policy *p);
+
+/* Adds a document's entries to p, and takes its settings. */
+MUST_CHECK int policy_read(struct policy *p, struct slice text, struct err *e);
+MUST_CHECK int policy_read_rule(struct policy *p, const struct doc *d,
+				struct err *e);
+
+/* Checks what no entry shows by itself. Must follow every change. */
+MUST_CHECK int policy_finish(struct policy *p, struct err *e);
