@@ -1,0 +1,269 @@
+#include "guest/session.h"
+
+#include "base/mem.h"
+#include "guest/process.h"
+#include "guest/trust.h"
+
+enum phase {
+	PHASE_NEW = 1,
+	PHASE_GREETED = 2,
+	PHASE_BOUND = 4,
+};
+
+struct session {
+	struct loop *loop;
+	struct channel *channel;
+	int root;
+	enum phase phase;
+	struct environment environment;
+	struct arena arena; /* holds the environment */
+	struct process_list processes;
+};
+
+static struct process *find_process(const struct session *s, uint32_t id)
+{
+	struct process *p;
+
+	LIST_FOREACH(p, &s->processes, entry)
+		if (p->uplink.id == id)
+			return p;
+	return NULL;
+}
+
+static size_t count_processes(const struct session *s)
+{
+	const struct process *p;
+	size_t n = 0;
+
+	LIST_FOREACH(p, &s->processes, entry)
+		n++;
+	return n;
+}
+
+/* Reads a frame's id. NULL if that process is done, or the frame is short. */
+static struct process *named_process(const struct session *s, struct frame *f)
+{
+	return find_process(s, rd_be32(&f->body));
+}
+
+static enum guest_stream read_stream(struct frame *f)
+{
+	uint8_t stream = rd_u8(&f->body);
+
+	if (stream == STREAM_STDIN || stream >= STREAM_COUNT)
+		f->body.bad = true;
+	return stream;
+}
+
+static int on_hello(struct session *s, struct frame *f, struct err *e)
+{
+	uint32_t version = rd_be32(&f->body);
+
+	if (frame_done(f, e) < 0)
+		return -1;
+	/* A newer keeper has our version, and knows whether it can go on. */
+	if (version < GUEST_VERSION)
+		return err_set(e, ERR_INVALID,
+			       "the keeper speaks version %u, not %u", version,
+			       GUEST_VERSION);
+	s->phase = PHASE_GREETED;
+	return 0;
+}
+
+static int on_bind(struct session *s, struct frame *f, struct err *e)
+{
+	struct slice name = rd_str8(&f->body);
+
+	s->environment.bound = guest_get_list(&f->body, &s->arena);
+	if (frame_done(f, e) < 0)
+		return -1;
+	s->phase = PHASE_BOUND;
+	return launch_name_host(name, e);
+}
+
+static int on_trust(struct session *s, struct frame *f, struct err *e)
+{
+	if (trust_install(s->root, rd_rest(&f->body), e) < 0)
+		return err_wrap(e, "set up trust");
+	s->environment.trusting = true;
+	channel_send(s->channel, GUEST_TRUSTED, S(""));
+	return 0;
+}
+
+static int on_spawn(struct session *s, struct frame *f, struct err *e)
+{
+	AUTO(arena_fini) struct arena arena = {0};
+	struct uplink uplink = {s->loop, s->channel, rd_be32(&f->body)};
+	struct guest_command command;
+
+	guest_get_command(&f->body, &arena, &command);
+	if (frame_done(f, e) < 0)
+		return -1;
+	if (find_process(s, uplink.id) != NULL)
+		return err_set(e, ERR_INVALID, "id %u is in use", uplink.id);
+	if (count_processes(s) == GUEST_PROCESSES_MAX)
+		return err_set(e, ERR_LIMIT, "too many commands");
+	process_spawn(&s->processes, uplink, &command, &s->environment);
+	return 0;
+}
+
+static int on_input(struct session *s, struct frame *f, struct err *e)
+{
+	struct process *p = named_process(s, f);
+	uint64_t offset = rd_be64(&f->body);
+	struct slice data = rd_rest(&f->body);
+
+	if (frame_done(f, e) < 0)
+		return -1;
+	return p != NULL ? input_write(&p->input, offset, data, e) : 0;
+}
+
+static int on_input_end(struct session *s, struct frame *f, struct err *e)
+{
+	struct process *p = named_process(s, f);
+
+	if (frame_done(f, e) < 0)
+		return -1;
+	if (p != NULL)
+		input_end(&p->input);
+	return 0;
+}
+
+static int on_credit(struct session *s, struct frame *f, struct err *e)
+{
+	struct process *p = named_process(s, f);
+	enum guest_stream stream = read_stream(f);
+	uint64_t limit = rd_be64(&f->body);
+
+	if (frame_done(f, e) < 0)
+		return -1;
+	return p != NULL ? process_credit(p, stream, limit, e) : 0;
+}
+
+static int on_close(struct session *s, struct frame *f, struct err *e)
+{
+	struct process *p = named_process(s, f);
+	enum guest_stream stream = read_stream(f);
+
+	if (frame_done(f, e) < 0)
+		return -1;
+	if (p != NULL)
+		process_close(p, stream);
+	return 0;
+}
+
+static int on_resize(struct session *s, struct frame *f, struct err *e)
+{
+	struct process *p = named_process(s, f);
+	struct winsize size = guest_get_size(&f->body);
+
+	if (frame_done(f, e) < 0)
+		return -1;
+	if (p != NULL)
+		process_resize(p, &size);
+	return 0;
+}
+
+static int on_signal(struct session *s, struct frame *f, struct err *e)
+{
+	struct process *p = named_process(s, f);
+	uint8_t signo = rd_u8(&f->body);
+
+	if (frame_done(f, e) < 0)
+		return -1;
+	if (p != NULL)
+		launch_signal(&p->child, signo);
+	return 0;
+}
+
+static const struct {
+	unsigned phases; /* in which it is allowed */
+	int (*handle)(struct session *s, struct frame *f, struct err *e);
+} requests[] = {
+	[LINK_HELLO] = {PHASE_NEW, on_hello},
+	[LINK_BIND] = {PHASE_GREETED, on_bind},
+	[LINK_TRUST] = {PHASE_GREETED | PHASE_BOUND, on_trust},
+	[LINK_SPAWN] = {PHASE_BOUND, on_spawn},
+	[LINK_INPUT] = {PHASE_BOUND, on_input},
+	[LINK_INPUT_END] = {PHASE_BOUND, on_input_end},
+	[LINK_CREDIT] = {PHASE_BOUND, on_credit},
+	[LINK_CLOSE] = {PHASE_BOUND, on_close},
+	[LINK_RESIZE] = {PHASE_BOUND, on_resize},
+	[LINK_SIGNAL] = {PHASE_BOUND, on_signal},
+};
+
+static int on_frame(void *owner, struct frame *f, struct err *e)
+{
+	struct session *s = owner;
+
+	if (!(requests[f->type].phases & s->phase))
+		err_fill(e, ERR_INVALID, "frame %u is out of turn", f->type);
+	else if (requests[f->type].handle(s, f, e) == 0)
+		return 0;
+	channel_send(s->channel, GUEST_FAILED, slice_str(e->text));
+	return -1;
+}
+
+static void on_channel_close(void *owner, UNUSED const struct err *e)
+{
+	loop_stop(((struct session *)owner)->loop);
+}
+
+static const struct frame_rule rules[] = {
+	{LINK_HELLO, .on_frame = on_frame},
+	{LINK_BIND, .on_frame = on_frame},
+	{LINK_TRUST, .on_frame = on_frame},
+	{LINK_SPAWN, .on_frame = on_frame},
+	{LINK_INPUT, .on_frame = on_frame},
+	{LINK_INPUT_END, .on_frame = on_frame},
+	{LINK_CREDIT, .on_frame = on_frame},
+	{LINK_CLOSE, .on_frame = on_frame},
+	{LINK_RESIZE, .on_frame = on_frame},
+	{LINK_SIGNAL, .on_frame = on_frame},
+};
+
+static const struct channel_ops channel_ops = {
+	.rules = rules,
+	.nrules = ARRAY_LEN(rules),
+	.max_body = GUEST_INPUT_MAX,
+	/* Credit is the real bound: this is all of it, used at once. */
+	.max_queue = GUEST_WINDOW * GUEST_PROCESSES_MAX * STREAM_COUNT,
+	.on_close = on_channel_close,
+};
+
+struct session *session_new(struct loop *loop, int stream, int root)
+{
+	struct session *s = NEW(struct session);
+	uint8_t room[4];
+	struct buf hello = buf_over(room, sizeof(room));
+
+	s->loop = loop;
+	s->root = root;
+	s->phase = PHASE_NEW;
+	s->channel = channel_new(loop, stream, &channel_ops, s);
+	LIST_INIT(&s->processes);
+	buf_be32(&hello, GUEST_VERSION);
+	channel_send(s->channel, GUEST_HELLO, buf_slice(&hello));
+	return s;
+}
+
+void session_free(struct session *s)
+{
+	while (!LIST_EMPTY(&s->processes))
+		process_free(LIST_FIRST(&s->processes));
+	channel_free(s->channel);
+	arena_fini(&s->arena);
+	free(s);
+}
+
+void session_reaped(struct session *s, pid_t pid, int status)
+{
+	struct process *p;
+
+	LIST_FOREACH(p, &s->processes, entry) {
+		if (p->child.pid == pid) {
+			process_exited(p, status);
+			return;
+		}
+	}
+}
