@@ -15,8 +15,9 @@ enum {
 			 */
 };
 
-#define GATEWAY_NAMES_MAX 16384	      /* names with an address, per sandbox */
-#define GATEWAY_DIALS_MAX 256	      /* unanswered GATEWAY_DIALs */
+#define GATEWAY_NAMES_MAX 16384 /* names with an address, per sandbox */
+#define GATEWAY_DIALS_MAX 256	/* unanswered GATEWAY_DIALs */
+#define GATEWAY_FINISH_MS 1000
 #define GATEWAY_FRAME_MAX (128 * KIB) /* the longest body that it sends */
 #define GATEWAY_INPUT_MAX (4 * MIB)   /* the longest that it accepts */
 
@@ -35,11 +36,17 @@ enum keeper_frame {
 	KEEPER_POLICY,
 	/* be32 generation; descriptor: a vault channel bound to that policy */
 	KEEPER_VAULT,
-	/* be32 id; descriptor: the connected socket, non-blocking */
+	/*
+	 * be32 id, then the 16 bytes of the address that policy_denies_addr()
+	 * passed, if one was judged; descriptor: the socket, non-blocking
+	 */
 	KEEPER_DIALLED,
 	/* be32 id, u8 enum err_code, str16 reason, str16 remedy */
 	KEEPER_DIAL_FAILED,
-	/* Close every flow, send the last audit records, and exit. */
+	/*
+	 * The guest is gone. Pass on what it had sent, dialling if need be, for
+	 * GATEWAY_FINISH_MS at most; send the last audit records, and exit.
+	 */
 	KEEPER_FINISH,
 };
 
