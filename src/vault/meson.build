@@ -1,1 +1,18 @@
-vault_dep = declare_dependency(dependencies: base_dep)
+vault_sources = files(
+  'grant.c',
+  'lease.c',
+  'manage.c',
+  'master.c',
+  'safe.c',
+  'vault.c',
+)
+vault_needs = [wire_dep, crypto_dep, policy_dep, store_dep]
+
+vault_dep = declare_dependency(
+  dependencies: vault_needs,
+  link_with: static_library('vault', vault_sources, dependencies: vault_needs),
+)
+
+programs += {
+  'airlock-vault': {'sources': files('main.c'), 'dependencies': vault_dep},
+}

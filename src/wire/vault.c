@@ -29,6 +29,16 @@ int vault_name_parse(struct slice s, const char *what,
 	return 0;
 }
 
+int vault_secret_name_parse(struct slice s, char out[static VAULT_NAME_LEN + 1],
+			    struct err *e)
+{
+	if (vault_uuid_parse(s, out))
+		return err_set(
+			e, ERR_INVALID,
+			"a secret's name cannot be a UUID; choose a name, and give the UUID with --id");
+	return vault_name_parse(s, "secret", out, e);
+}
+
 bool vault_uuid_parse(struct slice s, char out[static VAULT_UUID_LEN + 1])
 {
 	static const char form[] = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";

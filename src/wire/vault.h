@@ -55,6 +55,11 @@ MUST_CHECK int vault_name_parse(struct slice s, const char *what,
 				char out[static VAULT_NAME_LEN + 1],
 				struct err *e);
 
+/* The same for a new secret, whose name must not read as another's id. */
+MUST_CHECK int vault_secret_name_parse(struct slice s,
+				       char out[static VAULT_NAME_LEN + 1],
+				       struct err *e);
+
 /* Copies a UUID in its usual form, in lower case. */
 MUST_CHECK bool vault_uuid_parse(struct slice s,
 				 char out[static VAULT_UUID_LEN + 1]);

@@ -1,0 +1,197 @@
+#include "vault/grant.h"
+
+#include "base/mem.h"
+
+/* An error's text explains this much in full, and only names the rest. */
+#define EXPLAINED_MAX 512
+
+static void collect_references(struct grant *g)
+{
+	const struct binding *b = NULL;
+
+	for (size_t i = 0; (b = policy_binding(g->policy, i)) != NULL; i++) {
+		size_t seen = 0;
+
+		while (seen < g->nreferences &&
+		       strcmp(g->references[seen], b->reference) != 0)
+			seen++;
+		if (seen < g->nreferences)
+			continue;
+		REQUIRE(g->nreferences < ARRAY_LEN(g->references));
+		g->references[g->nreferences++] = b->reference;
+	}
+}
+
+int grant_new(struct safe *safe, const char *tenant, const char *sandbox,
+	      struct slice policy, struct grant **out, struct err *e)
+{
+	AUTO(grant_freep) struct grant *g = NEW(struct grant);
+
+	g->safe = safe;
+	REQUIRE(slice_to_str(slice_str(tenant), g->tenant, sizeof(g->tenant)));
+	if (policy_parse(policy, &g->policy, e) < 0)
+		return err_wrap(e, "policy");
+	if (ca_derive(safe->ca_seed, tenant, sandbox, &g->ca, e) < 0)
+		return -1;
+	collect_references(g);
+	*out = TAKE(g);
+	return 0;
+}
+
+void grant_free(struct grant *g)
+{
+	if (g == NULL)
+		return;
+	policy_free(g->policy);
+	ca_free(g->ca);
+	free(g);
+}
+
+void grant_freep(struct grant **g)
+{
+	grant_free(TAKE(*g));
+}
+
+static bool may_go_to(const struct secret_row *row, const struct host *host)
+{
+	struct slice rest = slice_str(row->hosts);
+
+	if (rest.len == 0)
+		return true;
+	while (rest.len > 0)
+		if (slice_eq(slice_cut(&rest, ','), slice_str(host->text)))
+			return true;
+	return false;
+}
+
+static bool is_blank(uint8_t c)
+{
+	return c == ' ' || c == '\t';
+}
+
+/* Why the value cannot go in a header (RFC 9110, section 5.5), or NULL. */
+static const char *header_flaw(const struct binding *b, struct slice value)
+{
+	if (b->basic_user != NULL || value.len == 0)
+		return NULL;
+	if (slice_has(value, '\n') || slice_has(value, '\r'))
+		return "a line end";
+	for (size_t i = 0; i < value.len; i++)
+		if ((value.ptr[i] < ' ' && value.ptr[i] != '\t') ||
+		    value.ptr[i] == 0x7f)
+			return "a control character";
+	if ((b->prefix[0] == '\0' && is_blank(value.ptr[0])) ||
+	    (b->suffix[0] == '\0' && is_blank(value.ptr[value.len - 1])))
+		return "white space at one end";
+	return NULL;
+}
+
+static enum lease_state judge(const struct binding *b,
+			      const struct entry *entry, struct err *why)
+{
+	const char *name = entry->row->name;
+	const char *flaw = header_flaw(b, secret_expose(entry->value));
+
+	if (!may_go_to(entry->row, b->host)) {
+		err_fill(why, ERR_DENIED,
+			 "secret %s is bound to %.200s, but rule %s sends it "
+			 "to %s; to allow that, set it again with each host: "
+			 "airlock secret set %s --host %s",
+			 name, entry->row->hosts, b->rule_id, b->host->text,
+			 name, b->host->text);
+		return LEASE_FORBIDDEN;
+	}
+	if (flaw != NULL) {
+		err_fill(why, ERR_INVALID,
+			 "secret %s has %s, so it cannot go in the %s header; "
+			 "set it again: airlock secret set %s",
+			 name, flaw, b->header, name);
+		return LEASE_DAMAGED;
+	}
+	return LEASE_PRESENT;
+}
+
+static void explain_missing(const char *reference, struct err *why)
+{
+	char id[VAULT_UUID_LEN + 1];
+	bool by_id = vault_uuid_parse(slice_str(reference), id);
+
+	err_fill(why, ERR_NOT_FOUND,
+		 "secret %s is not set; set it with: airlock secret set %s%s",
+		 reference, by_id ? "NAME --id " : "", reference);
+}
+
+enum lease_state grant_resolve(const struct grant *g, const char *reference,
+			       struct secret **value, struct err *why)
+{
+	AUTO(entry_fini) struct entry entry = {0};
+	const struct binding *b = NULL;
+
+	if (safe_get(g->safe, g->tenant, reference, &entry, why) < 0)
+		return LEASE_DAMAGED;
+	if (entry.row == NULL) {
+		explain_missing(reference, why);
+		return LEASE_MISSING;
+	}
+	if (entry.value == NULL) {
+		err_fill(why, ERR_FAILED,
+			 "secret %s is damaged: its record has been altered; "
+			 "run airlock secret rm %s, then set it again",
+			 reference, reference);
+		return LEASE_DAMAGED;
+	}
+	/* By either reference: whoever has the value has it for every rule. */
+	for (size_t i = 0; (b = policy_binding(g->policy, i)) != NULL; i++) {
+		if (!row_matches(entry.row, b->reference))
+			continue;
+		enum lease_state state = judge(b, &entry, why);
+		if (state != LEASE_PRESENT)
+			return state;
+	}
+	*value = TAKE(entry.value);
+	return LEASE_PRESENT;
+}
+
+int grant_check(const struct grant *g, struct err *e)
+{
+	AUTO(buf_fini) struct buf text = buf_new(32 * KIB);
+	enum err_code code = ERR_FAILED;
+	bool brief = false;
+
+	for (size_t i = 0; i < g->nreferences; i++) {
+		AUTO(secret_freep) struct secret *value = NULL;
+		const char *reference = g->references[i];
+		struct err why;
+
+		if (grant_resolve(g, reference, &value, &why) == LEASE_PRESENT)
+			continue;
+		if (buf_len(&text) == 0) {
+			code = why.code;
+			buf_str(&text, why.text);
+		} else if (brief) {
+			buf_printf(&text, ", %s", reference);
+		} else if (buf_len(&text) + strlen(why.text) < EXPLAINED_MAX) {
+			buf_printf(&text, "\n%s", why.text);
+		} else {
+			brief = true;
+			buf_printf(&text, "\nalso missing or unusable: %s",
+				   reference);
+		}
+	}
+	if (buf_len(&text) > 0)
+		return err_set(e, code, "%.*s", SLICE_FMT(buf_slice(&text)));
+	return 0;
+}
+
+int grant_sign(const struct grant *g, struct slice host, struct slice point,
+	       struct buf *out, struct err *e)
+{
+	struct host parsed;
+
+	if (host_parse(host, &parsed, e) < 0)
+		return -1;
+	if (!policy_covers(g->policy, &parsed))
+		return err_set(e, ERR_DENIED, "the policy does not cover %s",
+			       parsed.text);
+	return ca_issue(g->ca, &parsed, point, time(NULL), out, e);
+}

@@ -1,0 +1,171 @@
+#include "vault/safe.h"
+
+#include "base/mem.h"
+#include "crypto/aead.h"
+#include "crypto/ca.h"
+#include "crypto/crypto.h"
+#include "vault/master.h"
+#include "wire/vault.h"
+
+#define STORE_FILE "store.db"
+#define KEY_FILE VAULT_FOLDER "/master.key"
+#define SEED_CONTEXT "airlock CA seed 1"
+#define SECRET_CONTEXT "airlock secret 1"
+#define CONTEXT_MAX (32 * KIB)
+
+/* Makes the key of an empty store if it is ours to make, and seals a seed. */
+static int initialise(struct safe *s, const char *path, bool own_key,
+		      struct err *e)
+{
+	AUTO(secret_freep) struct secret *key = NULL;
+	AUTO(buf_fini) struct buf sealed = buf_new(AEAD_SEALED_MAX);
+	uint8_t seed[CA_SEED_LEN];
+
+	if (master_key_read(path, &key, e) < 0 &&
+	    (e->code != ERR_NOT_FOUND || !own_key ||
+	     master_key_create(path, e) < 0 ||
+	     master_key_read(path, &key, e) < 0))
+		return -1;
+	crypto_random(seed, sizeof(seed));
+	int result = aead_seal(key, S(SEED_CONTEXT),
+			       slice_of(seed, sizeof(seed)), &sealed, e);
+	explicit_bzero(seed, sizeof(seed));
+	if (result < 0)
+		return -1;
+	return s->store->ops->seed_put(s->store, buf_slice(&sealed), e);
+}
+
+static int read_seed(struct safe *s, const char *path, bool own_key,
+		     struct arena *a, struct slice *sealed, struct err *e)
+{
+	AUTO(freep) char *file = xasprintf("%s/" STORE_FILE, s->home);
+
+	if (store_open_sqlite(file, &s->store, e) < 0)
+		return -1;
+	if (s->store->ops->seed_get(s->store, a, sealed, e) == 0)
+		return 0;
+	if (e->code != ERR_NOT_FOUND || initialise(s, path, own_key, e) < 0)
+		return -1;
+	return s->store->ops->seed_get(s->store, a, sealed, e);
+}
+
+static int read_existing_key(const struct safe *s, const char *path,
+			     struct secret **key, struct err *e)
+{
+	if (master_key_read(path, key, e) == 0)
+		return 0;
+	if (e->code != ERR_NOT_FOUND)
+		return -1;
+	return err_set(e, ERR_NOT_FOUND,
+		       "the master key %s is missing, and %s/" STORE_FILE
+		       " cannot be read without it; restore the key, or point "
+		       "master_key_file at it",
+		       path, s->home);
+}
+
+static int open_with_key(struct safe *s, const char *path, bool own_key,
+			 struct err *e)
+{
+	AUTO(arena_fini) struct arena arena = {0};
+	struct slice sealed = {0};
+
+	if (read_seed(s, path, own_key, &arena, &sealed, e) < 0 ||
+	    read_existing_key(s, path, &s->master_key, e) < 0)
+		return -1;
+	s->ca_seed = aead_open(s->master_key, S(SEED_CONTEXT), sealed);
+	if (s->ca_seed == NULL)
+		return err_set(
+			e, ERR_DENIED,
+			"the master key %s is not the one that sealed %s/" STORE_FILE
+			"; point master_key_file at that one",
+			path, s->home);
+	return 0;
+}
+
+int safe_unlock(struct safe *s, const char *key_file, struct err *e)
+{
+	AUTO(safe_fini) struct safe fresh = {.home = s->home};
+	AUTO(freep) char *own = xasprintf("%s/" KEY_FILE, s->home);
+	bool own_key = key_file[0] == '\0';
+
+	if (open_with_key(&fresh, own_key ? own : key_file, own_key, e) < 0)
+		return -1;
+	safe_fini(s);
+	*s = TAKE_LEAVING(fresh, (struct safe){0});
+	return 0;
+}
+
+void safe_fini(struct safe *s)
+{
+	secret_freep(&s->master_key);
+	secret_freep(&s->ca_seed);
+	if (s->store != NULL)
+		s->store->ops->free(s->store);
+	s->store = NULL;
+}
+
+/* Every field has a length, so no two rows share a context. */
+static bool write_context(struct buf *out, const char *tenant,
+			  const struct secret_row *row)
+{
+	buf_str8(out, S(SECRET_CONTEXT));
+	buf_str8(out, slice_str(tenant));
+	buf_str8(out, slice_str(row->name));
+	buf_str8(out, slice_str(row->id));
+	buf_str16(out, slice_str(row->hosts));
+	return !out->bad;
+}
+
+struct secret *safe_unseal(const struct safe *s, const char *tenant,
+			   const struct secret_row *row)
+{
+	AUTO(buf_fini) struct buf context = buf_new(CONTEXT_MAX);
+
+	if (!write_context(&context, tenant, row))
+		return NULL;
+	return aead_open(s->master_key, buf_slice(&context), row->sealed);
+}
+
+int safe_put(struct safe *s, const char *tenant, struct secret_row row,
+	     struct slice value, struct err *e)
+{
+	AUTO(buf_fini) struct buf context = buf_new(CONTEXT_MAX);
+	AUTO(buf_fini) struct buf sealed = buf_new(AEAD_SEALED_MAX);
+
+	if (!write_context(&context, tenant, &row))
+		return err_set(e, ERR_LIMIT, "the secret has too many hosts");
+	if (aead_seal(s->master_key, buf_slice(&context), value, &sealed, e) <
+	    0)
+		return -1;
+	row.sealed = buf_slice(&sealed);
+	return s->store->ops->secret_put(s->store, tenant, &row, e);
+}
+
+bool row_matches(const struct secret_row *row, const char *reference)
+{
+	return strcmp(row->name, reference) == 0 ||
+	       slice_eq_nocase(slice_str(row->id), slice_str(reference));
+}
+
+int safe_get(struct safe *s, const char *tenant, const char *reference,
+	     struct entry *out, struct err *e)
+{
+	char id[VAULT_UUID_LEN + 1];
+	const char *key =
+		vault_uuid_parse(slice_str(reference), id) ? id : reference;
+
+	if (s->store->ops->secret_get(s->store, tenant, key, &out->arena,
+				      &out->row, e) < 0)
+		return -1;
+	/* An altered index could lead to another row, which is intact. */
+	if (out->row != NULL && row_matches(out->row, reference))
+		out->value = safe_unseal(s, tenant, out->row);
+	return 0;
+}
+
+void entry_fini(struct entry *entry)
+{
+	secret_freep(&entry->value);
+	entry->row = NULL;
+	arena_fini(&entry->arena);
+}

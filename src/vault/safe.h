@@ -1,0 +1,50 @@
+/*
+ * The store and the keys that open it. Distrusts the store: a row counts only
+ * if it opens with its tenant, name, id and hosts as associated data.
+ */
+#pragma once
+
+#include "crypto/secret.h"
+#include "store/store.h"
+
+/* Zeroed but for home, it is locked. The rest is set by safe_unlock(). */
+struct safe {
+	const char *home; /* the state folder, as an absolute path */
+	struct store *store;
+	struct secret *master_key, *ca_seed;
+};
+
+/*
+ * Unlocks with the operator's key, or with the state folder's if key_file is
+ * empty. Only an empty store is given a new key. Both files are opened afresh
+ * for every caller, so the outcome never depends on who came first or on what
+ * has been restored since. A failure leaves the safe as it was.
+ */
+MUST_CHECK int safe_unlock(struct safe *s, const char *key_file, struct err *e);
+void safe_fini(struct safe *s);
+
+/* A secret as it was found. Zero it first; entry_fini() frees and wipes it. */
+struct entry {
+	struct arena arena;
+	struct secret_row *row; /* NULL if there is no such secret */
+	struct secret *value;	/* NULL then too, or if it is damaged */
+};
+
+void entry_fini(struct entry *entry);
+
+/* Looks a secret up by name, or by UUID in either case. */
+MUST_CHECK int safe_get(struct safe *s, const char *tenant,
+			const char *reference, struct entry *out,
+			struct err *e);
+
+/* Whether the reference is this row's name or id. */
+bool row_matches(const struct secret_row *row, const char *reference);
+
+/* The value of one of the tenant's rows, or NULL if it is damaged. */
+MUST_CHECK struct secret *safe_unseal(const struct safe *s, const char *tenant,
+				      const struct secret_row *row);
+
+/* Stores value under the name, id and hosts of row. */
+MUST_CHECK int safe_put(struct safe *s, const char *tenant,
+			struct secret_row row, struct slice value,
+			struct err *e);

@@ -1,0 +1,26 @@
+/*
+ * Serves the requests of wire/vault.h. Its clients have the operator's
+ * authority, but their frames are checked like anyone's.
+ */
+#pragma once
+
+#include "base/loop.h"
+#include "vault/safe.h"
+
+#define VAULT_IDLE_MS 2000
+
+struct vault {
+	struct loop *loop;
+	struct safe safe;
+	int lock; /* of the state folder, once held; else -1 */
+	LIST_HEAD(, client) clients;
+	struct timer idle; /* stops the loop */
+};
+
+/* home is borrowed. Nothing on disk is touched before a client needs it. */
+void vault_init(struct vault *v, struct loop *loop, const char *home);
+/* Drops every client and lets go of the state folder. */
+void vault_fini(struct vault *v);
+
+/* Takes a connected socket, and closes it unless its peer is our own user. */
+void vault_accept(struct vault *v, int fd);
