@@ -1,4 +1,5 @@
 tests_inc = include_directories('.')
 
 subdir('unit')
+subdir('contract')
 subdir('fuzz')

@@ -1,0 +1,7 @@
+test('store',
+  executable('contract_store', 'store.c',
+    include_directories: tests_inc,
+    dependencies: [cmocka_dep, store_dep],
+  ),
+  suite: 'contract',
+)
