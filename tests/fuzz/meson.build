@@ -1,5 +1,8 @@
 # NAME.c is a libFuzzer harness, linked with these. Its corpus is corpus/NAME.
 fuzzers = {
+  'vault_lease': vault_dep,
+  'vault_reply': [vault_dep, sandbox_dep],
+  'vault_request': vault_dep,
 }
 
 foreach name, deps : fuzzers
