@@ -1,5 +1,6 @@
 """Fixtures of the end-to-end and security tests. docs/development.md shows their use."""
 
+import functools
 import os
 import shutil
 import tempfile
@@ -14,6 +15,7 @@ from support.airlock import Airlock, Stage  # noqa: E402
 from support.ca import Authority  # noqa: E402
 from support.dns import Resolver  # noqa: E402
 from support.origins import Origins  # noqa: E402
+from support.scene import Scene  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -84,3 +86,9 @@ def airlock(stage, resolver, account):
 def origins(airlock, ca):
     with Origins(airlock, ca) as servers:
         yield servers
+
+
+@pytest.fixture
+def scene(airlock, origins):
+    """Call it, to start a Scene."""
+    return functools.partial(Scene, airlock, origins)

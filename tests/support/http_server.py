@@ -99,6 +99,7 @@ class Http2:
     def __init__(self, server, sock):
         self.server, self.sock = server, sock
         self.state = h2.connection.H2Connection(h2.config.H2Configuration(client_side=False))
+        self.state.decoder.max_header_list_size = 1 << 20
         self.turn = threading.Condition()
         self.inboxes = {}
         self.closed = False

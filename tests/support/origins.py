@@ -34,6 +34,12 @@ class Origins(contextlib.ExitStack):
     def http(self, host, handler=None, port=80):
         return self.add(host, port, HttpServer(handler))
 
+    def serve(self, host, way, handler=None, port=None):
+        """An origin that speaks one of clients.WAYS."""
+        if way == "plain":
+            return self.http(host, handler, port or 80)
+        return self.https(host, handler, port or 443, http2=way == "http2")
+
     def tcp(self, host, port, script, tls=False):
         """script(sock) is the whole conversation."""
         context = self.ca.server_context(host) if tls else None

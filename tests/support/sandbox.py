@@ -69,7 +69,10 @@ class Sandbox:
     def connect(self, host, port):
         """A TCP connection made from inside."""
         name = f"socket_{next(self._numbers)}"
-        self.eval(f"{name} = socket.create_connection({(host, port)!r})")
+        self.eval(f"""
+            {name} = socket.create_connection({(host, port)!r})
+            {name}.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        """)
         return GuestSocket(self, name)
 
     def stop(self):

@@ -1,0 +1,193 @@
+"""Each limit is above what real clients need, and past it comes a clear refusal."""
+
+import queue
+import threading
+from functools import partial
+
+import pytest
+import zstandard
+
+from support import PATIENCE, clients, wait_until
+from support.bulk import MIB
+from support.clients import CutShort, each_tls_way, each_upstream, each_way, refusal, refused
+from support.messages import Response
+from support.policies import policy
+from support.scene import API, URL
+
+HEAD_MAX = 64 * 1024
+FIELDS_MAX = 256
+CONNECTIONS_MAX = 1024
+STREAMS_MAX = 256
+NAMES_MAX = 16384
+
+
+def fields_of(size, count):
+    return [(f"x-{n}", "v" * (size // count)) for n in range(count)]
+
+
+LARGE_HEADS = [fields_of(HEAD_MAX - 1024, 1), fields_of(HEAD_MAX // 2, FIELDS_MAX - 6)]
+EXCESSIVE_HEADS = [
+    fields_of(HEAD_MAX, 1),
+    fields_of(HEAD_MAX, 8),
+    fields_of(1024, FIELDS_MAX + 1),
+]
+
+
+@each_way
+def test_the_size_of_a_request_head(scene, way):
+    s = scene(upstream=way)
+    for fields in EXCESSIVE_HEADS:
+        refusal(s.connect(way).get("/", fields), 431)
+    assert s.connect(way).get("/" + "x" * HEAD_MAX).status in (414, 431)
+    assert not s.origin.requests
+    for fields in LARGE_HEADS:
+        assert s.connect(way).get("/", fields).status == 200
+        assert set(fields) <= set(s.origin.last.headers)
+    assert s.connect(way).get("/?" + "x" * (HEAD_MAX // 2)).status == 200
+
+
+@each_tls_way
+def test_the_size_of_a_response_head(scene, way):
+    heads = LARGE_HEADS + EXCESSIVE_HEADS
+    s = scene(lambda request: Response(headers=heads[int(request.path[1:])]), way)
+    for number, fields in enumerate(heads):
+        response = s.connect(way).get(f"/{number}")
+        if fields in LARGE_HEADS:
+            assert set(fields) <= set(response.headers)
+        else:
+            refusal(response, 502)
+
+
+@each_tls_way
+def test_the_size_of_trailers(scene, way):
+    s = scene(upstream=way)
+    for fields in EXCESSIVE_HEADS:
+        assert refused(partial(s.connect(way).request, "PUT", body=b"x", trailers=fields), 400, 431)
+    assert not any(request.trailers for request in s.origin.requests)
+
+
+def test_connections_and_that_a_full_gateway_harms_no_other(scene, airlock, origins):
+    origins.http(API)
+    origins.https(API)
+    neighbour = airlock.start(policy=policy(API))
+    s = scene(upstream=None)
+    source = """
+        from resource import RLIMIT_NOFILE, getrlimit, setrlimit
+        setrlimit(RLIMIT_NOFILE, [getrlimit(RLIMIT_NOFILE)[1]] * 2)
+        address, held = socket.gethostbyname(host), []
+        def served():
+            try:
+                held.append(socket.create_connection((address, 80)))
+                held[-1].sendall(f"GET / HTTP/1.1\\r\\nHost: {host}\\r\\n\\r\\n".encode())
+                return held[-1].recv(4096).startswith(b"HTTP/1.1 200")
+            except ConnectionError:
+                return False
+        [served() for _ in range(count)]
+    """
+    outcomes = s.sandbox.eval(source, host=API, count=CONNECTIONS_MAX + 5)
+    assert outcomes == [True] * CONNECTIONS_MAX + [False] * 5
+    assert clients.connect(neighbour, API).get().body == b"ok"
+
+    s.sandbox.eval("for sock in held: sock.close()")
+    wait_until(lambda: s.sandbox.eval("served()"), "room for a connection")
+    assert any("connections" in record.get("reason", "") for record in s.audit(kind="tcp"))
+
+
+@each_upstream
+def test_streams(scene, upstream):
+    arrived, release = queue.SimpleQueue(), threading.Event()
+
+    def hold(request):
+        arrived.put(request)
+        release.wait(PATIENCE)
+        return Response(b"ok")
+
+    s = scene(hold, upstream)
+    client = s.connect("http2")
+    # Sent before the gateway's settings are read, so the client does not hold back.
+    *streams, excess = (client.open(client.pseudo()) for _ in range(STREAMS_MAX + 1))
+    client.flush()
+    with pytest.raises(CutShort, match=r"error_code:(7|.*REFUSED_STREAM)"):
+        client.head(excess)
+    assert client.state.remote_settings.max_concurrent_streams == STREAMS_MAX
+    for _ in streams:
+        arrived.get(timeout=PATIENCE)
+    release.set()
+    assert [client.response(stream).body for stream in streams] == [b"ok"] * STREAMS_MAX
+
+
+def test_names(scene):
+    s = scene()
+    source = """
+        def lookup(name):
+            try:
+                return socket.gethostbyname(name)
+            except socket.gaierror:
+                return None
+        first = lookup(host)
+        addresses = [lookup(f"n{n}.example.org") for n in range(count)]
+        len(set(addresses[:-1]) - {None, first}), addresses[-1], lookup(host) == first
+    """
+    assert s.sandbox.eval(source, host=API, count=NAMES_MAX) == (NAMES_MAX - 1, None, True)
+    assert s.connect().get().body == b"ok"
+
+
+@each_tls_way
+def test_a_body_that_inflates_hugely_costs_no_memory(scene, way):
+    size = 256 * MIB
+    packed = zstandard.compress(bytes(size))
+    s = scene(lambda _: Response(packed, headers={"content-encoding": "zstd"}), way)
+    with s.memory_under(8 * MIB):
+        done = s.sandbox.sh(f"curl -sS {clients.CURL_FLAGS[way]} {URL} | (sleep 0.3; wc -c)")
+    assert int(done.stdout) == size
+
+
+def test_a_decompression_window(scene):
+    def packed(window_log):
+        settings = zstandard.ZstdCompressionParameters(window_log=window_log)
+        packer = zstandard.ZstdCompressor(compression_params=settings).compressobj()
+        return packer.compress(b"small") + packer.flush()
+
+    s = scene(lambda r: Response(packed(int(r.path[1:])), headers={"content-encoding": "zstd"}))
+    assert s.connect().get("/23").body == b"small"  # 8 MiB, the most that RFC 9659 allows
+    assert refused(partial(s.connect().get, "/30"), 502)
+    assert s.audit(kind="http", verdict="error", path="/30")
+
+
+def frame(kind, flags, stream, payload=b""):
+    return len(payload).to_bytes(3) + bytes([kind, flags]) + stream.to_bytes(4) + payload
+
+
+def opening(stream, flags):
+    """A GET of /, in HPACK that refers to no earlier field."""
+    return frame(1, flags, stream, b"\x82\x87\x84\x01" + bytes([len(API)]) + API.encode())
+
+
+FLOODS = {
+    "pings": lambda: frame(6, 0, 0, bytes(8)) * 200_000,
+    "settings": lambda: frame(4, 0, 0) * 200_000,
+    "continuations": lambda: opening(1, 0) + frame(9, 0, 1, b"\0\1x\x64" + b"v" * 100) * 50_000,
+    "cancelled streams": lambda: b"".join(
+        opening(n, 5) + frame(3, 0, n, (8).to_bytes(4)) for n in range(1, 20_000, 2)
+    ),
+}
+
+
+@pytest.mark.parametrize("flood", FLOODS)
+def test_an_http2_flood_costs_little_memory_and_no_service(scene, flood):
+    s = scene(upstream="http2")
+    assert s.connect("http2").get().body == b"ok"
+    with s.memory_under(16 * MIB):
+        client = s.connect("http2")
+        client.sock.settimeout(1)  # a gateway may simply stop reading
+        client.write(FLOODS[flood]())
+        assert s.connect("http2").get().body == b"ok"
+
+
+def test_requests_whose_answers_go_unread_cost_little_memory(scene):
+    s = scene()
+    with s.memory_under(8 * MIB):
+        client = s.connect()
+        client.sock.settimeout(1)
+        client.write(b"GET / HTTP/1.1\r\nHost: refused.example.com\r\n\r\n" * 100_000)
+        assert s.connect().get().body == b"ok"

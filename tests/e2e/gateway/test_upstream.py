@@ -1,0 +1,167 @@
+"""The gateway's side of the conversation with an origin: trust, failure and reuse."""
+
+import socket
+import threading
+
+import pytest
+
+from support import PATIENCE, clients, machine
+from support.ca import Authority
+from support.clients import each_pairing, each_tls_way, each_upstream, each_way, refusal
+from support.http_server import HttpServer
+from support.messages import HangUp, Response
+from support.policies import credentialed, policy, selector
+from support.scene import API, OTHER
+from support.tcp import read_until
+
+CLOSING = Response(b"ok", headers={"connection": "close"})
+
+
+@each_tls_way
+@pytest.mark.parametrize("fault", ["unknown issuer", "other name", "expired", "partial wildcard"])
+def test_an_unverifiable_upstream_gets_nothing(scene, origins, ca, tmp_path, way, fault):
+    contexts = {
+        "unknown issuer": lambda: Authority(tmp_path / "stranger").server_context(API),
+        "other name": lambda: ca.server_context(OTHER),
+        "expired": lambda: ca.server_context(API, expired=True),
+        "partial wildcard": lambda: ca.server_context("a*.example.com"),
+    }
+    origin = origins.https(API, tls=contexts[fault]())
+    s = scene(upstream=None)
+    body = refusal(s.connect(way).get(), 502)
+    assert body["host"] == API
+    assert "certificate" in body["reason"]
+    assert origin.connections and not origin.requests
+    assert s.audit(kind="http", verdict="error", status=502)
+
+
+def test_a_wildcard_certificate_is_accepted_and_sni_is_sent(scene, origins, ca):
+    names, tls = [], ca.server_context("*.example.com")
+    tls.sni_callback = lambda _, name, __: names.append(name)
+    origins.https(API, tls=tls)
+    assert scene(upstream=None).connect().get().body == b"ok"
+    assert names == [API]
+
+
+def test_an_upstream_without_tls_gets_no_secret(scene, origins):
+    received = []
+    origins.tcp(API, 443, lambda sock: received.append(sock.recv(65536)))
+    s = scene(upstream=None)
+    refusal(s.connect().get(), 502)
+    assert received and s.token not in str(received)
+
+
+@each_way
+def test_a_closed_port_is_a_502(scene, origins, way):
+    unheard = origins.enter_context(socket.socket())
+    unheard.bind(("127.0.0.1", 0))
+    origins.route(API, 80 if way == "plain" else 443, unheard.getsockname()[1])
+    assert "refused" in refusal(scene(upstream=None).connect(way).get(), 502)["reason"].lower()
+
+
+def test_a_name_that_does_not_exist_is_a_502(scene, resolver):
+    assert refusal(scene(upstream=None).connect().get(), 502)["host"] == API
+    assert {name for name, _ in resolver.queries} == {API}
+
+
+@pytest.mark.parametrize(
+    ("listening", "answers"),
+    [("::1", ["::1"]), ("::1", ["127.0.0.1", "::1"]), ("127.0.0.1", ["::1", "127.0.0.1"])],
+    ids=["ipv6", "only ipv6 listens", "only ipv4 listens"],
+)
+def test_ipv6_and_dual_stack_upstreams(scene, origins, ca, resolver, listening, answers):
+    machine.need_own_network()  # where the other family's port cannot be a stranger's
+    origin = HttpServer(tls=ca.server_context(API), address=listening)
+    origins.callback(origin.close)
+    resolver.names[API] = answers
+    rules = policy(selector(API, ports=[origin.port]))
+    s = scene(upstream=None, policy=rules, options=["--allow-private", f"{API}:{origin.port}"])
+    assert s.connect(port=origin.port).get().body == b"ok"
+
+
+@each_pairing
+def test_connections_are_reused_within_a_sandbox(scene, way, upstream):
+    s = scene(upstream=upstream)
+    for _ in range(3):
+        client = s.connect(way)
+        assert [client.get().body for _ in range(3)] == [b"ok"] * 3
+        client.sock.close()
+    assert len(s.origin.connections) == 1
+
+
+def test_streams_share_one_http2_connection(scene):
+    everyone = threading.Barrier(10)
+
+    def answer(request):
+        if request.path == "/together":
+            everyone.wait(PATIENCE)
+        return Response(b"ok")
+
+    s = scene(answer, "http2")
+    client = s.connect("http2")
+    client.get()
+    streams = [client.send("GET", "/together") for _ in range(everyone.parties)]
+    assert {client.response(stream).body for stream in streams} == {b"ok"}
+    assert len(s.origin.connections) == 1
+
+
+def test_tls_sessions_are_resumed_within_a_sandbox_and_never_across(scene, airlock):
+    s = scene(lambda _: CLOSING)
+    second = airlock.start(policy=credentialed(API))
+    for sandbox in (s.sandbox, s.sandbox, second, second):
+        assert clients.connect(sandbox, API).get().body == b"ok"
+    assert [request.resumed for request in s.origin.requests] == [False, True, False, True]
+
+
+@each_upstream
+def test_connections_are_never_shared_across_sandboxes(scene, airlock, upstream):
+    s = scene(upstream=upstream)
+    second = airlock.start(policy=credentialed(API))
+    for sandbox in (s.sandbox, second, s.sandbox, second):
+        clients.connect(sandbox, API, upstream).get()
+    assert [request.connection for request in s.origin.requests] == [0, 1, 0, 1]
+
+
+@each_upstream
+def test_two_names_on_one_server_share_no_connection_or_session(scene, origins, ca, upstream):
+    tls = ca.server_context(API, OTHER, alpn=["h2"] if upstream == "http2" else ["http/1.1"])
+    origin = origins.https(API, tls=tls)
+    origins.route(OTHER, 443, origin.port)
+    s = scene(upstream=None, policy=credentialed(API, OTHER))
+    for host in (API, OTHER):
+        s.connect(upstream, host).get()
+    assert [(r.connection, r.resumed) for r in origin.requests] == [(0, False), (1, False)]
+
+
+@each_pairing
+def test_an_idle_connection_that_the_origin_closed_costs_no_request(scene, way, upstream):
+    s = scene(upstream=upstream)
+    client = s.connect(way)
+    for _ in range(5):
+        assert client.get().body == b"ok"
+        s.origin.hang_up()
+
+
+@each_upstream
+def test_a_post_that_may_have_arrived_is_never_sent_again(scene, upstream):
+    def die_on_post(request):
+        if request.method == "POST" and request.body:
+            raise HangUp
+        return Response(b"ok")
+
+    s = scene(die_on_post, upstream)
+    client = s.connect(upstream)
+    client.get()
+    refusal(client.request("POST", "/pay", body=b"100"), 502)
+    assert [request.method for request in s.origin.requests] == ["GET", "POST"]
+
+
+def test_bytes_after_a_response_never_answer_the_next_request(scene, origins):
+    def answer_twice(sock):
+        while read_until(sock, b"\r\n\r\n"):
+            head = b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\n"
+            sock.sendall(head + b"first" + head + b"stale")
+
+    origins.tcp(API, 443, answer_twice, tls=True)
+    client = scene(upstream=None).connect()
+    assert [client.get().body for _ in range(3)] == [b"first"] * 3
