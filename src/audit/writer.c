@@ -11,6 +11,7 @@
 #include "base/mem.h"
 
 #define BATCH_MAX (64 * KIB)
+#define SEQ_PLAUSIBLE (UINT64_C(1) << 48) /* leaves room to count on */
 
 struct file {
 	const char *name;
@@ -102,7 +103,8 @@ static uint64_t last_seq(int dir, const char *name)
 	for (struct slice rest = buf_slice(&tail); rest.len > 0;) {
 		struct slice line = slice_cut(&rest, '\n');
 
-		if (audit_line_parse(line, &arena, &r, &seq, &ignored) == 0)
+		if (audit_line_parse(line, &arena, &r, &seq, &ignored) == 0 &&
+		    seq < SEQ_PLAUSIBLE)
 			last = seq;
 	}
 	return last;

@@ -88,7 +88,8 @@ static void on_spelling(void *arg, const struct spelling *sp)
 	struct pattern **end = &known->patterns;
 
 	for (; *end != NULL; end = &(*end)->sibling)
-		if (slice_eq((*end)->sp.text, sp->text))
+		if (slice_eq((*end)->sp.text, sp->text) &&
+		    (*end)->sp.edge_after == sp->edge_after)
 			return;
 	*end = pattern_new(&known->arena, sp);
 }

@@ -1,5 +1,9 @@
 # NAME.c is a libFuzzer harness, linked with these. Its corpus is corpus/NAME.
 fuzzers = {
+  'audit_log': [audit_dep],
+  'audit_record': [audit_dep],
+  'scrub_filter': [scrub_dep],
+  'scrub_search': [scrub_dep],
   'vault_lease': vault_dep,
   'vault_reply': [vault_dep, sandbox_dep],
   'vault_request': vault_dep,

@@ -2,9 +2,17 @@ cmocka_dep = dependency('cmocka')
 
 # FOLDER/NAME.c tests src/FOLDER, and is linked with these.
 unit_tests = {
+  'audit/line': [audit_dep],
+  'audit/log': [audit_dep],
+  'audit/summary': [audit_dep],
   'crypto/aead': crypto_dep,
   'crypto/ca': crypto_dep,
   'crypto/secret': secret_dep,
+  'scrub/decoder': [scrub_dep, dependency('libbrotlienc')],
+  'scrub/framer': [scrub_dep],
+  'scrub/sieve': [scrub_dep],
+  'scrub/spelling': [scrub_dep],
+  'scrub/stream': [scrub_dep],
   'wire/vault': wire_dep,
 }
 
