@@ -72,3 +72,5 @@ MUST_CHECK int cli_print(const struct buf *text, struct err *e);
 
 extern const struct cli_command audit_command;
 extern const struct cli_command policy_check_command;
+extern const struct cli_command policy_set_command;
+extern const struct cli_command sandbox_run_command;

@@ -10,7 +10,9 @@
 
 /* In the order that help shows them. */
 static const struct cli_command *const commands[] = {
+	&sandbox_run_command,
 	&policy_check_command,
+	&policy_set_command,
 	&audit_command,
 };
 

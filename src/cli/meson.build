@@ -7,6 +7,9 @@ cli_sources = files(
   'audit.c',
   'main.c',
   'policy.c',
+  'policy_options.c',
+  'policy_set.c',
+  'run.c',
 )
 
 cli_deps = [

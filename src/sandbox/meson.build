@@ -1,10 +1,13 @@
 sandbox_sources = files(
   'folder.c',
+  'settings.c',
+  'settings_load.c',
+  'spec.c',
   'vault.c',
   'vault_dial.c',
 )
 
-sandbox_deps = [wire_dep, secret_dep, policy_dep]
+sandbox_deps = [wire_dep, secret_dep, policy_dep, net_dep]
 sandbox_dep = declare_dependency(
   dependencies: sandbox_deps,
   link_with: static_library('sandbox', sandbox_sources, dependencies: sandbox_deps),

@@ -9,6 +9,7 @@
 #include "base/buf.h"
 #include "base/home.h"
 #include "base/reader.h"
+#include "net/config.h"
 
 #define SETTINGS_LIST_MAX 1024
 
@@ -25,15 +26,14 @@ struct settings {
 	struct home home;
 	const char *master_key_file;
 
-	const char *runtime, *template, *user;
+	const char *runtime, *template, *user, *cgroup;
 	uint64_t timeout_ms;
 	uint64_t memory_bytes, disk_bytes, cpus_milli, pids;
 
 	bool scrub;
 	uint32_t pool_first, pool_size; /* dns_pool */
-	const char *resolver;
-	const char *upstream_proxy; /* may hold a password */
-	struct strings no_proxy, allow_private, connect_to, upstream_ca;
+	struct net_config net;
+	struct strings upstream_ca;
 
 	struct strings given; /* keys and values in turn, as they were set */
 	struct arena arena;
@@ -43,14 +43,16 @@ struct settings {
 void settings_init(struct settings *s);
 void settings_fini(struct settings *s);
 
-/* Applies a flag, named without its dashes. Comes before settings_load(). */
+/* Whether a flag, named without its dashes, is a setting. */
+bool settings_has_flag(const char *flag);
+/* Applies such a flag. Comes before settings_load(). */
 MUST_CHECK int settings_flag(struct settings *s, const char *flag,
 			     const char *value, struct err *e);
 
 /* Opens the state folder, and fills in whatever no flag has set. */
 MUST_CHECK int settings_load(struct settings *s, struct err *e);
 
-/* For handing loaded settings to another of our programs. */
+/* For handing loaded settings, a proxy's password too, to another program. */
 void settings_encode(const struct settings *s, struct buf *out);
 MUST_CHECK int settings_decode(struct settings *s, struct reader *in,
 			       struct err *e);

@@ -1,0 +1,43 @@
+#include "cli/policy_options.h"
+
+#include <fcntl.h>
+
+#include "base/fd.h"
+#include "policy/policy.h"
+
+static int read_policy(const char *path, struct policy **out, struct err *e)
+{
+	AUTO(buf_fini) struct buf text = buf_new(POLICY_TEXT_MAX);
+
+	if (path == NULL) {
+		*out = policy_new();
+		return 0;
+	}
+	if (file_read(AT_FDCWD, path, &text, e) < 0)
+		return -1;
+	if (policy_parse(buf_slice(&text), out, e) < 0)
+		return err_wrap(e, "%s", path);
+	return 0;
+}
+
+int policy_from_options(const struct cli_args *args, const char *path,
+			struct buf *out, struct err *e)
+{
+	struct cli_list presets = cli_values(args, "with");
+	struct cli_list hosts = cli_values(args, "allow");
+	AUTO(policy_freep) struct policy *p = NULL;
+
+	if (read_policy(path, &p, e) < 0)
+		return -1;
+	for (size_t i = 0; i < presets.count; i++)
+		if (policy_add_preset(p, presets.items[i], e) < 0)
+			return err_wrap(e, "--with");
+	for (size_t i = 0; i < hosts.count; i++)
+		if (policy_add_allow(p, slice_str(hosts.items[i]), e) < 0)
+			return err_wrap(e, "--allow");
+	policy_write_json(p, out);
+	if (out->bad)
+		return err_set(e, ERR_LIMIT, "the policy is over %zu bytes",
+			       out->cap);
+	return 0;
+}

@@ -1,0 +1,147 @@
+/* airlock run: describes a sandbox, then becomes its keeper. */
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "cli/policy_options.h"
+#include "policy/policy.h"
+#include "sandbox/spec.h"
+
+static const struct cli_option options[] = {
+	POLICY_OPTION_WITH,
+	POLICY_OPTION_ALLOW,
+	{"policy", "FILE", "A network policy, in JSON or YAML"},
+	{"mount", "SRC[:DST][:rw]",
+	 "Show a host path inside, read-only unless :rw", .repeatable = true},
+	{"env", "K=V", "Set a variable; none is inherited", .repeatable = true,
+	 .letter = 'e'},
+	{"workdir", "DIR", "The working folder inside (default: the home)"},
+	{"user", "USER", "Run as user (the default) or root"},
+	{"timeout", "TIME", "End the command after this long, such as 30s"},
+	{"memory", "SIZE", "Limit memory, such as 512M"},
+	{"cpus", "N", "Limit processor time to so many cores, such as 0.5"},
+	{"pids", "N", "Limit processes and threads"},
+	{"disk", "SIZE", "Limit what is written outside mounts"},
+	{"cgroup", "DIR", "A delegated cgroup v2 folder for those limits"},
+	{"runtime", "NAME", "auto (the default) or namespace"},
+	{"template", "NAME", "host (the default): this machine's /usr"},
+	{"allow-private", "HOST[:PORT]",
+	 "Lift the guardrail on private addresses there; allows nothing by itself",
+	 .repeatable = true},
+	{"connect-to", "HOST:PORT:ADDR:PORT",
+	 "Dial ADDR:PORT instead, as in curl; allows nothing by itself",
+	 .repeatable = true},
+	{"upstream-ca", "FILE", "Further roots for verifying servers, in PEM",
+	 .repeatable = true},
+	{"upstream-proxy", "URL",
+	 "Connect through this HTTP proxy; put one with a password in config.yaml"},
+	{"no-proxy", "HOST[:PORT]", "Connect there without the proxy",
+	 .repeatable = true},
+	{"resolver", "ADDR[:PORT]",
+	 "The DNS server that is asked about allowed names"},
+	{"dns-pool", "CIDR", "The addresses that names have inside"},
+	{"scrub", "on|off", "Mask secrets in responses (default: on)"},
+	{"master-key-file", "FILE", "The key that seals the secrets"},
+	{"workspace", "DIR", "Not in this version; use --mount"},
+	{"emulate", NULL, "Not in this version"},
+	{0},
+};
+
+/* Or a file of ours would take the number, and be taken for the stream. */
+static int open_closed_streams(struct err *e)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+			return err_sys(e, "open /dev/null");
+	return 0;
+}
+
+static int refuse_missing_features(const struct cli_args *args, struct err *e)
+{
+	if (cli_flag(args, "workspace"))
+		return err_set(
+			e, ERR_INVALID,
+			"--workspace is not in this version; for a live folder with unfiltered changes, use --mount DIR:/workspace:rw --workdir /workspace");
+	if (cli_flag(args, "emulate"))
+		return err_set(
+			e, ERR_INVALID,
+			"--emulate is for the qemu runtime, which is not in this version");
+	return 0;
+}
+
+static int read_settings(const struct cli_args *args, struct settings *s,
+			 struct err *e)
+{
+	for (const struct cli_option *o = options; o->name != NULL; o++) {
+		struct cli_list given = cli_values(args, o->name);
+
+		for (size_t i = 0; i < given.count; i++)
+			if (settings_has_flag(o->name) &&
+			    settings_flag(s, o->name, given.items[i], e) < 0)
+				return -1;
+	}
+	return settings_load(s, e);
+}
+
+static int read_command(const struct cli_args *args, struct spec *spec,
+			struct err *e)
+{
+	struct cli_list mounts = cli_values(args, "mount");
+	struct cli_list env = cli_values(args, "env");
+
+	for (size_t i = 0; i < mounts.count; i++)
+		if (spec_add_mount(spec, mounts.items[i], e) < 0)
+			return err_wrap(e, "--mount");
+	for (size_t i = 0; i < env.count; i++)
+		if (spec_add_env(spec, env.items[i], e) < 0)
+			return err_wrap(e, "--env");
+	for (size_t i = 0; i < args->operands.count; i++)
+		strings_add(&spec->argv, &spec->arena,
+			    slice_str(args->operands.items[i]));
+	spec->workdir = cli_value(args, "workdir");
+	if (spec->workdir != NULL && spec->workdir[0] != '/')
+		return err_set(
+			e, ERR_INVALID,
+			"--workdir: give an absolute path inside the sandbox");
+	return 0;
+}
+
+static int run(const struct cli_args *args, struct err *e)
+{
+	AUTO(buf_fini) struct buf policy = buf_new(POLICY_TEXT_MAX);
+	AUTO(spec_fini) struct spec spec = {0};
+
+	spec_init(&spec);
+	if (open_closed_streams(e) < 0 ||
+	    refuse_missing_features(args, e) < 0 ||
+	    read_settings(args, &spec.settings, e) < 0 ||
+	    read_command(args, &spec, e) < 0 || spec_load_roots(&spec, e) < 0 ||
+	    policy_from_options(args, cli_value(args, "policy"), &policy, e) <
+		    0)
+		return -1;
+	spec.policy = buf_slice(&policy);
+	return spec_exec_keeper(&spec, e);
+}
+
+const struct cli_command sandbox_run_command = {
+	.name = "run",
+	.operands = "-- CMD [ARG...]",
+	.summary = "Run a command in a new sandbox",
+	.details =
+		"Nothing gets out unless --with, --allow or --policy allows it.\n"
+		"\n"
+		"Examples:\n"
+		"  airlock run --with github -- curl https://api.github.com/user\n"
+		"  airlock run --mount .:/src:rw --workdir /src --timeout 5m -- make test\n"
+		"\n"
+		"The options from --user to --master-key-file may also be set by a variable\n"
+		"(AIRLOCK_DNS_POOL) or in $AIRLOCK_HOME/config.yaml (dns_pool).\n"
+		"\n"
+		"The exit status is the command's (128+n for signal n), or 124 at the timeout,\n"
+		"125 if airlock failed, 126 if CMD cannot be executed, 127 if it is not found.",
+	.options = options,
+	.min_operands = 1,
+	.max_operands = CLI_UNLIMITED,
+	.wraps_command = true,
+	.failure_status = STATUS_FAILED,
+	.run = run,
+};

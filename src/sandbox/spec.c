@@ -1,0 +1,210 @@
+#include "sandbox/spec.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/mem.h"
+#include "base/pem.h"
+#include "base/spawn.h"
+
+#define KEEPER "airlock-keeper"
+#define SPEC_MAGIC "airlock " AIRLOCK_VERSION " spec 1"
+
+void spec_init(struct spec *s)
+{
+	*s = (struct spec){0};
+	settings_init(&s->settings);
+}
+
+void spec_fini(struct spec *s)
+{
+	settings_fini(&s->settings);
+	arena_fini(&s->arena);
+}
+
+int spec_add_mount(struct spec *s, const char *text, struct err *e)
+{
+	struct slice target = slice_str(text);
+	bool writable = slice_ends(target, S(":rw"));
+	char real[PATH_MAX];
+
+	if (s->nmounts == RUNTIME_MOUNTS_MAX)
+		return err_set(e, ERR_LIMIT, "a sandbox has at most %d mounts",
+			       RUNTIME_MOUNTS_MAX);
+	if (writable || slice_ends(target, S(":ro")))
+		target.len -= strlen(":ro");
+	bool has_target = slice_has(target, ':');
+	const char *source = arena_str(&s->arena, slice_cut(&target, ':'));
+
+	if (source[0] == '\0' || slice_has(target, ':') ||
+	    (has_target && !slice_starts(target, S("/"))))
+		return err_set(
+			e, ERR_INVALID,
+			"expected SRC[:DST][:rw], where DST is an absolute path");
+	if (realpath(source, real) == NULL)
+		return err_sys(e, "%s", source);
+	/* Where the operator knows it, even if that is through a link. */
+	if (!has_target)
+		target = slice_str(source[0] == '/' && !strstr(source, "/.")
+					   ? source
+					   : real);
+	s->mounts[s->nmounts++] = (struct runtime_mount){
+		.source = arena_str(&s->arena, slice_str(real)),
+		.target = arena_str(&s->arena, target),
+		.writable = writable,
+	};
+	return 0;
+}
+
+int spec_add_env(struct spec *s, const char *text, struct err *e)
+{
+	if (text[0] == '=' || strchr(text, '=') == NULL)
+		return err_set(e, ERR_INVALID, "expected NAME=VALUE");
+	strings_add(&s->env, &s->arena, slice_str(text));
+	return 0;
+}
+
+/* Copies only certificates: a key may be kept in the same file. */
+static int copy_roots(const char *path, struct buf *out, struct err *e)
+{
+	AUTO(buf_fini) struct buf text = buf_new_wiped(SPEC_ROOTS_MAX);
+	size_t had = buf_len(out);
+	struct slice base64;
+
+	if (file_read(AT_FDCWD, path, &text, e) < 0)
+		return -1;
+	for (struct slice rest = buf_slice(&text);
+	     pem_next_certificate(&rest, &base64);)
+		buf_printf(out,
+			   "-----BEGIN CERTIFICATE-----\n%.*s\n"
+			   "-----END CERTIFICATE-----\n",
+			   SLICE_FMT(slice_trim(base64)));
+	if (out->bad)
+		return err_set(e, ERR_LIMIT, "the roots are over %zu bytes",
+			       SPEC_ROOTS_MAX);
+	if (buf_len(out) == had)
+		return err_set(
+			e, ERR_INVALID,
+			"%s has no PEM certificate; convert one in DER with `openssl x509 -inform der`",
+			path);
+	return 0;
+}
+
+int spec_load_roots(struct spec *s, struct err *e)
+{
+	AUTO(buf_fini) struct buf roots = buf_new(SPEC_ROOTS_MAX);
+	const struct strings *paths = &s->settings.upstream_ca;
+
+	for (size_t i = 0; i < paths->n; i++)
+		if (copy_roots(paths->items[i], &roots, e) < 0)
+			return err_wrap(e, "upstream CA");
+	s->upstream_roots = arena_copy(&s->arena, buf_slice(&roots));
+	return 0;
+}
+
+static void put_strings(struct buf *out, const struct strings *list)
+{
+	buf_be32(out, (uint32_t)list->n);
+	for (size_t i = 0; i < list->n; i++)
+		buf_str32(out, slice_str(list->items[i]));
+}
+
+static void get_strings(struct reader *in, struct arena *arena,
+			struct strings *list)
+{
+	for (uint32_t n = rd_be32(in); n > 0 && !in->bad; n--)
+		strings_add(list, arena, rd_str32(in));
+}
+
+static void encode(const struct spec *s, struct buf *out)
+{
+	buf_str8(out, S(SPEC_MAGIC));
+	settings_encode(&s->settings, out);
+	buf_str32(out, s->policy);
+	buf_str32(out, s->upstream_roots);
+	put_strings(out, &s->argv);
+	put_strings(out, &s->env);
+	buf_str32(out, slice_str(s->workdir));
+	buf_u8(out, (uint8_t)s->nmounts);
+	for (size_t i = 0; i < s->nmounts; i++) {
+		buf_str32(out, slice_str(s->mounts[i].source));
+		buf_str32(out, slice_str(s->mounts[i].target));
+		buf_u8(out, s->mounts[i].writable);
+	}
+}
+
+static int decode(struct spec *s, struct reader *in, struct err *e)
+{
+	if (!slice_eq(rd_str8(in), S(SPEC_MAGIC)))
+		return err_set(
+			e, ERR_INVALID,
+			"it is from another version; install airlock again");
+	if (settings_decode(&s->settings, in, e) < 0)
+		return -1;
+	s->policy = arena_copy(&s->arena, rd_str32(in));
+	s->upstream_roots = arena_copy(&s->arena, rd_str32(in));
+	get_strings(in, &s->arena, &s->argv);
+	get_strings(in, &s->arena, &s->env);
+	struct slice workdir = rd_str32(in);
+	s->workdir = workdir.len > 0 ? arena_str(&s->arena, workdir) : NULL;
+	s->nmounts = rd_u8(in);
+	for (size_t i = 0; i < MIN(s->nmounts, RUNTIME_MOUNTS_MAX); i++) {
+		s->mounts[i].source = arena_str(&s->arena, rd_str32(in));
+		s->mounts[i].target = arena_str(&s->arena, rd_str32(in));
+		s->mounts[i].writable = rd_u8(in);
+	}
+	if (!rd_done(in) || s->nmounts > RUNTIME_MOUNTS_MAX || s->argv.n == 0)
+		return err_set(e, ERR_INVALID, "it is malformed");
+	return 0;
+}
+
+int spec_exec_keeper(const struct spec *s, struct err *e)
+{
+	AUTO(buf_fini) struct buf bytes = buf_new_wiped(SPEC_MAX);
+	/* Not CLOEXEC, for once. */
+	AUTO(closep) int fd = memfd_create("spec", MFD_ALLOW_SEALING);
+	char path[PATH_MAX], number[16];
+
+	if (fd < 0)
+		return err_sys(e, "make a memory file");
+	encode(s, &bytes);
+	if (bytes.bad)
+		return err_set(
+			e, ERR_LIMIT,
+			"the command, policy and settings are over %zu bytes",
+			SPEC_MAX);
+	if (fd_write_all(fd, buf_slice(&bytes), e) < 0)
+		return err_wrap(e, "describe the sandbox");
+	if (lseek(fd, 0, SEEK_SET) < 0 ||
+	    fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) <
+		    0)
+		return err_sys(e, "describe the sandbox");
+	if (spawn_find(KEEPER, path, e) < 0)
+		return -1;
+	snprintf(number, sizeof(number), "%d", fd);
+	execl(path, KEEPER, number, (char *)NULL);
+	return err_sys(e, "start %s", path);
+}
+
+int spec_receive(struct spec *s, const char *argument, struct err *e)
+{
+	AUTO(buf_fini) struct buf bytes = buf_new_wiped(SPEC_MAX);
+	AUTO(closep) int fd = -1;
+	uint64_t number = 0;
+
+	if (!slice_to_u64(slice_str(argument), INT_MAX, &number) ||
+	    fcntl((int)number, F_GET_SEALS) < 0)
+		return err_set(e, ERR_INVALID,
+			       KEEPER " is started by `airlock run`");
+	fd = (int)number;
+	if (fd_read_all(fd, &bytes, e) == 0) {
+		struct reader in = rd_new(buf_slice(&bytes));
+
+		if (decode(s, &in, e) == 0)
+			return 0;
+	}
+	return err_wrap(e, "the sandbox's description");
+}
