@@ -1,4 +1,5 @@
 # Anthropic's API, with the secret named anthropic.
+# Some SDKs send the key as a Bearer token: the guard removes that stand-in.
 version: v1
 egress:
   default_action: deny

@@ -18,3 +18,5 @@ cli_deps = [
   policy_dep,
   sandbox_dep,
 ]
+
+programs += {'airlock': {'sources': cli_sources, 'dependencies': cli_deps}}

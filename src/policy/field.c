@@ -29,14 +29,14 @@ int field_list(const struct doc *d, struct err *e)
 	return 0;
 }
 
-static bool is_printable(struct slice s)
+static bool is_printable(const char *text)
 {
-	AUTO(buf_fini) struct buf shown = buf_new(s.len);
+	AUTO(buf_fini) struct buf shown = buf_new(strlen(text));
 
-	text_printable(&shown, s);
+	text_printable(&shown, slice_str(text)); /* an escape would not fit */
 	/* YAML takes these two as escapes, but would not read them back. */
-	return !shown.bad && memmem(s.ptr, s.len, "\ufffe", 3) == NULL &&
-	       memmem(s.ptr, s.len, "\uffff", 3) == NULL;
+	return !shown.bad && strstr(text, "\ufffe") == NULL &&
+	       strstr(text, "\uffff") == NULL;
 }
 
 int field_text(const struct doc *d, size_t max, struct slice *out,
@@ -49,7 +49,7 @@ int field_text(const struct doc *d, size_t max, struct slice *out,
 	*out = slice_of(text, strlen(text));
 	if (out->len == 0 || out->len > max)
 		return doc_fail(d, e, "must be from 1 to %zu bytes long", max);
-	if (!is_printable(*out))
+	if (!is_printable(text))
 		return doc_fail(
 			d, e,
 			"holds a line end or a control character; remove it");
