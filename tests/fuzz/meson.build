@@ -4,6 +4,8 @@ fuzzers = {
   'audit_record': [audit_dep],
   'scrub_filter': [scrub_dep],
   'scrub_search': [scrub_dep],
+  'guest_session': guest_dep,
+  'keeper_link': link_dep,
   'vault_lease': vault_dep,
   'vault_reply': [vault_dep, sandbox_dep],
   'vault_request': vault_dep,

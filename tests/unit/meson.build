@@ -13,6 +13,10 @@ unit_tests = {
   'scrub/sieve': [scrub_dep],
   'scrub/spelling': [scrub_dep],
   'scrub/stream': [scrub_dep],
+  'guest/account': guest_dep,
+  'guest/environment': guest_dep,
+  'keeper/link': link_dep,
+  'keeper/trust': link_dep,
   'wire/vault': wire_dep,
 }
 

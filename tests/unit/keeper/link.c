@@ -1,0 +1,202 @@
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "keeper/link.h"
+#include "unit/unit.h"
+
+#define ID "\0\0\0\1"
+#define OFFSET(last) "\0\0\0\0\0\0\0" last
+#define FRAME(type, body)                                                      \
+	{                                                                      \
+		type, S_INIT(body)                                             \
+	}
+#define HELLO FRAME(GUEST_HELLO, "\0\0\0\1")
+#define EXITED FRAME(GUEST_EXITED, ID "\1\0")
+
+struct said {
+	enum guest_frame type;
+	struct slice body;
+};
+
+/* A link with one process, which has been sent two bytes and has no stderr. */
+struct rig {
+	struct loop *loop;
+	struct link *link;
+	struct link_process *process;
+	int guest;
+	struct err closed;
+	struct link_exit exit;
+	size_t output;
+};
+
+static void on_close(void *owner, const struct err *e)
+{
+	((struct rig *)owner)->closed = *e;
+}
+
+static void on_output(void *owner, UNUSED enum guest_stream stream,
+		      struct slice data)
+{
+	((struct rig *)owner)->output += data.len;
+}
+
+static void on_exited(void *owner, const struct link_exit *exit)
+{
+	((struct rig *)owner)->exit = *exit;
+}
+
+static void on_input_taken(UNUSED void *owner, UNUSED size_t n)
+{
+}
+
+static void on_done(UNUSED void *owner)
+{
+}
+
+static void rig_init(struct rig *r)
+{
+	static const struct link_ops ops = {on_close};
+	static const struct link_process_ops process_ops = {
+		on_output, on_input_taken, NULL, on_exited, on_done};
+	char *argv[] = {(char *)"true", NULL};
+	struct guest_command command = {argv,
+					.stdio = {STDIO_PIPE, STDIO_PIPE}};
+	struct err e;
+	int ends[2];
+
+	assert_return_code(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+	*r = (struct rig){loop_new(), .guest = ends[1]};
+	r->link = link_new(r->loop, ends[0], &ops, r);
+	assert_return_code(
+		link_spawn(r->link, &command, &process_ops, r, &r->process, &e),
+		0);
+	link_input(r->process, S("in"));
+}
+
+static void rig_fini(struct rig *r)
+{
+	link_process_free(r->process);
+	link_free(r->link);
+	loop_free(r->loop);
+	close(r->guest);
+}
+
+static void say(struct rig *r, struct said frame)
+{
+	AUTO(buf_fini) struct buf out = buf_new(MIB);
+
+	buf_be32(&out, (uint32_t)frame.body.len);
+	buf_be16(&out, (uint16_t)(frame.type << 8));
+	buf_put(&out, frame.body);
+	assert_int_equal(send(r->guest, out.mem, buf_len(&out), MSG_NOSIGNAL),
+			 buf_len(&out));
+	loop_poll(r->loop);
+	loop_poll(r->loop); /* a whole chunk takes two reads */
+}
+
+static void say_output(struct rig *r, size_t len)
+{
+	static const uint8_t zeroes[GUEST_CHUNK_MAX];
+	AUTO(buf_fini) struct buf body = buf_new(MIB);
+
+	buf_put(&body, S(ID "\1"));
+	buf_be64(&body, r->output);
+	buf_put(&body, slice_of(zeroes, len));
+	say(r, (struct said){GUEST_OUTPUT, buf_slice(&body)});
+}
+
+TEST(a_frame_out_of_turn_closes_the_link)
+{
+	/* In each case, all frames are good but the last. */
+	static const struct said cases[][5] = {
+		{EXITED},
+		{HELLO, HELLO},
+		{FRAME(GUEST_HELLO, "\0\0\0\2")},
+		{HELLO, FRAME(99, "")},
+		{HELLO, FRAME(GUEST_TRUSTED, "")},
+		{HELLO, FRAME(GUEST_OUTPUT, "\0\0\0\2\1" OFFSET("\0") "x")},
+		{HELLO, FRAME(GUEST_OUTPUT, ID "\0" OFFSET("\0") "x")},
+		{HELLO, FRAME(GUEST_OUTPUT, ID "\2" OFFSET("\0") "x")},
+		{HELLO, FRAME(GUEST_OUTPUT, ID "\4" OFFSET("\0") "x")},
+		{HELLO, FRAME(GUEST_OUTPUT, ID "\1" OFFSET("\1") "x")},
+		{HELLO, FRAME(GUEST_OUTPUT, ID "\1")},
+		{HELLO, FRAME(GUEST_TAKEN, ID OFFSET("\3"))},
+		{HELLO, FRAME(GUEST_TAKEN, ID OFFSET("\2")),
+		 FRAME(GUEST_TAKEN, ID OFFSET("\1"))},
+		{HELLO, FRAME(GUEST_MODES, ID "\1")},
+		{HELLO, FRAME(GUEST_EXITED, ID "\6\0")},
+		{HELLO, FRAME(GUEST_EXITED, ID "\2\0")},
+		{HELLO, FRAME(GUEST_EXITED, ID "\2\200")},
+		{HELLO, EXITED, EXITED},
+		{HELLO, FRAME(GUEST_DONE, ID)},
+		{HELLO, EXITED, FRAME(GUEST_DONE, ID), FRAME(GUEST_DONE, ID)},
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+		struct rig r;
+
+		rig_init(&r);
+		for (const struct said *s = cases[i]; s->type != 0; s++) {
+			assert_string_equal(r.closed.text, "");
+			say(&r, *s);
+		}
+		if (r.closed.code != ERR_INVALID || r.output > 0)
+			fail_msg("case %zu was accepted", i);
+		rig_fini(&r);
+	}
+}
+
+TEST(output_beyond_its_credit_closes_the_link)
+{
+	struct rig r;
+
+	rig_init(&r);
+	say(&r, (struct said)HELLO);
+	for (size_t i = 0; i < 2 * GUEST_WINDOW / GUEST_CHUNK_MAX; i++) {
+		if (r.output == GUEST_WINDOW)
+			link_output_taken(r.process, STREAM_STDOUT, r.output);
+		say_output(&r, GUEST_CHUNK_MAX);
+	}
+	assert_string_equal(r.closed.text, "");
+	say_output(&r, 1);
+	assert_contains(r.closed.text, "beyond its credit");
+	assert_int_equal(r.output, 2 * GUEST_WINDOW);
+	rig_fini(&r);
+}
+
+TEST(statuses_are_a_shells)
+{
+	static const struct {
+		struct said frame;
+		int status;
+		const char *cause;
+	} cases[] = {
+		{FRAME(GUEST_EXITED, ID "\1\377"), 255, ""},
+		{FRAME(GUEST_EXITED, ID "\2\11"), 137, ""},
+		{FRAME(GUEST_EXITED, ID "\3\0gone"), 127, "gone"},
+		{FRAME(GUEST_EXITED, ID "\4\0no\0more"), 126, "no"},
+		{FRAME(GUEST_EXITED, ID "\5\0"), 125, ""},
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+		struct rig r;
+
+		rig_init(&r);
+		say(&r, (struct said)HELLO);
+		say(&r, cases[i].frame);
+		assert_int_equal(r.exit.status, cases[i].status);
+		assert_string_equal(r.exit.cause, cases[i].cause);
+		rig_fini(&r);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_frame_out_of_turn_closes_the_link),
+		cmocka_unit_test(output_beyond_its_credit_closes_the_link),
+		cmocka_unit_test(statuses_are_a_shells),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
