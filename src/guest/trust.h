@@ -8,10 +8,10 @@
 #include "base/slice.h"
 
 #define TRUST_FOLDER "/etc/airlock"
-#define TRUST_CA TRUST_FOLDER "/ca.pem"
-#define TRUST_BUNDLE TRUST_FOLDER "/bundle.pem"
-#define TRUST_KEYSTORE TRUST_FOLDER "/bundle.p12"
-#define TRUST_PYTHON TRUST_FOLDER "/python"
+#define TRUST_CA "/etc/airlock/ca.pem"
+#define TRUST_BUNDLE "/etc/airlock/bundle.pem"
+#define TRUST_KEYSTORE "/etc/airlock/bundle.p12"
+#define TRUST_PYTHON "/etc/airlock/python"
 
 /*
  * Installs a PEM bundle, which begins with the sandbox's CA, beneath the folder
