@@ -13,4 +13,19 @@ link_dep = declare_dependency(
   ),
 )
 
-keeper_dep = declare_dependency(dependencies: base_dep)
+keeper_sources = files(
+  'broker.c',
+  'control.c',
+  'egress.c',
+  'journal.c',
+  'keeper.c',
+  'lease.c',
+  'relay.c',
+  'supervisor.c',
+)
+keeper_needs = [audit_dep, link_dep, net_dep, runtime_dep, sandbox_dep]
+
+keeper_dep = declare_dependency(
+  dependencies: keeper_needs,
+  link_with: static_library('keeper', keeper_sources, dependencies: keeper_needs),
+)

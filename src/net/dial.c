@@ -170,6 +170,8 @@ static void on_connected(struct race *r, int fd)
 	struct dial *d = CONTAINER_OF(r, struct dial, race);
 
 	addr_format(&r->winner, d->result.address);
+	d->result.checked = !d->route.vouched && !d->route.proxied;
+	d->result.peer = r->winner;
 	if (fd < 0)
 		fail(d, &r->error, d->route.proxied);
 	else if (d->route.proxied)

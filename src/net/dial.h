@@ -27,6 +27,9 @@ struct dial_result {
 	/* That was connected to, the proxy's if any, or else at fault; or "".
 	 */
 	char address[INET6_ADDRSTRLEN];
+	/* Whether fd leads straight to an address that was checked: to this. */
+	bool checked;
+	struct addr peer;
 	/* The rest describe a failure. ERR_DENIED is a refusal, by this rule.
 	 */
 	struct err error;

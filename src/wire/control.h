@@ -10,7 +10,7 @@
 #define CONTROL_VERSION 1
 #define CONTROL_REQUEST_MAX (MIB + 4)
 #define CONTROL_ANSWER_MAX (4 * KIB)
-#define CONTROL_WAIT_MS 60000 /* the longest that a connection is kept */
+#define CONTROL_WAIT_MS 60000 /* for an answer; a keeper needs far less */
 
 enum control_request {
 	/* be32 version, a policy. Answered once no flow has the older one. */

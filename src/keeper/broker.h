@@ -1,0 +1,39 @@
+/*
+ * The keeper's end of wire/gateway.h, for one gateway after another. Assumes
+ * that the gateway has been taken over: each dial is judged afresh, all that is
+ * kept for it is bounded, and a frame that an honest one would not send closes
+ * the channel.
+ */
+#pragma once
+
+#include "keeper/context.h"
+
+struct broker;
+
+struct broker_ops {
+	/* The gateway says that it has applied the policy in force. */
+	void (*on_applied)(void *owner);
+	void (*on_want_vault)(void *owner);
+	/* The broker is detached. e is NULL if the gateway simply left. */
+	void (*on_close)(void *owner, const struct err *e);
+};
+
+/* ops must outlive the broker. */
+MUST_CHECK struct broker *broker_new(const struct context *ctx,
+				     const struct broker_ops *ops, void *owner);
+/* NULL is harmless. */
+void broker_free(struct broker *b);
+
+/*
+ * Takes fd, the channel to a new gateway, and tells it the settings, the
+ * operator's roots and then these, its predecessors' names, and the policy.
+ */
+void broker_attach(struct broker *b, int fd, struct slice system_roots);
+/* Closes the channel and abandons its dials. Idempotent. */
+void broker_detach(struct broker *b);
+
+/* These need an attached gateway. broker_send_vault() takes fd, a lease. */
+bool broker_is_backed_up(const struct broker *b);
+void broker_send_policy(struct broker *b);
+void broker_send_vault(struct broker *b, int fd);
+void broker_send_finish(struct broker *b);

@@ -1,0 +1,23 @@
+/*
+ * Where a keeper's records go: to the audit log, in one write for each turn of
+ * the loop, and to the summary. Distrusts their texts.
+ */
+#pragma once
+
+#include "audit/record.h"
+#include "base/err.h"
+#include "base/loop.h"
+
+struct journal;
+
+/* folder must stay open. */
+MUST_CHECK int journal_open(struct loop *loop, int folder, struct journal **out,
+			    struct err *e);
+/* Writes what is left, and prints the summary. NULL is harmless. */
+void journal_close(struct journal *j);
+
+void journal_add(struct journal *j, const struct audit_record *r);
+
+/* Record an event in the sandbox's life. The first few faults are also said. */
+void journal_event(struct journal *j, const char *fmt, ...) PRINTF(2, 3);
+void journal_fault(struct journal *j, const char *fmt, ...) PRINTF(2, 3);

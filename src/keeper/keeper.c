@@ -1,0 +1,314 @@
+#include "keeper/keeper.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/resource.h>
+
+#include "base/fd.h"
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/spawn.h"
+#include "base/units.h"
+#include "keeper/console.h"
+#include "keeper/control.h"
+#include "keeper/egress.h"
+#include "sandbox/folder.h"
+
+#define GRACE_MS 2000 /* between SIGTERM at the time limit and the end */
+#define STATUS_KILLED (128 + SIGKILL)
+
+struct keeper {
+	struct context ctx;
+	const struct settings *settings;
+	struct folder folder;
+	struct runtime *runtime;
+	struct link *link;
+	struct egress *egress;
+	struct console *console;
+	struct control *control;
+	int control_listener; /* until the command starts */
+	struct timer time_limit;
+	bool timed_out, ended;
+	int status;
+};
+
+static void announce(const struct keeper *k, const char *text)
+{
+	journal_event(k->ctx.journal, "%s", text);
+	log_say("%s", text);
+}
+
+/* Why the command was ended, if one of the operator's limits did it. */
+static void explain_limit(struct keeper *k)
+{
+	const struct settings *s = k->settings;
+	AUTO(freep) char *text = NULL;
+	char limit[UNITS_TEXT_SIZE];
+
+	if (k->timed_out) {
+		k->status = STATUS_TIMEOUT;
+		text = xasprintf("timed out after %s",
+				 units_format_duration(s->timeout_ms, limit));
+	} else if (s->memory_bytes > 0 && runtime_out_of_memory(k->runtime)) {
+		text = xasprintf(
+			"a process was killed at the memory limit of %s",
+			units_format_size(s->memory_bytes, limit));
+	}
+	if (text != NULL)
+		announce(k, text);
+}
+
+/* Every way out leads here. The loop stops once the gateway has gone. */
+static void end(struct keeper *k, int status, const char *cause)
+{
+	/* It may belong to the console or the link. */
+	AUTO(freep) char *said = cause != NULL ? xstrdup(cause) : NULL;
+
+	if (k->ended)
+		return;
+	k->ended = true;
+	k->status = status;
+	timer_stop(&k->time_limit);
+	control_free(TAKE(k->control));
+	closep(&k->control_listener);
+	console_free(TAKE(k->console));
+	link_free(TAKE(k->link));
+	if (k->runtime != NULL) {
+		runtime_stop(k->runtime);
+		explain_limit(k);
+	}
+	if (said != NULL)
+		announce(k, said);
+	if (k->egress == NULL || !egress_finish(k->egress))
+		loop_stop(k->ctx.loop);
+}
+
+static void on_command_exit(void *owner, int status, const char *cause)
+{
+	end(owner, status, cause);
+}
+
+static void on_failed(void *owner, const struct err *e)
+{
+	end(owner, STATUS_FAILED, e->text);
+}
+
+static void on_link_close(void *owner, const struct err *e)
+{
+	struct keeper *k = owner;
+
+	if (runtime_out_of_memory(k->runtime))
+		end(k, STATUS_KILLED, NULL);
+	else
+		end(k, STATUS_FAILED, e->text);
+}
+
+static void on_trusted(void *owner)
+{
+	const struct keeper *k = owner;
+
+	egress_trusted(k->egress);
+}
+
+static void on_time_limit(struct timer *t)
+{
+	struct keeper *k = CONTAINER_OF(t, struct keeper, time_limit);
+
+	if (k->timed_out) {
+		end(k, STATUS_TIMEOUT, NULL);
+		return;
+	}
+	k->timed_out = true;
+	console_signal(k->console, SIGTERM);
+	timer_start(t, GRACE_MS);
+}
+
+static int on_set_policy(void *owner, struct slice policy, struct err *e)
+{
+	const struct keeper *k = owner;
+
+	return egress_replace(k->egress, policy, e);
+}
+
+static void on_replaced(void *owner, const struct err *e)
+{
+	const struct keeper *k = owner;
+
+	control_answer(k->control, e);
+}
+
+static void on_ready(void *owner)
+{
+	struct keeper *k = owner;
+	const struct console_command command = {
+		.argv = (char *const *)k->ctx.spec->argv.items,
+		.user = k->settings->user,
+		.cwd = k->ctx.spec->workdir,
+	};
+	struct err e;
+
+	if (k->runtime->caveats[0] != '\0')
+		log_say("%s", k->runtime->caveats);
+	if (console_start(k->ctx.loop, k->link, &command, on_command_exit, k,
+			  &k->console, &e) < 0) {
+		on_failed(k, &e);
+		return;
+	}
+	k->control = control_new(k->ctx.loop, TAKE_FD(k->control_listener),
+				 on_set_policy, k);
+	if (k->settings->timeout_ms > 0)
+		timer_start(&k->time_limit, k->settings->timeout_ms);
+}
+
+static void on_finished(void *owner)
+{
+	const struct keeper *k = owner;
+
+	loop_stop(k->ctx.loop);
+}
+
+/* Builds a sandbox of the right shape, which knows nothing of its purpose. */
+static int prepare(struct keeper *k, const struct runtime_ops *ops,
+		   struct err *e)
+{
+	const struct settings *s = k->settings;
+	const char *hidden[] = {s->home.path, s->master_key_file};
+	char path[PATH_MAX];
+
+	if (spawn_find("airlock-guest", path, e) < 0)
+		return -1;
+	AUTO(closep) int guest = open(path, O_RDONLY | O_CLOEXEC);
+	if (guest < 0)
+		return err_sys(e, "%s", path);
+
+	const struct runtime_shape shape = {
+		.id = k->folder.id,
+		.tenant = k->ctx.vault.tenant,
+		.template = s->template,
+		.user = s->user,
+		.folder = k->folder.fd,
+		.guest_program = guest,
+		.mounts = k->ctx.spec->mounts,
+		.mount_count = k->ctx.spec->nmounts,
+		.hidden = hidden,
+		.hidden_count = s->master_key_file != NULL ? 2 : 1,
+		.limits.memory_bytes = s->memory_bytes,
+		.limits.disk_bytes = s->disk_bytes,
+		.limits.pids = (uint32_t)s->pids,
+		.limits.millicpus = (uint32_t)s->cpus_milli,
+		.cgroup = s->cgroup,
+	};
+	return runtime_prepare(ops, &shape, &k->runtime, e);
+}
+
+/* Gives a prepared sandbox its name, environment and policy. */
+static int bind_sandbox(struct keeper *k, struct err *e)
+{
+	static const struct link_ops ops = {on_link_close, on_trusted};
+	const struct strings *given = &k->ctx.spec->env;
+	AUTO(arena_fini) struct arena arena = {0};
+	struct strings env = {.items = arena_alloc(&arena, 1, sizeof(char *))};
+	const char *name;
+
+	for (size_t i = 0; (name = policy_placeholder_env(k->ctx.policy, i));
+	     i++) {
+		AUTO(freep)
+		char *pair = xasprintf("%s=" POLICY_PLACEHOLDER, name);
+
+		strings_add(&env, &arena, slice_str(pair));
+	}
+	for (size_t i = 0; i < given->n; i++)
+		strings_add(&env, &arena, slice_str(given->items[i]));
+	k->link = link_new(k->ctx.loop, TAKE_FD(k->runtime->stream), &ops, k);
+	if (link_bind(k->link, k->folder.id, (char *const *)env.items, e) < 0)
+		return -1;
+	egress_start(k->egress, k->runtime, k->link);
+	return 0;
+}
+
+/* For dials in flight. Not before the guest has inherited the caller's limit.
+ */
+static void allow_more_descriptors(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+		return;
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+static int start(struct keeper *k, const struct runtime_ops *runtime,
+		 struct err *e)
+{
+	static const struct egress_ops ops = {
+		.on_ready = on_ready,
+		.on_failed = on_failed,
+		.on_replaced = on_replaced,
+		.on_finished = on_finished,
+	};
+
+	journal_event(k->ctx.journal, "sandbox %s runs %s in the %s runtime",
+		      k->folder.id, k->ctx.spec->argv.items[0], runtime->name);
+	k->control_listener = home_listen(k->folder.fd, FOLDER_CONTROL, e);
+	if (k->control_listener < 0 ||
+	    egress_new(&k->ctx, &ops, k, &k->egress, e) < 0 ||
+	    prepare(k, runtime, e) < 0)
+		return -1;
+	allow_more_descriptors();
+	return bind_sandbox(k, e);
+}
+
+static void live(struct keeper *k, const struct runtime_ops *runtime)
+{
+	struct err e;
+
+	timer_init(&k->time_limit, k->ctx.loop, on_time_limit);
+	if (start(k, runtime, &e) < 0)
+		on_failed(k, &e);
+	else
+		loop_run(k->ctx.loop);
+	REQUIRE(k->ended);
+	egress_free(k->egress);
+	runtime_destroy(k->runtime);
+	policy_free(k->ctx.policy);
+	buf_fini(&k->ctx.policy_json);
+	journal_event(k->ctx.journal, "ended with status %d", k->status);
+}
+
+static bool clean_up_after(const struct folder *dead)
+{
+	struct err ignored; /* the next start tries again */
+
+	return runtime_sweep(dead->fd, &ignored) == 0;
+}
+
+int keeper_run(const struct spec *spec)
+{
+	const struct settings *s = &spec->settings;
+	struct keeper k = {
+		.ctx.loop = loop_new(),
+		.ctx.spec = spec,
+		.ctx.id = k.folder.id,
+		.ctx.vault = {s->home.path, s->master_key_file,
+			      VAULT_TENANT_DEFAULT},
+		.settings = s,
+		.folder.fd = -1,
+		.control_listener = -1,
+		.status = STATUS_FAILED,
+	};
+	const struct runtime_ops *runtime = NULL;
+	struct err e;
+
+	folder_sweep(s->home.fd, clean_up_after);
+	if (runtime_select(s->runtime, s->template, &runtime, &e) < 0 ||
+	    folder_create(s->home.fd, &k.folder, &e) < 0 ||
+	    journal_open(k.ctx.loop, k.folder.fd, &k.ctx.journal, &e) < 0)
+		log_say("%s", e.text);
+	else
+		live(&k, runtime);
+	journal_close(k.ctx.journal);
+	folder_retire(s->home.fd, &k.folder);
+	loop_free(k.ctx.loop);
+	return k.status;
+}

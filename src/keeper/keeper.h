@@ -1,0 +1,10 @@
+/* One sandbox, from its folder's creation to its end. */
+#pragma once
+
+#include "sandbox/spec.h"
+
+/*
+ * Runs the spec's command on our standard streams. Reports its own failures,
+ * and returns the status to exit with.
+ */
+int keeper_run(const struct spec *spec);

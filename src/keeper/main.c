@@ -1,0 +1,28 @@
+/* airlock-keeper: owns one sandbox, which ends when this process does. */
+#include <signal.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "keeper/keeper.h"
+
+int main(int argc, char **argv)
+{
+	AUTO(spec_fini) struct spec spec = {0};
+	struct err e;
+
+	/* Writes fail instead; and children are ours to reap, whoever ran us.
+	 */
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	signal(SIGCHLD, SIG_DFL);
+	/* A second line: whatever starts a child also closes what it inherits.
+	 */
+	close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
+
+	spec_init(&spec);
+	if (spec_receive(&spec, argc == 2 ? argv[1] : "", &e) < 0) {
+		log_say("%s", e.text);
+		return STATUS_FAILED;
+	}
+	return keeper_run(&spec);
+}
