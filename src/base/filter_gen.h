@@ -15,6 +15,14 @@ struct filter_rule {
 	struct scmp_arg_cmp tests[3]; /* up to the first that is zeroed */
 };
 
+#define FILTER_RULE(action, call, ...)                                         \
+	{                                                                      \
+		action, SCMP_SYS(call),                                        \
+		{                                                              \
+			__VA_ARGS__                                            \
+		}                                                              \
+	}
+
 /* The kernel reads only the low half of an int, so only that is compared. */
 #define ARG_IS(n, value) ARG_BITS(n, 0xffffffff, value)
 #define ARG_HAS(n, bits) ARG_BITS(n, bits, bits)

@@ -8,13 +8,7 @@
 
 #include "base/filter_gen.h"
 
-#define ALLOW(call, ...)                                                       \
-	{                                                                      \
-		SCMP_ACT_ALLOW, SCMP_SYS(call),                                \
-		{                                                              \
-			__VA_ARGS__                                            \
-		}                                                              \
-	}
+#define ALLOW(call, ...) FILTER_RULE(SCMP_ACT_ALLOW, call, __VA_ARGS__)
 #define ALLOW_OPTION(level, name)                                              \
 	ALLOW(setsockopt, ARG_IS(1, level), ARG_IS(2, name))
 

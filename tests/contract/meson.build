@@ -5,3 +5,11 @@ test('store',
   ),
   suite: 'contract',
 )
+
+test('runtime',
+  executable('contract_runtime', 'runtime.c',
+    include_directories: tests_inc,
+    dependencies: [cmocka_dep, runtime_dep],
+  ),
+  suite: 'contract',
+)

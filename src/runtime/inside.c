@@ -1,0 +1,214 @@
+#include "runtime/inside.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/close_range.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "runtime/guest_filter.h"
+#include "runtime/host_template.h"
+#include "runtime/path.h"
+
+#define GUEST_STREAM_FD 3
+
+/* What root keeps: power over the sandbox's own files, ids and processes. */
+#define ROOT_CAPABILITIES                                                      \
+	(1u << CAP_CHOWN | 1u << CAP_DAC_OVERRIDE | 1u << CAP_FOWNER |         \
+	 1u << CAP_FSETID | 1u << CAP_KILL | 1u << CAP_SETGID |                \
+	 1u << CAP_SETUID)
+
+static int take_ids(const struct inside *in, struct err *e)
+{
+	char mapped = 0;
+
+	if (in->ids.foreign && read(in->report, &mapped, 1) != 1)
+		return err_set(e, ERR_FAILED, "the keeper has gone");
+	return ids_assume(&in->ids, e);
+}
+
+/* The first uses of our capabilities, which a security module may refuse. */
+static int enter_namespaces(const struct inside *in,
+			    struct network_sockets *sockets, struct err *e)
+{
+	if (unshare(CLONE_NEWCGROUP | CLONE_NEWIPC | CLONE_NEWNS |
+		    CLONE_NEWUTS) < 0)
+		return err_sys(e, "make namespaces");
+	if (sethostname(TEMPLATE_HOST_NAME, strlen(TEMPLATE_HOST_NAME)) < 0 ||
+	    setdomainname("", 0) < 0)
+		return err_sys(e, "name the sandbox");
+	if (network_enter(sockets, e) < 0)
+		return -1;
+	/* The filter refuses them too; either guard would be enough. */
+	if (knob_write(AT_FDCWD, "/proc/sys/user/max_user_namespaces", e, "0") <
+	    0)
+		return -1;
+	return take_ids(in, e);
+}
+
+static int set_limits(const struct inside *in, struct err *e)
+{
+	/* It counts by user namespace. One more, for the guest. */
+	struct rlimit pids = {0};
+
+	if (setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) < 0 ||
+	    getrlimit(RLIMIT_NPROC, &pids) < 0)
+		return err_sys(e, "set resource limits");
+	pids.rlim_cur = pids.rlim_max =
+		MIN(in->pids + (rlim_t)1, pids.rlim_max);
+	if (in->pids > 0 && setrlimit(RLIMIT_NPROC, &pids) < 0)
+		return err_sys(e, "limit processes");
+	return 0;
+}
+
+static int drop_capabilities(uint32_t kept, struct err *e)
+{
+	struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3};
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {
+		{.effective = kept, .permitted = kept}};
+
+	for (unsigned long cap = 0;; cap++) {
+		if ((cap < 32 && kept & 1u << cap) ||
+		    prctl(PR_CAPBSET_DROP, cap) == 0)
+			continue;
+		if (errno != EINVAL || cap <= CAP_AUDIT_READ)
+			return err_sys(e, "give up capability %lu", cap);
+		break;
+	}
+	if (syscall(SYS_capset, &header, sets) < 0 ||
+	    prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0)
+		return err_sys(e, "give up capabilities");
+	return 0;
+}
+
+static int load_filter(const struct sock_filter *filter, unsigned short len,
+		       struct err *e)
+{
+	struct sock_fprog program = {len, (struct sock_filter *)filter};
+
+	if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) < 0)
+		return err_sys(e, "load the seccomp filter");
+	return 0;
+}
+
+static int confine(const struct inside *in, struct err *e)
+{
+	if (set_limits(in, e) < 0 ||
+	    drop_capabilities(in->ids.first == 0 ? ROOT_CAPABILITIES : 0, e) <
+		    0)
+		return -1;
+	if (in->rootfs.writes_to_host &&
+	    load_filter(set_id_filter, ARRAY_LEN(set_id_filter), e) < 0)
+		return -1;
+	return load_filter(guest_filter, ARRAY_LEN(guest_filter), e);
+}
+
+/* Handlers do not survive execve(), but the mask and what is ignored do. */
+static void reset_signals(void)
+{
+	sigset_t none;
+
+	for (int number = 1; number < NSIG; number++)
+		signal(number, SIG_DFL);
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+static int send_report(int fd, const struct inside_report *report,
+		       const struct network_sockets *sockets)
+{
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(*sockets))] = {
+		0};
+	struct iovec body = {(void *)report, sizeof(*report)};
+	struct msghdr message = {.msg_iov = &body, .msg_iovlen = 1};
+
+	if (sockets != NULL) {
+		message.msg_control = control;
+		message.msg_controllen = sizeof(control);
+
+		struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
+		rights->cmsg_len = CMSG_LEN(sizeof(*sockets));
+		rights->cmsg_level = SOL_SOCKET;
+		rights->cmsg_type = SCM_RIGHTS;
+		memcpy(CMSG_DATA(rights), sockets, sizeof(*sockets));
+	}
+	return sendmsg(fd, &message, MSG_NOSIGNAL) < 0 ? -1 : 0;
+}
+
+static int tie_to_keeper(const struct inside *in,
+			 const struct network_sockets *sockets, struct err *e)
+{
+	/* In this order: had it died before the first, the second would fail.
+	 */
+	if (prctl(PR_SET_PDEATHSIG, (long)SIGKILL) < 0 ||
+	    send_report(in->report, &(struct inside_report){0}, sockets) < 0)
+		return err_sys(e, "report to the keeper");
+	return 0;
+}
+
+static int arrange_descriptors(struct inside *in, struct err *e)
+{
+	int report = fcntl(in->report, F_DUPFD_CLOEXEC, GUEST_STREAM_FD + 1);
+	int stream = fcntl(in->stream, F_DUPFD_CLOEXEC, GUEST_STREAM_FD + 1);
+
+	if (report < 0 || stream < 0)
+		return err_sys(e, "arrange the guest's descriptors");
+	in->report = report;
+	for (int fd = 0; fd < GUEST_STREAM_FD; fd++) {
+		close(fd);
+		if (open("/dev/null", O_RDWR) != fd)
+			return err_sys(e, "/dev/null");
+	}
+	if (dup2(stream, GUEST_STREAM_FD) < 0 ||
+	    syscall(SYS_close_range, GUEST_STREAM_FD + 1, ~0u,
+		    CLOSE_RANGE_CLOEXEC) < 0)
+		return err_sys(e, "close the host's descriptors");
+	return 0;
+}
+
+/* Returns only on failure. */
+static void become_guest(struct inside *in, struct inside_report *report)
+{
+	struct network_sockets sockets = {-1, -1};
+	struct err *e = &report->error;
+
+	if (setsid() < 0) {
+		err_fill_sys(e, "leave the terminal");
+		return;
+	}
+	if (cgroups_join(in->cgroups, e) < 0)
+		return;
+	if (enter_namespaces(in, &sockets, e) < 0) {
+		report->by_restriction = e->sys == EPERM || e->sys == EACCES;
+		return;
+	}
+	if (rootfs_enter(&in->rootfs, &in->ids, e) < 0) {
+		report->by_restriction = e->sys == EPERM;
+		return;
+	}
+	if (confine(in, e) < 0 || tie_to_keeper(in, &sockets, e) < 0 ||
+	    arrange_descriptors(in, e) < 0)
+		return;
+	reset_signals();
+	execve(ROOTFS_GUEST, (char *[]){basename(ROOTFS_GUEST), NULL},
+	       (char *[]){NULL});
+	err_fill_sys(e, "execute the guest");
+}
+
+void inside_main(struct inside *in)
+{
+	struct inside_report report = {.failed = true};
+
+	become_guest(in, &report);
+	send_report(in->report, &report, NULL);
+	_exit(1);
+}

@@ -1,0 +1,263 @@
+#include "runtime/namespace.h"
+
+#include <errno.h>
+#include <linux/sched.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/mem.h"
+#include "runtime/inside.h"
+#include "runtime/restriction.h"
+
+#define START_TIMEOUT_S 60
+
+struct sandbox {
+	struct runtime base;
+	pid_t pid; /* of the guest; 0 once it is reaped */
+	int status;
+	struct cgroups cgroups;
+};
+
+static struct sandbox *sandbox_of(struct runtime *rt)
+{
+	return CONTAINER_OF(rt, struct sandbox, base);
+}
+
+static bool out_of_memory(struct runtime *rt)
+{
+	return cgroups_out_of_memory(&sandbox_of(rt)->cgroups);
+}
+
+/* The kernel lets PID 1 be reaped only when all its namespace has gone. */
+static void end_guest(struct sandbox *s)
+{
+	pid_t pid = TAKE_LEAVING(s->pid, 0);
+
+	if (pid == 0)
+		return;
+	syscall(SYS_pidfd_send_signal, s->base.pidfd, SIGKILL, NULL, 0);
+	while (waitpid(pid, &s->status, 0) < 0 && errno == EINTR)
+		continue;
+}
+
+static struct runtime_end stop(struct runtime *rt)
+{
+	end_guest(sandbox_of(rt));
+	return (struct runtime_end){sandbox_of(rt)->status, out_of_memory(rt)};
+}
+
+static void destroy(struct runtime *rt)
+{
+	struct sandbox *s = sandbox_of(rt);
+
+	end_guest(s);
+	cgroups_remove(&s->cgroups);
+	closep(&rt->stream);
+	closep(&rt->tcp_listener);
+	closep(&rt->dns_socket);
+	closep(&rt->pidfd);
+	free(s);
+}
+
+static void inside_fini(struct inside *in)
+{
+	rootfs_fini(&in->rootfs);
+	closep(&in->stream);
+	closep(&in->report);
+}
+
+/* Finds another way to hold the limits that no cgroup does, or says so. */
+static void settle_limits(struct inside *in, const struct runtime_limits *asked,
+			  struct buf *caveats)
+{
+	const struct cgroup *const *of = in->cgroups->of;
+	bool memory = asked->memory_bytes > 0 && !of[CONTROLLER_MEMORY];
+	bool cpu = asked->millicpus > 0 && !of[CONTROLLER_CPU];
+
+	if (of[CONTROLLER_PIDS] == NULL)
+		in->pids = asked->pids;
+	if (in->pids > 0 && in->ids.count > 1 && in->ids.user == 0)
+		buf_str(caveats,
+			"the process limit is enforced only for each user in the sandbox: airlock cannot make a cgroup here\n");
+	/* Files are held in memory, so this much of the limit can be kept. */
+	if (memory && in->rootfs.size_bytes == 0)
+		in->rootfs.size_bytes = asked->memory_bytes;
+	if (memory || cpu)
+		buf_printf(
+			caveats,
+			"the %s not enforced: airlock cannot make a cgroup here. With systemd, start it under `systemd-run %s--scope -p Delegate=yes`\n",
+			!cpu	  ? "memory limit is"
+			: !memory ? "CPU limit is"
+				  : "memory and CPU limits are",
+			geteuid() == 0 ? "" : "--user ");
+}
+
+static int plan(struct sandbox *s, struct inside *in,
+		const struct runtime_shape *shape, struct err *e)
+{
+	AUTO(mount_table_fini) struct mount_table table = {0};
+	AUTO(buf_fini) struct buf on_mounts = buf_new(MIB);
+	struct buf caveats =
+		buf_over(s->base.caveats, sizeof(s->base.caveats) - 1);
+
+	if (ids_choose(shape->user, shape->tenant, &in->ids, e) < 0 ||
+	    mount_table_read(&table, e) < 0 ||
+	    rootfs_plan(&in->rootfs, shape, &in->ids, &table, &on_mounts, e) <
+		    0 ||
+	    cgroups_create(&s->cgroups, shape, &table, e) < 0)
+		return -1;
+	settle_limits(in, &shape->limits, &caveats);
+	buf_put(&caveats, slice_head(buf_slice(&on_mounts),
+				     caveats.cap - buf_len(&caveats)));
+	s->base.uid = in->ids.user;
+	s->base.one_id = in->ids.count == 1;
+	return 0;
+}
+
+static int open_pair(int type, int *ours, int *theirs, struct err *e)
+{
+	int pair[2];
+
+	if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, pair) < 0)
+		return err_sys(e, "make a socket pair");
+	*ours = pair[0];
+	*theirs = pair[1];
+	return 0;
+}
+
+/* As fork(). The child makes the other namespaces while we map its ids. */
+static pid_t fork_inside(int cgroup, int *pidfd)
+{
+	uint64_t flags = CLONE_NEWUSER | CLONE_NEWPID | CLONE_PIDFD;
+	struct clone_args args = {.flags = flags | CLONE_INTO_CGROUP,
+				  .pidfd = (uintptr_t)pidfd,
+				  .exit_signal = SIGCHLD,
+				  .cgroup = (unsigned)cgroup};
+
+	if (cgroup >= 0)
+		return (pid_t)syscall(SYS_clone3, &args, sizeof(args));
+	/* Containers that allow namespaces may still refuse clone3(). */
+	return (pid_t)syscall(SYS_clone, flags | SIGCHLD, 0L, pidfd, 0L, 0L);
+}
+
+/* Returns 1 for a report, 0 at the end of them, or -1 if it tells of failure.
+ */
+static int receive_report(int fd, struct runtime *rt, struct err *e)
+{
+	struct network_sockets sockets;
+	struct inside_report report;
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(sockets))];
+	struct iovec body = {&report, sizeof(report)};
+	struct msghdr message = {.msg_iov = &body,
+				 .msg_iovlen = 1,
+				 .msg_control = control,
+				 .msg_controllen = sizeof(control)};
+	ssize_t len =
+		TEMP_FAILURE_RETRY(recvmsg(fd, &message, MSG_CMSG_CLOEXEC));
+
+	if (len <= 0)
+		return len == 0 ? 0
+				: err_sys(e, "wait for the sandbox to start");
+	REQUIRE(len == sizeof(report));
+	if (report.failed) {
+		*e = report.error;
+		if (report.by_restriction)
+			restriction_explain(e);
+		return -1;
+	}
+	const struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
+	if (rights == NULL || rights->cmsg_len != CMSG_LEN(sizeof(sockets)))
+		return err_set(e, ERR_LIMIT, "too many open files");
+	memcpy(&sockets, CMSG_DATA(rights), sizeof(sockets));
+	rt->tcp_listener = sockets.tcp_listener;
+	rt->dns_socket = sockets.dns_socket;
+	return 1;
+}
+
+static int await_guest(struct sandbox *s, int report, struct err *e)
+{
+	struct timeval timeout = {.tv_sec = START_TIMEOUT_S};
+	int result;
+
+	if (setsockopt(report, SOL_SOCKET, SO_RCVTIMEO, &timeout,
+		       sizeof(timeout)) < 0)
+		return err_sys(e, "set a timeout");
+	while ((result = receive_report(report, &s->base, e)) > 0)
+		continue;
+	if (result == 0 && s->base.tcp_listener >= 0)
+		return 0;
+	if (stop(&s->base).out_of_memory)
+		return err_set(e, ERR_LIMIT,
+			       "the memory limit is too low for it to start");
+	return result < 0
+		       ? -1
+		       : err_set(e, ERR_FAILED, "its first process was killed");
+}
+
+static int start(struct sandbox *s, const struct runtime_shape *shape,
+		 struct err *e)
+{
+	AUTO(inside_fini)
+	struct inside in = {.cgroups = &s->cgroups, .stream = -1, .report = -1};
+	AUTO(closep) int report = -1;
+
+	if (plan(s, &in, shape, e) < 0 ||
+	    open_pair(SOCK_STREAM | SOCK_NONBLOCK, &s->base.stream, &in.stream,
+		      e) < 0 ||
+	    open_pair(SOCK_SEQPACKET, &report, &in.report, e) < 0)
+		return -1;
+
+	pid_t pid =
+		fork_inside(cgroups_birthplace(&s->cgroups), &s->base.pidfd);
+	if (pid == 0) {
+		closep(&report);
+		inside_main(&in);
+	}
+	if (pid < 0) {
+		s->base.pidfd = -1;
+		err_fill_sys(e, "make a user namespace");
+		if (e->sys != EAGAIN && e->sys != ENOMEM)
+			restriction_explain(e);
+		return -1;
+	}
+	s->pid = pid;
+	inside_fini(&in);
+	if (in.ids.foreign) {
+		if (ids_grant(&in.ids, pid, e) < 0)
+			return err_wrap(e, "map its ids");
+		/* If it has already failed, its report says why. */
+		(void)send(report, "", 1, MSG_NOSIGNAL);
+	}
+	return await_guest(s, report, e);
+}
+
+static int prepare(const struct runtime_shape *shape, struct runtime **out,
+		   struct err *e)
+{
+	struct sandbox *s = NEW(struct sandbox);
+
+	s->base = (struct runtime){.ops = &namespace_runtime,
+				   .stream = -1,
+				   .tcp_listener = -1,
+				   .dns_socket = -1,
+				   .pidfd = -1};
+	if (start(s, shape, e) < 0) {
+		destroy(&s->base);
+		return err_wrap(e, "cannot make the sandbox");
+	}
+	*out = &s->base;
+	return 0;
+}
+
+const struct runtime_ops namespace_runtime = {
+	.name = "namespace",
+	.prepare = prepare,
+	.out_of_memory = out_of_memory,
+	.stop = stop,
+	.destroy = destroy,
+	.sweep = cgroups_sweep,
+};
