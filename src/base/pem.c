@@ -38,3 +38,14 @@ void pem_put_certificate(struct buf *out, struct slice der)
 	}
 	buf_str(out, END "\n");
 }
+
+void pem_copy_certificates(struct buf *out, struct slice pem)
+{
+	struct slice base64;
+
+	while (pem_next_certificate(&pem, &base64)) {
+		buf_str(out, BEGIN "\n");
+		buf_put(out, slice_trim(base64));
+		buf_str(out, "\n" END "\n");
+	}
+}

@@ -10,3 +10,6 @@
 MUST_CHECK bool pem_next_certificate(struct slice *rest, struct slice *base64);
 
 void pem_put_certificate(struct buf *out, struct slice der);
+
+/* Appends the CERTIFICATE blocks, and nothing else of the text. */
+void pem_copy_certificates(struct buf *out, struct slice pem);

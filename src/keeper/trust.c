@@ -23,17 +23,6 @@ const char *trust_system_roots(void)
 	return NULL;
 }
 
-static void copy_certificates(struct buf *out, struct slice pem)
-{
-	struct slice base64;
-
-	while (pem_next_certificate(&pem, &base64)) {
-		buf_str(out, "-----BEGIN CERTIFICATE-----\n");
-		buf_put(out, slice_trim(base64));
-		buf_str(out, "\n-----END CERTIFICATE-----\n");
-	}
-}
-
 static int copy_system_roots(struct buf *out, struct err *e)
 {
 	AUTO(buf_fini) struct buf roots = buf_new(TRUST_BUNDLE_MAX);
@@ -41,7 +30,7 @@ static int copy_system_roots(struct buf *out, struct err *e)
 
 	if (path != NULL && file_read(AT_FDCWD, path, &roots, e) < 0)
 		return err_wrap(e, "read this machine's roots");
-	copy_certificates(out, buf_slice(&roots));
+	pem_copy_certificates(out, buf_slice(&roots));
 	return 0;
 }
 
@@ -51,12 +40,12 @@ int trust_bundle(const struct trust_sources *from, struct buf *out,
 	if (from->ca.len > 0 && from->ca.ptr[0] == DER_SEQUENCE)
 		pem_put_certificate(out, from->ca);
 	else
-		copy_certificates(out, from->ca);
+		pem_copy_certificates(out, from->ca);
 	if (buf_len(out) == 0)
 		return err_set(e, ERR_INVALID,
 			       "the sandbox has no CA certificate");
 	if (from->relays_tls) {
-		copy_certificates(out, from->upstream_roots);
+		pem_copy_certificates(out, from->upstream_roots);
 		if (copy_system_roots(out, e) < 0)
 			return -1;
 	}
