@@ -29,3 +29,7 @@ keeper_dep = declare_dependency(
   dependencies: keeper_needs,
   link_with: static_library('keeper', keeper_sources, dependencies: keeper_needs),
 )
+
+programs += {
+  'airlock-keeper': {'sources': files('main.c'), 'dependencies': keeper_dep},
+}
