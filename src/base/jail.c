@@ -37,7 +37,7 @@ int __lsan_is_turned_off(void)
 }
 #endif
 
-static int limit(int resource, rlim_t most)
+static int limit(unsigned resource, rlim_t most)
 {
 	struct rlimit now;
 
