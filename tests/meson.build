@@ -2,4 +2,5 @@ tests_inc = include_directories('.')
 
 subdir('unit')
 subdir('contract')
+subdir('security')
 subdir('fuzz')

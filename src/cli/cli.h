@@ -71,6 +71,7 @@ void cli_help_row(struct buf *out, struct slice term, const char *text,
 MUST_CHECK int cli_print(const struct buf *text, struct err *e);
 
 extern const struct cli_command audit_command;
+extern const struct cli_command doctor_command;
 extern const struct cli_command policy_check_command;
 extern const struct cli_command policy_set_command;
 extern const struct cli_command sandbox_run_command;

@@ -14,6 +14,7 @@ static const struct cli_command *const commands[] = {
 	&policy_check_command,
 	&policy_set_command,
 	&audit_command,
+	&doctor_command,
 };
 
 static bool is_word(const char *word, const char *expected)

@@ -3,8 +3,18 @@ cli_dep = declare_dependency(
   link_with: static_library('cli', 'help.c', 'options.c', dependencies: base_dep),
 )
 
+profile = import('fs').read('../../deploy/apparmor/airlock')
+configure_file(
+  output: 'apparmor_profile.h',
+  configuration: {
+    'APPARMOR_PROFILE': '"@0@"'.format(profile.replace('"', '\\"').replace('\n', '\\n')),
+  },
+)
+
 cli_sources = files(
+  'apparmor.c',
   'audit.c',
+  'doctor.c',
   'main.c',
   'policy.c',
   'policy_options.c',
@@ -16,6 +26,7 @@ cli_deps = [
   audit_dep,
   cli_dep,
   policy_dep,
+  runtime_dep,
   sandbox_dep,
 ]
 

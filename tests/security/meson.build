@@ -1,0 +1,1 @@
+executable('jail_probe', 'jail_probe.c', dependencies: base_dep)
