@@ -2,6 +2,12 @@ cmocka_dep = dependency('cmocka')
 
 # FOLDER/NAME.c tests src/FOLDER, and is linked with these.
 unit_tests = {
+  'policy/decide': policy_dep,
+  'policy/decide_model': policy_dep,
+  'policy/extend': policy_dep,
+  'policy/parse': policy_dep,
+  'policy/path': policy_dep,
+  'policy/path_model': policy_dep,
   'audit/line': [audit_dep],
   'audit/log': [audit_dep],
   'audit/summary': [audit_dep],
