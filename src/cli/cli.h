@@ -75,3 +75,6 @@ extern const struct cli_command doctor_command;
 extern const struct cli_command policy_check_command;
 extern const struct cli_command policy_set_command;
 extern const struct cli_command sandbox_run_command;
+extern const struct cli_command secret_set_command;
+extern const struct cli_command secret_list_command;
+extern const struct cli_command secret_rm_command;

@@ -11,6 +11,9 @@
 /* In the order that help shows them. */
 static const struct cli_command *const commands[] = {
 	&sandbox_run_command,
+	&secret_set_command,
+	&secret_list_command,
+	&secret_rm_command,
 	&policy_check_command,
 	&policy_set_command,
 	&audit_command,

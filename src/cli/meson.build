@@ -19,7 +19,9 @@ cli_sources = files(
   'policy.c',
   'policy_options.c',
   'policy_set.c',
+  'prompt.c',
   'run.c',
+  'secret.c',
 )
 
 cli_deps = [
