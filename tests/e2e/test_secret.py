@@ -214,10 +214,14 @@ def core_dumps_allowed():
     resource.setrlimit(resource.RLIMIT_CORE, before)
 
 
-def assert_dumps_no_core(pid):
-    """Ends the process."""
+def assert_keeps_its_memory(pid):
     assert re.search(r"Max core file size +0 +0 ", Path(f"/proc/{pid}/limits").read_text())
     assert os.stat(f"/proc/{pid}/mem").st_uid == 0, "its own user could read its memory"
+
+
+def assert_dumps_no_core(pid):
+    """Ends the process, which must be our child."""
+    assert_keeps_its_memory(pid)
     os.kill(pid, signal.SIGABRT)
     os.kill(pid, signal.SIGCONT)
     assert os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT).si_code == os.CLD_KILLED
@@ -327,3 +331,27 @@ def test_a_bound_secret_goes_to_its_host_and_stops_any_other_run(airlock, origin
     assert done.returncode == 125
     assert f"secret token is bound to {API}, but rule api sends it to other.example" in done.stderr
     assert other.requests == []
+
+
+@pytest.mark.each_user
+def test_the_gateway_may_dump_no_core_either(airlock, origins, core_dumps_allowed):
+    api, token = origins.https(API), airlock.secret("token")
+    sandbox = airlock.start(policy=credentialed(API))
+    sandbox.run("curl", f"https://{API}")
+    assert api.last.headers.get("authorization") == f"Bearer {token}"
+    assert_keeps_its_memory(sandbox.pid("airlock-gateway"))
+
+
+def test_a_sandbox_outlives_its_vault_and_still_follows_changes(airlock, origins):
+    api, other = origins.https(API), origins.https("other.example")
+    airlock.secret("token")
+    sandbox = airlock.start(policy=credentialed(API, "other.example"))
+    assert sandbox.run("curl", "-f", f"https://{API}").returncode == 0
+    (pid,) = airlock.pids("airlock-vault")
+    os.kill(pid, signal.SIGKILL)
+    new = airlock.secret("token")
+    for host in [API, "other.example"]:  # the second needs a certificate from the new vault
+        done = sandbox.run("curl", "-fsS", f"https://{host}")
+        assert done.returncode == 0, done.stderr
+    assert api.last.headers.get("authorization") == f"Bearer {new}"
+    assert other.last.headers.get("authorization") is None
