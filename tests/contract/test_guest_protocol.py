@@ -260,6 +260,41 @@ def test_a_bundle_is_installed_and_replaced(keeper, tmp_path):
     assert keeper.trusted == 2
 
 
+# How each family of templates lays out its roots, and the names that its clients open.
+LAYOUTS = {
+    "bare": ("", ["ssl/certs/ca-certificates.crt", "ssl/cert.pem"]),
+    "alpine": (
+        """
+        mkdir -p ssl/certs; echo old >ssl/certs/ca-certificates.crt
+        ln -s certs/ca-certificates.crt ssl/cert.pem
+        """,
+        ["ssl/certs/ca-certificates.crt", "ssl/cert.pem"],
+    ),
+    "fedora": (
+        """
+        mkdir -p ssl pki/tls/certs pki/ca-trust/extracted/pem
+        old=/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem; echo old >$old
+        ln -s $old pki/tls/cert.pem; ln -s $old pki/tls/certs/ca-bundle.crt
+        ln -s ../pki/tls/certs ssl/certs
+        """,
+        ["pki/tls/cert.pem", "pki/tls/certs/ca-bundle.crt", "ssl/certs/ca-bundle.crt"],
+    ),
+    "suse": (
+        "mkdir ssl; ln -s /absent/pem ssl/certs; ln -s /absent/ca-bundle.pem ssl/ca-bundle.pem",
+        ["ssl/ca-bundle.pem"],
+    ),
+}
+
+
+@pytest.mark.parametrize(("script", "names"), LAYOUTS.values(), ids=LAYOUTS)
+def test_the_bundle_takes_the_place_of_any_templates_own(keeper, tmp_path, script, names):
+    assert keeper.run("sh", "-ec", "cd /etc\n" + script).end == (End.EXITED, 0)
+    bundle = Authority(tmp_path / "ca").path.read_bytes()
+    keeper.send(Send.TRUST, bundle)
+    for name in ["airlock/bundle.pem", *names]:
+        assert keeper.run("cat", f"/etc/{name}").output[STDOUT] == bundle, name
+
+
 def test_an_older_keeper_is_told_so(unbound):
     unbound.tell(0, Send.HELLO)
     assert "speaks version 0, not 1" in unbound.failure()

@@ -1,6 +1,7 @@
 """airlock run under a pty, of which the test holds the keyboard and the screen."""
 
 import errno
+import hashlib
 import os
 import select
 import shlex
@@ -111,6 +112,22 @@ def test_the_last_of_much_output_is_not_lost(terminal):
     assert terminal.expect("end").split() == [str(n) for n in range(1, 100001)]
 
 
+def test_a_long_paste_arrives_whole(terminal):
+    text = "".join(map(chr, range(128))) * 4096
+    terminal.run(f"stty raw -echo; echo ready; head -c {len(text)} | sha256sum")
+    terminal.expect("ready\n")
+    terminal.type(text)
+    assert terminal.expect(" ") == hashlib.sha256(text.encode()).hexdigest()
+
+
+def test_airlocks_last_words_come_on_a_restored_terminal(airlock, terminal):
+    airlock.options += ["--timeout", "1s"]
+    child = terminal.run("stty raw; sleep 1000")
+    terminal.expect("timed out after 1s\r\n")
+    assert child.wait(PATIENCE) == 124
+    assert terminal.modes == terminal.first_modes
+
+
 @pytest.mark.parametrize(("how", "status"), [(None, 0), (signal.SIGTERM, 143)])
 def test_the_terminal_is_left_as_it_was_found(terminal, how, status):
     child = terminal.run("stty raw -echo; echo ready; head -c1")
@@ -189,3 +206,23 @@ def test_a_background_run_leaves_the_keyboard_to_the_shell(terminal):
     terminal.expect("shell got first")
     terminal.type("second\r")
     terminal.expect("inside got second")
+
+
+def test_ctrl_z_suspends_a_pipeline_and_gives_the_terminal_back(terminal):
+    job = terminal.line("stty -echo; echo ready; read x; echo inside got $x")
+    terminal.start("bash", "-mc", f"{job} | cat; echo shell is back; read x; fg >/dev/null")
+    terminal.expect("ready")
+    wait_until(lambda: not terminal.modes[3] & termios.ECHO, "the echo to stop")
+    terminal.type("\x1a")
+    terminal.expect("shell is back")
+    assert terminal.modes == terminal.first_modes
+    terminal.type("\r")
+    wait_until(lambda: not terminal.modes[3] & termios.ECHO, "the echo to stop again")
+    terminal.type("word\r")
+    assert "word" not in terminal.expect("inside got word")
+
+
+def test_piped_input_goes_with_a_terminal_for_output(terminal):
+    script = "test ! -t 0 -a -t 1 && cat && stty size <&1"
+    terminal.start("sh", "-c", f"echo piped | {terminal.line(script)}")
+    assert terminal.expect("24 80\r\n") == "piped\r\n"
