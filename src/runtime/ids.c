@@ -82,24 +82,37 @@ static bool is_real_root(uid_t uid)
 	return stat("/proc", &st) < 0 || st.st_uid == uid;
 }
 
+static void give(struct ids *ids, enum ids_kind kind, uint32_t count, uid_t uid,
+		 gid_t gid)
+{
+	ids->kind = kind;
+	ids->first = count > 1 ? 0 : ids->user;
+	ids->count = count;
+	ids->host_uid = uid;
+	ids->host_gid = gid;
+}
+
 int ids_choose(const char *user, const char *tenant, struct ids *out,
 	       struct err *e)
 {
-	uid_t inside = 0, own = geteuid(), range = range_of(tenant);
+	uid_t own = geteuid(), range = range_of(tenant);
 
-	if (parse_user(user, &inside, e) < 0)
+	if (parse_user(user, &out->user, e) < 0)
 		return -1;
 	if (own == 0 && can_give(range, RANGE_LEN))
-		*out = (struct ids){inside, 0, RANGE_LEN, range, range, true};
+		give(out, IDS_FOREIGN, RANGE_LEN, range, range);
 	else if (own == 0 && can_give(NOBODY_ID, 1))
-		*out = (struct ids){inside,    inside,	  1,
-				    NOBODY_ID, NOBODY_ID, true};
-	else if (!is_real_root(own))
-		*out = (struct ids){inside, inside, 1, own, getegid(), false};
-	else
+		give(out, IDS_FOREIGN, 1, NOBODY_ID, NOBODY_ID);
+	else if (is_real_root(own))
 		return err_set(
 			e, ERR_DENIED,
 			"this user namespace has no id but the host's root to give to a sandbox; run airlock as another user");
+	/* Mapping them takes milliseconds, and only root could use them. */
+	else if (own != 0 && out->user == 0 &&
+		 subids_find(RANGE_LEN - 1, &out->subordinate))
+		give(out, IDS_SUBORDINATE, RANGE_LEN, own, getegid());
+	else
+		give(out, IDS_OWN, 1, own, getegid());
 	return 0;
 }
 
@@ -123,6 +136,8 @@ static int write_maps(const struct ids *ids, int process, struct err *e)
 
 int ids_grant(const struct ids *ids, pid_t pid, struct err *e)
 {
+	if (ids->kind == IDS_SUBORDINATE)
+		return subids_map(&ids->subordinate, ids->count - 1, pid, e);
 	AUTO(closep) int process = open_process(pid, e);
 
 	return process < 0 ? -1 : write_maps(ids, process, e);
@@ -144,11 +159,11 @@ int ids_assume(const struct ids *ids, struct err *e)
 {
 	uid_t id = ids->first;
 
-	if (!ids->foreign)
+	if (ids->kind == IDS_OWN)
 		return map_own(ids, e);
 	if (setgroups(0, NULL) < 0 || setresgid(id, id, id) < 0 ||
 	    setresuid(id, id, id) < 0)
-		return err_sys(e, "give up the host's root");
+		return err_sys(e, "take the sandbox's ids");
 	return 0;
 }
 

@@ -31,7 +31,7 @@ static int take_ids(const struct inside *in, struct err *e)
 {
 	char mapped = 0;
 
-	if (in->ids.foreign && read(in->report, &mapped, 1) != 1)
+	if (in->ids.kind != IDS_OWN && read(in->report, &mapped, 1) != 1)
 		return err_set(e, ERR_FAILED, "the keeper has gone");
 	return ids_assume(&in->ids, e);
 }

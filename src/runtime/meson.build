@@ -25,6 +25,7 @@ runtime_sources = files(
   'restriction.c',
   'rootfs.c',
   'runtime.c',
+  'subids.c',
 )
 foreach header, generator : runtime_generators
   runtime_sources += custom_target(output: header, capture: true, command: generator)

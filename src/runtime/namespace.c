@@ -226,7 +226,7 @@ static int start(struct sandbox *s, const struct runtime_shape *shape,
 	}
 	s->pid = pid;
 	inside_fini(&in);
-	if (in.ids.foreign) {
+	if (in.ids.kind != IDS_OWN) {
 		if (ids_grant(&in.ids, pid, e) < 0)
 			return err_wrap(e, "map its ids");
 		/* If it has already failed, its report says why. */

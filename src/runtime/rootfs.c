@@ -113,7 +113,7 @@ int rootfs_plan(struct rootfs *fs, const struct runtime_shape *shape,
 	if (plan_guest(fs, shape->guest_program, e) < 0)
 		return -1;
 	fs->size_bytes = shape->limits.disk_bytes;
-	return ids->foreign ? lend_mounts(fs, ids, caveats, e) : 0;
+	return ids->kind == IDS_FOREIGN ? lend_mounts(fs, ids, caveats, e) : 0;
 }
 
 void rootfs_fini(struct rootfs *fs)
