@@ -3,9 +3,9 @@
  *
  *	jail_probe jailed|free ATTEMPT FD PORT PATH
  *
- * FD is a TCP socket that the test passes; PORT
- * is one of its listeners, on loopback; PATH is a file that the test has made.
- *Run "free", it shows that the attempt works where nothing stops it.
+ * FD is a TCP socket that the test passes; PORT is one of its listeners, on
+ * loopback; PATH is a file that the test has made. Run "free", it shows that
+ * the attempt works where nothing stops it.
  */
 #include <errno.h>
 #include <fcntl.h>

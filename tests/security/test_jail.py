@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import PATIENCE, machine, wait_until
+from support import PATIENCE, hosts, machine, wait_until
 
 pytestmark = pytest.mark.each_user
 
@@ -73,13 +73,8 @@ def test_a_passed_socket_reaches_only_its_peer(start_probe, elsewhere, attempt):
     assert_untouched(elsewhere)
 
 
-def status_of(pid):
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return {key: value.split() for key, _, value in (line.partition(":") for line in lines)}
-
-
 def assert_jailed(pid):
-    status = status_of(pid)
+    status = hosts.status_of(pid)
     assert status["Seccomp"] == ["2"]
     assert status["NoNewPrivs"] == ["1"]
     assert int(status["CapPrm"][0], 16) == 0
