@@ -12,21 +12,14 @@ struct unit {
 	uint64_t worth;
 };
 
-#define BINARY(letter, shift)                                                  \
-	{letter, UINT64_C(1) << (shift)},                                      \
-		{letter "B", UINT64_C(1) << (shift)},                          \
-	{                                                                      \
-		letter "iB", UINT64_C(1) << (shift)                            \
-	}
+#define GIB (KIB * MIB)
+#define TIB (MIB * MIB)
 
 static const struct unit sizes[] = {
-	BINARY("T", 40),
-	BINARY("G", 30),
-	BINARY("M", 20),
-	BINARY("K", 10),
-	{"", 1},
-	{"B", 1},
-	{0},
+	{"T", TIB},   {"TB", TIB},  {"Ti", TIB},  {"TiB", TIB}, {"G", GIB},
+	{"GB", GIB},  {"Gi", GIB},  {"GiB", GIB}, {"M", MIB},	{"MB", MIB},
+	{"Mi", MIB},  {"MiB", MIB}, {"K", KIB},	  {"KB", KIB},	{"Ki", KIB},
+	{"KiB", KIB}, {"", 1},	    {"B", 1},	  {0},
 };
 
 static const struct unit durations[] = {
@@ -62,6 +55,7 @@ static bool parse(struct slice s, const struct unit *unit, uint64_t *out)
 		for (size_t i = 0; i < decimals.len; i++)
 			scale *= 10;
 	}
+	s = slice_trim(s);
 	while (unit->name != NULL && !slice_eq_nocase(s, slice_str(unit->name)))
 		unit++;
 	if (unit->name == NULL || whole > QUANTITY_MAX / unit->worth)

@@ -9,7 +9,7 @@
 
 #define UNITS_TEXT_SIZE 24
 
-/* Bytes, or K, M, G or T (also as KB or KiB), each 1024 times the last. */
+/* Bytes, or K, M, G or T (also as KB, Ki or KiB), each 1024 times the last. */
 MUST_CHECK int units_size(struct slice s, uint64_t *bytes, struct err *e);
 
 /* ms, s, m, h or d. A bare number is seconds. */
