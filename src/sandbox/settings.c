@@ -235,8 +235,8 @@ void settings_encode(const struct settings *s, struct buf *out)
 
 int settings_decode(struct settings *s, struct reader *in, struct err *e)
 {
-	const char *home = arena_str(&s->arena, rd_str32(in));
-
+	if (!slice_to_str(rd_str32(in), s->home.path, sizeof(s->home.path)))
+		in->bad = true;
 	for (uint32_t n = rd_be32(in); n > 0 && !in->bad; n--) {
 		const struct setting *row = setting_find(rd_str32(in));
 
@@ -247,5 +247,5 @@ int settings_decode(struct settings *s, struct reader *in, struct err *e)
 	}
 	if (in->bad)
 		return err_set(e, ERR_INVALID, "the settings are malformed");
-	return home_open_at(home, &s->home, e);
+	return 0;
 }

@@ -52,7 +52,10 @@ MUST_CHECK int settings_flag(struct settings *s, const char *flag,
 /* Opens the state folder, and fills in whatever no flag has set. */
 MUST_CHECK int settings_load(struct settings *s, struct err *e);
 
-/* For handing loaded settings, a proxy's password too, to another program. */
+/*
+ * For handing loaded settings, a proxy's password too, to another program.
+ * Decoding touches no file: the state folder is named, and not yet open.
+ */
 void settings_encode(const struct settings *s, struct buf *out);
 MUST_CHECK int settings_decode(struct settings *s, struct reader *in,
 			       struct err *e);

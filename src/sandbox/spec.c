@@ -119,7 +119,7 @@ static void get_strings(struct reader *in, struct arena *arena,
 		strings_add(list, arena, rd_str32(in));
 }
 
-static void encode(const struct spec *s, struct buf *out)
+void spec_encode(const struct spec *s, struct buf *out)
 {
 	buf_str8(out, S(SPEC_MAGIC));
 	settings_encode(&s->settings, out);
@@ -136,27 +136,29 @@ static void encode(const struct spec *s, struct buf *out)
 	}
 }
 
-static int decode(struct spec *s, struct reader *in, struct err *e)
+int spec_decode(struct spec *s, struct slice bytes, struct err *e)
 {
-	if (!slice_eq(rd_str8(in), S(SPEC_MAGIC)))
+	struct reader in = rd_new(bytes);
+
+	if (!slice_eq(rd_str8(&in), S(SPEC_MAGIC)))
 		return err_set(
 			e, ERR_INVALID,
 			"it is from another version; install airlock again");
-	if (settings_decode(&s->settings, in, e) < 0)
+	if (settings_decode(&s->settings, &in, e) < 0)
 		return -1;
-	s->policy = arena_copy(&s->arena, rd_str32(in));
-	s->upstream_roots = arena_copy(&s->arena, rd_str32(in));
-	get_strings(in, &s->arena, &s->argv);
-	get_strings(in, &s->arena, &s->env);
-	struct slice workdir = rd_str32(in);
+	s->policy = arena_copy(&s->arena, rd_str32(&in));
+	s->upstream_roots = arena_copy(&s->arena, rd_str32(&in));
+	get_strings(&in, &s->arena, &s->argv);
+	get_strings(&in, &s->arena, &s->env);
+	struct slice workdir = rd_str32(&in);
 	s->workdir = workdir.len > 0 ? arena_str(&s->arena, workdir) : NULL;
-	s->nmounts = rd_u8(in);
+	s->nmounts = rd_u8(&in);
 	for (size_t i = 0; i < MIN(s->nmounts, RUNTIME_MOUNTS_MAX); i++) {
-		s->mounts[i].source = arena_str(&s->arena, rd_str32(in));
-		s->mounts[i].target = arena_str(&s->arena, rd_str32(in));
-		s->mounts[i].writable = rd_u8(in);
+		s->mounts[i].source = arena_str(&s->arena, rd_str32(&in));
+		s->mounts[i].target = arena_str(&s->arena, rd_str32(&in));
+		s->mounts[i].writable = rd_u8(&in);
 	}
-	if (!rd_done(in) || s->nmounts > RUNTIME_MOUNTS_MAX || s->argv.n == 0)
+	if (!rd_done(&in) || s->nmounts > RUNTIME_MOUNTS_MAX || s->argv.n == 0)
 		return err_set(e, ERR_INVALID, "it is malformed");
 	return 0;
 }
@@ -170,7 +172,7 @@ int spec_exec_keeper(const struct spec *s, struct err *e)
 
 	if (fd < 0)
 		return err_sys(e, "make a memory file");
-	encode(s, &bytes);
+	spec_encode(s, &bytes);
 	if (bytes.bad)
 		return err_set(
 			e, ERR_LIMIT,
@@ -200,11 +202,10 @@ int spec_receive(struct spec *s, const char *argument, struct err *e)
 		return err_set(e, ERR_INVALID,
 			       KEEPER " is started by `airlock run`");
 	fd = (int)number;
-	if (fd_read_all(fd, &bytes, e) == 0) {
-		struct reader in = rd_new(buf_slice(&bytes));
+	if (fd_read_all(fd, &bytes, e) < 0 ||
+	    spec_decode(s, buf_slice(&bytes), e) < 0)
+		return err_wrap(e, "the sandbox's description");
 
-		if (decode(s, &in, e) == 0)
-			return 0;
-	}
-	return err_wrap(e, "the sandbox's description");
+	AUTO(freep) char *home = xstrdup(s->settings.home.path);
+	return home_open_at(home, &s->settings.home, e);
 }

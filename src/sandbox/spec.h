@@ -35,6 +35,10 @@ MUST_CHECK int spec_add_env(struct spec *s, const char *text, struct err *e);
 /* Fills upstream_roots from the files that the settings name. */
 MUST_CHECK int spec_load_roots(struct spec *s, struct err *e);
 
+/* Decoding needs a spec fresh from spec_init(), and touches no file. */
+void spec_encode(const struct spec *s, struct buf *out);
+MUST_CHECK int spec_decode(struct spec *s, struct slice bytes, struct err *e);
+
 /* Replaces this process with the sandbox's keeper. Returns only on failure. */
 MUST_CHECK int spec_exec_keeper(const struct spec *s, struct err *e);
 /* In the keeper: reads the spec that its one argument refers to. */
