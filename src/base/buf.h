@@ -64,8 +64,7 @@ void buf_str(struct buf *b, const char *s);
 void buf_printf(struct buf *b, const char *fmt, ...) PRINTF(2, 3);
 void buf_decimal(struct buf *b, uint64_t n);
 
-/* The counterparts of base/reader.h. A string too long for its length is bad.
- */
+/* Counterparts of base/reader.h. A string too long for its length is bad. */
 void buf_u8(struct buf *b, uint8_t n);
 void buf_be16(struct buf *b, uint16_t n);
 void buf_be32(struct buf *b, uint32_t n);

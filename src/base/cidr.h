@@ -1,5 +1,4 @@
-/* Ranges of addresses, each with one spelling. The parser distrusts its input.
- */
+/* Address ranges, each with one spelling. The parser distrusts its input. */
 #pragma once
 
 #include "base/host.h"

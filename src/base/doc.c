@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/buf.h"
+#include "base/doc_text.h"
 #include "base/nearest.h"
 
 #define QUOTE_MAX 64 /* of a key or a value, in an error */
@@ -51,6 +52,13 @@ void doc_locate(const struct doc *d, struct err *e)
 	err_prefix(e, "line %u", d->line);
 }
 
+static int check_debris(const struct doc *d, const char *text, struct err *e)
+{
+	const char *debris = doc_text_debris(slice_str(text));
+
+	return debris != NULL ? doc_fail(d, e, "%s", debris) : 0;
+}
+
 static int expect(const struct doc *d, enum doc_kind kind, struct err *e)
 {
 	static const char *const names[] = {
@@ -67,6 +75,8 @@ static int expect(const struct doc *d, enum doc_kind kind, struct err *e)
 
 	if (d->kind == kind)
 		return 0;
+	if (check_debris(d, d->text, e) < 0)
+		return -1;
 	return doc_fail(d, e, "expected %s%s, but found %s", names[kind],
 			examples[kind], names[d->kind]);
 }
@@ -85,6 +95,8 @@ static int not_among(const struct doc *d, const char *what, const char *typed,
 	AUTO(buf_fini) struct buf all = buf_new(sizeof(e->text));
 	struct nearest near = nearest_to(slice_str(typed));
 
+	if (check_debris(d, typed, e) < 0)
+		return -1;
 	for (size_t i = 0; words[i] != NULL; i++) {
 		nearest_offer(&near, words[i]);
 		buf_printf(&all, "%s%s", i > 0 ? ", " : "", words[i]);
@@ -98,19 +110,28 @@ static int not_among(const struct doc *d, const char *what, const char *typed,
 			SLICE_FMT(buf_slice(&all)));
 }
 
-int doc_map(const struct doc *d, const char *const *keys, struct err *e)
+const struct doc *doc_stray(const struct doc *map, const char *const *keys)
 {
-	if (expect(d, DOC_MAP, e) < 0)
-		return -1;
-	for (const struct doc *n = d->first; n != NULL; n = n->next) {
+	if (map->kind != DOC_MAP)
+		return NULL;
+	for (const struct doc *n = map->first; n != NULL; n = n->next) {
 		size_t i = 0;
 
 		while (keys[i] != NULL && strcmp(keys[i], n->key) != 0)
 			i++;
 		if (keys[i] == NULL)
-			return not_among(n, "key", n->key, keys, e);
+			return n;
 	}
-	return 0;
+	return NULL;
+}
+
+int doc_map(const struct doc *d, const char *const *keys, struct err *e)
+{
+	const struct doc *stray = doc_stray(d, keys);
+
+	if (stray != NULL)
+		return not_among(stray, "key", stray->key, keys, e);
+	return expect(d, DOC_MAP, e);
 }
 
 int doc_require(const struct doc *map, const char *key, const struct doc **out,
@@ -135,6 +156,11 @@ int doc_string(const struct doc *d, const char **out, struct err *e)
 	return 0;
 }
 
+int doc_plain(const struct doc *d, const char **out, struct err *e)
+{
+	return doc_string(d, out, e) < 0 ? -1 : check_debris(d, *out, e);
+}
+
 static struct slice trimmed(const struct doc *d)
 {
 	return slice_trim(slice_str(d->text));
@@ -143,7 +169,7 @@ static struct slice trimmed(const struct doc *d)
 int doc_uint(const struct doc *d, uint64_t min, uint64_t max, uint64_t *out,
 	     struct err *e)
 {
-	if (expect(d, DOC_SCALAR, e) < 0)
+	if (expect(d, DOC_SCALAR, e) < 0 || check_debris(d, d->text, e) < 0)
 		return -1;
 	struct slice digits = trimmed(d);
 

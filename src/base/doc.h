@@ -41,6 +41,9 @@ MUST_CHECK int doc_parse(struct slice text, struct arena *arena,
 /* The value of a key, or NULL if it is absent or null, or map is. */
 const struct doc *doc_get(const struct doc *map, const char *key);
 
+/* The first value whose key is not among keys, which end with NULL; or NULL. */
+const struct doc *doc_stray(const struct doc *map, const char *const *keys);
+
 /* The first child, for: for (n = doc_first(d); n != NULL; n = n->next) */
 static inline const struct doc *doc_first(const struct doc *d)
 {
@@ -57,6 +60,8 @@ MUST_CHECK int doc_require(const struct doc *map, const char *key,
 			   const struct doc **out, struct err *e);
 MUST_CHECK int doc_list(const struct doc *d, struct err *e);
 MUST_CHECK int doc_string(const struct doc *d, const char **out, struct err *e);
+/* A string in which no-break spaces, curly quotes and the like are mistakes. */
+MUST_CHECK int doc_plain(const struct doc *d, const char **out, struct err *e);
 MUST_CHECK int doc_uint(const struct doc *d, uint64_t min, uint64_t max,
 			uint64_t *out, struct err *e);
 /* true, on or yes; false, off or no. */

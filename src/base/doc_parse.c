@@ -197,8 +197,7 @@ static void close_node(struct builder *b)
 	tdestroy(b->open[--b->depth].keys, keep_node);
 }
 
-/* An alias is a copy, so that the limits count it and each node has one path.
- */
+/* An alias is a copy, so that limits count it and each node has one path. */
 // NOLINTNEXTLINE(misc-no-recursion): no deeper than DOC_DEPTH_MAX
 static int copy_node(struct builder *b, struct doc *to, const struct doc *from,
 		     size_t depth, struct err *e)
@@ -322,7 +321,16 @@ static int syntax_error(const yaml_parser_t *y, struct slice text,
 
 	if (y->error == YAML_READER_ERROR)
 		line = doc_text_line(text, y->problem_offset);
-	if (y->context != NULL)
+	/* Debris often trips the parser only on the following line. */
+	for (size_t n = MAX(line - 1, 1); n <= line; n++) {
+		struct slice rest = doc_text_at_line(text, n);
+		const char *debris = doc_text_debris(slice_cut(&rest, '#'));
+
+		if (debris != NULL && y->error != YAML_READER_ERROR)
+			return err_set(e, ERR_INVALID, "line %zu: %s", n,
+				       debris);
+	}
+	if (y->context != NULL && y->context_mark.line + 1 != line)
 		return err_set(e, ERR_INVALID,
 			       "line %zu: %s %s from line %zu; %s", line,
 			       problem, y->context, y->context_mark.line + 1,

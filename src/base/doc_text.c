@@ -6,13 +6,63 @@
 #define UTF8_BOM "\xef\xbb\xbf"
 #define ESCAPE_LEN (sizeof("\\u0000") - 1)
 
+/* Whether the byte at i is LF, or a CR that stands for one. */
+static bool ends_line(struct slice text, size_t i)
+{
+	return text.ptr[i] == '\n' ||
+	       (text.ptr[i] == '\r' &&
+		!slice_starts(slice_skip(text, i), S("\r\n")));
+}
+
 size_t doc_text_line(struct slice text, size_t offset)
 {
 	size_t line = 1;
 
 	for (size_t i = 0; i < MIN(offset, text.len); i++)
-		line += text.ptr[i] == '\n';
+		line += ends_line(text, i);
 	return line;
+}
+
+struct slice doc_text_at_line(struct slice text, size_t line)
+{
+	size_t start = 0, len = 0;
+
+	for (; start < text.len && line > 1; start++)
+		line -= ends_line(text, start);
+	text = slice_skip(text, start);
+	while (len < text.len && !ends_line(text, len))
+		len++;
+	return slice_trim(slice_head(text, len));
+}
+
+const char *doc_text_debris(struct slice text)
+{
+	static const char space[] =
+		"a no-break or wide space was pasted here; type a plain one";
+	static const char unseen[] =
+		"an invisible character was pasted here; retype the line";
+	static const char quote[] =
+		"curly quotes were pasted here; type straight ones";
+	static const struct {
+		struct slice mark;
+		const char *remedy;
+	} kinds[] = {
+		{S_INIT("\u00a0"), space},  {S_INIT("\u202f"), space},
+		{S_INIT("\u3000"), space},  {S_INIT("\u00ad"), unseen},
+		{S_INIT("\u200b"), unseen}, {S_INIT("\u200e"), unseen},
+		{S_INIT("\u2060"), unseen}, {S_INIT(UTF8_BOM), unseen},
+		{S_INIT("\u2018"), quote},  {S_INIT("\u201c"), quote},
+		{S_INIT("\u201d"), quote},
+	};
+
+	if (slice_starts(text, S("```")))
+		return "a code fence was pasted here; remove the line";
+	for (; text.len > 0; text = slice_skip(text, 1))
+		for (size_t i = 0; text.ptr[0] >= 0x80 && i < ARRAY_LEN(kinds);
+		     i++)
+			if (slice_starts(text, kinds[i].mark))
+				return kinds[i].remedy;
+	return NULL;
 }
 
 static bool is_high_surrogate(uint32_t unit)
@@ -70,8 +120,7 @@ static int from_utf16(struct slice text, bool big_endian, struct buf *out,
 	return 0;
 }
 
-/* Without a byte order mark, UTF-16 shows in the zero half of its first ASCII.
- */
+/* Without a byte order mark, UTF-16 shows in a zero among its first bytes. */
 static int to_utf8(struct slice text, struct buf *out, struct err *e)
 {
 	bool big =
@@ -137,9 +186,9 @@ static struct slice copy_quoted(struct slice s, struct buf *out)
 
 static struct slice drop_line_comment(struct slice s)
 {
-	return slice_skip(
-		s, MIN(slice_find(s, '\n'),
-		       slice_find(slice_head(s, slice_find(s, '\n')), '\r')));
+	while (s.len > 0 && s.ptr[0] != '\n' && s.ptr[0] != '\r')
+		s = slice_skip(s, 1);
+	return s;
 }
 
 /* One that never ends is left in, for the parser to refuse. */

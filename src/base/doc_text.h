@@ -19,3 +19,8 @@ void doc_text_expand_tabs(struct slice text, size_t width, struct buf *out);
 
 /* The line, from 1, that holds the byte at offset. */
 size_t doc_text_line(struct slice text, size_t offset);
+/* That line, trimmed. */
+struct slice doc_text_at_line(struct slice text, size_t line);
+
+/* What a web page or a chat left in text, with the remedy; or NULL. */
+const char *doc_text_debris(struct slice text);

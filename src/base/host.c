@@ -57,8 +57,7 @@ void host_from_addr(const struct addr *a, struct host *out)
 	addr_format(a, out->text);
 }
 
-/* As the URL standard's "ends in a number": 127.1 and 0x7f.0x1 are addresses.
- */
+/* The URL standard's "ends in a number": 127.1 and 0x7f.0x1 are addresses. */
 static bool is_number(struct slice label)
 {
 	bool hex = slice_starts_nocase(label, S("0x"));

@@ -1,5 +1,4 @@
-/* Messages for the operator on standard error. Trusts nothing that it prints.
- */
+/* Messages for the operator on standard error. Distrusts what it prints. */
 #pragma once
 
 #include "base/cdefs.h"

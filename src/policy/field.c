@@ -7,6 +7,45 @@
 
 #define METHOD_LEN 32
 
+/* A slip of indentation gives a key to the wrong parent. */
+static const char *home_of(const char *key)
+{
+	static const struct {
+		const char *keys, *home;
+	} homes[] = {
+		{"version egress tls_interception tls_interception_exemptions network_credential_rules",
+		 "at the top level"},
+		{"default_action allow deny", "under egress"},
+		{"rule_id destination credential_header_bindings supported_http_methods placeholder_env foreign_credentials",
+		 "directly in a credential rule"},
+		{"exact_host", "under a credential rule's destination"},
+		{"path_prefix",
+		 "in an allow or deny entry, or under a credential rule's destination"},
+		{"header_name credential_reference_id format basic_user",
+		 "in an entry of credential_header_bindings"},
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(homes); i++)
+		for (struct slice rest = slice_str(homes[i].keys);
+		     rest.len > 0;)
+			if (slice_eq(slice_cut(&rest, ' '), slice_str(key)))
+				return homes[i].home;
+	return NULL;
+}
+
+int field_map(const struct doc *d, const char *const *keys, struct err *e)
+{
+	const struct doc *stray = doc_stray(d, keys);
+	const char *home = stray != NULL ? home_of(stray->key) : NULL;
+
+	if (home != NULL)
+		return doc_fail(
+			stray, e,
+			"unknown key here; it belongs %s, so check its indentation",
+			home);
+	return doc_map(d, keys, e);
+}
+
 int field_optional(const struct doc *map, const char *key,
 		   const struct doc **out, struct err *e)
 {
@@ -44,7 +83,7 @@ int field_text(const struct doc *d, size_t max, struct slice *out,
 {
 	const char *text = NULL;
 
-	if (doc_string(d, &text, e) < 0)
+	if (doc_plain(d, &text, e) < 0)
 		return -1;
 	*out = slice_of(text, strlen(text));
 	if (out->len == 0 || out->len > max)
@@ -73,7 +112,7 @@ int field_host(const struct doc *d, enum selector_kind kind,
 {
 	const char *text = NULL;
 
-	if (doc_string(d, &text, e) < 0)
+	if (doc_plain(d, &text, e) < 0)
 		return -1;
 	if (selector_parse(kind, slice_str(text), arena, out, e) < 0)
 		return doc_wrap(d, e);

@@ -7,6 +7,10 @@
 #include "base/doc.h"
 #include "policy/selector.h"
 
+/* As doc_map(), but a key that is known elsewhere is told where it belongs. */
+MUST_CHECK int field_map(const struct doc *d, const char *const *keys,
+			 struct err *e);
+
 /*
  * As doc_get(), for a key whose absence widens a rule. Left blank it is more
  * likely a slip than a wish, and is an error.

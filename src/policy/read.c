@@ -36,9 +36,10 @@ static int read_host(struct policy *p, const struct doc *d,
 
 	if (d->kind == DOC_SCALAR)
 		return doc_fail(
-			d, e, "say what kind of entry this is, as in {%s: ...}",
+			d, e,
+			"say what kind of entry this is, as in {%s: ...}, with a space after the colon",
 			selector_keys[selector_guess(slice_str(d->text))]);
-	if (doc_map(d, keys, e) < 0)
+	if (field_map(d, keys, e) < 0)
 		return -1;
 	for (enum selector_kind kind = 0; kind < SELECT_KINDS; kind++) {
 		const struct doc *value = doc_get(d, selector_keys[kind]);
@@ -121,7 +122,7 @@ static int read_egress(struct policy *p, const struct doc *d, struct err *e)
 	static const char *const actions[] = {"deny", "allow", NULL};
 	const struct doc *action = NULL;
 
-	if (doc_map(d, keys, e) < 0 ||
+	if (field_map(d, keys, e) < 0 ||
 	    doc_require(d, "default_action", &action, e) < 0)
 		return -1;
 	int chosen = doc_choice(action, actions, e);
@@ -150,7 +151,7 @@ static int read_top(struct policy *p, const struct doc *d, struct err *e)
 		return doc_fail(
 			d, e,
 			"the policy is empty; the shortest is egress: {default_action: deny}");
-	if (doc_map(d, keys, e) < 0 ||
+	if (field_map(d, keys, e) < 0 ||
 	    (version != NULL && doc_choice(version, versions, e) < 0) ||
 	    (intercept != NULL && doc_bool(intercept, &p->intercept, e) < 0) ||
 	    doc_require(d, "egress", &egress, e) < 0 ||

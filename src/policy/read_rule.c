@@ -56,7 +56,7 @@ static int read_header(const struct doc *d, struct arena *arena,
 	if (!field_is_word(name, "!#$%&'*+-.^_`|~")) /* RFC 9110, 5.6.2 */
 		return doc_fail(
 			d, e,
-			"write the header's name alone, as in Authorization");
+			"write the header's name alone, in ASCII with no space or colon, as in Authorization");
 	b->header = lower_copy(arena, name);
 	if (is_reserved_header(b->header))
 		return doc_fail(
@@ -142,7 +142,7 @@ static int read_binding(const struct doc *d, struct arena *arena,
 	const struct doc *format = doc_get(d, "format");
 	const struct doc *user = doc_get(d, "basic_user");
 
-	if (doc_map(d, keys, e) < 0 ||
+	if (field_map(d, keys, e) < 0 ||
 	    doc_require(d, "header_name", &header, e) < 0 ||
 	    doc_require(d, "credential_reference_id", &reference, e) < 0 ||
 	    read_header(header, arena, b, e) < 0 ||
@@ -196,7 +196,7 @@ static int read_destination(const struct doc *d, struct arena *arena,
 	const struct doc *host = NULL;
 
 	s->ports = (struct ports){&https, 1};
-	if (doc_map(d, keys, e) < 0 ||
+	if (field_map(d, keys, e) < 0 ||
 	    doc_require(d, "exact_host", &host, e) < 0)
 		return -1;
 	if (slice_has(slice_str(host->text), '*'))
@@ -267,7 +267,8 @@ int policy_read_rule(struct policy *p, const struct doc *d, struct err *e)
 	struct arena *arena = &p->arena;
 	struct slice text;
 
-	if (doc_map(d, keys, e) < 0 || doc_require(d, "rule_id", &id, e) < 0 ||
+	if (field_map(d, keys, e) < 0 ||
+	    doc_require(d, "rule_id", &id, e) < 0 ||
 	    doc_require(d, "destination", &destination, e) < 0 ||
 	    doc_require(d, "credential_header_bindings", &bindings, e) < 0 ||
 	    doc_require(d, "supported_http_methods", &methods, e) < 0 ||

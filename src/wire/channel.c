@@ -27,8 +27,7 @@ struct channel {
 	struct watch io;
 	struct deferred redeliver, report, reap;
 	bool paused, closed, clean_close;
-	bool peer_gone; /* sends fail, but its last frames are still to be read
-			 */
+	bool peer_gone; /* sends fail, but its last frames can be read */
 	struct err why;
 
 	struct buf in;
