@@ -6,7 +6,7 @@ egress:
     - {domain: api.github.com, ports: [443]}
     - {domain: uploads.github.com, ports: [443]}
     - {domain: github.com, ports: [443]}
-    # Downloads. The last three take signed links, so they get no credential.
+    # Downloads. All but the first take signed links, so they get no credential.
     - domain: raw.githubusercontent.com
       ports: [443]
       methods: [GET, HEAD]
@@ -17,6 +17,9 @@ egress:
       ports: [443]
       methods: [GET, HEAD]
     - domain: release-assets.githubusercontent.com
+      ports: [443]
+      methods: [GET, HEAD]
+    - domain: github-cloud.githubusercontent.com # Git LFS
       ports: [443]
       methods: [GET, HEAD]
 tls_interception: "on"
