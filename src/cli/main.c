@@ -10,14 +10,9 @@
 
 /* In the order that help shows them. */
 static const struct cli_command *const commands[] = {
-	&sandbox_run_command,
-	&secret_set_command,
-	&secret_list_command,
-	&secret_rm_command,
-	&policy_check_command,
-	&policy_set_command,
-	&audit_command,
-	&doctor_command,
+	&sandbox_run_command, &secret_set_command,   &secret_list_command,
+	&secret_rm_command,   &policy_check_command, &policy_set_command,
+	&audit_command,	      &doctor_command,
 };
 
 static bool is_word(const char *word, const char *expected)
@@ -96,7 +91,12 @@ static int show_commands(const char *group)
 		if (in_group(commands[i], group))
 			cli_help_row(&text, slice_str(commands[i]->name),
 				     commands[i]->summary, COMMAND_COLUMN);
-	buf_str(&text, "\n`airlock COMMAND --help` describes a command; "
+	if (group == NULL)
+		buf_str(&text,
+			"\nTo start:\n"
+			"  printf %s \"$TOKEN\" | airlock secret set github\n"
+			"  airlock run --with github -- curl https://api.github.com/user\n");
+	buf_str(&text, "\n`airlock COMMAND --help` describes a command.\n"
 		       "`airlock --version` names this build.\n");
 	return print(&text);
 }
@@ -119,9 +119,10 @@ static const char *suggest(const char *group, const char *word)
 		struct slice second = slice_str(name);
 		struct slice first = slice_cut(&second, ' ');
 
-		if (in_group(commands[i], group))
-			nearest_offer_as(&near, group != NULL ? second : first,
-					 name);
+		if (group == NULL)
+			nearest_offer_as(&near, first, name);
+		if (second.len > 0 && in_group(commands[i], group))
+			nearest_offer_as(&near, second, name);
 	}
 	return near.best;
 }
@@ -135,6 +136,9 @@ static int unknown_command(const char *group, const char *word)
 
 	if (word == NULL)
 		log_say("expected a command; `%s --help` lists them", program);
+	else if (word[0] == '-')
+		log_say("options go after the command; `%s --help` lists the commands",
+			program);
 	else if (near != NULL)
 		log_say("unknown command \"%s\"; did you mean `airlock %s`?",
 			word, near);
@@ -167,7 +171,7 @@ int main(int argc, char **argv)
 	const char *const *words = (const char *const *)argv + MIN(argc, 1);
 	bool help = words[0] == NULL || asks_for_help(words[0]);
 
-	if (is_word(words[0], "--version"))
+	if (is_word(words[0], "--version") || is_word(words[0], "version"))
 		return show_version();
 	if (asks_for_help(words[0]))
 		words++;

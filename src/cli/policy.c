@@ -1,38 +1,54 @@
 /* airlock policy check */
-#include "policy/policy.h"
+#include "base/log.h"
+#include "cli/policy_options.h"
 
-#include <fcntl.h>
-#include <unistd.h>
+#define ADVICE_MAX (16 * KIB)
 
-#include "base/fd.h"
-#include "cli/cli.h"
+static void warn(const struct policy *p)
+{
+	AUTO(buf_fini) struct buf advice = buf_new(ADVICE_MAX);
+
+	policy_advise(p, &advice);
+	for (struct slice rest = buf_slice(&advice); slice_has(rest, '\n');) {
+		struct slice line = slice_cut(&rest, '\n');
+
+		log_say("warning: %.*s", SLICE_FMT(line));
+	}
+	if (advice.bad)
+		log_say("further warnings are left out");
+}
 
 static int policy_check(const struct cli_args *args, struct err *e)
 {
-	AUTO(buf_fini) struct buf text = buf_new(POLICY_TEXT_MAX);
+	AUTO(buf_fini) struct buf json = buf_new(POLICY_TEXT_MAX);
 	AUTO(policy_freep) struct policy *p = NULL;
 	const char *path = args->operands.items[0];
 
-	if (strcmp(path, "-") == 0) {
-		path = "standard input";
-		if (fd_read_all(STDIN_FILENO, &text, e) < 0)
-			return err_wrap(e, "%s", path);
-	} else if (file_read(AT_FDCWD, path, &text, e) < 0) {
+	if (path == NULL && !cli_flag(args, "with") && !cli_flag(args, "allow"))
+		return err_set(
+			e, ERR_INVALID,
+			"nothing to check; give a FILE, --with or --allow");
+	if (policy_load_options(args, path, &p, e) < 0)
 		return -1;
-	}
-	if (policy_parse(buf_slice(&text), &p, e) < 0)
-		return err_wrap(e, "%s", path);
-	buf_clear(&text);
-	policy_write_json(p, &text);
-	return cli_print(&text, e);
+	warn(p);
+	policy_write_json(p, &json);
+	return cli_print(&json, e);
 }
 
 const struct cli_command policy_check_command = {
 	.name = "policy check",
-	.operands = "FILE",
+	.operands = "[FILE]",
 	.summary = "Validate a policy and print its normal form as JSON",
-	.details = "FILE is JSON or YAML; - is standard input.",
-	.min_operands = 1,
+	.details =
+		"FILE is JSON or YAML; - is standard input. --with and --allow add to it as they\n"
+		"do for `airlock run`. An entry that has no effect draws a warning.\n"
+		"\n"
+		"Examples:\n"
+		"  airlock policy check policy.yaml\n"
+		"  airlock policy check --with github > policy.json",
+	.options = (const struct cli_option[]){POLICY_OPTION_WITH,
+					       POLICY_OPTION_ALLOW,
+					       {0}},
 	.max_operands = 1,
 	.run = policy_check,
 };

@@ -1,9 +1,9 @@
 #include "cli/policy_options.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "base/fd.h"
-#include "policy/policy.h"
 
 static int read_policy(const char *path, struct policy **out, struct err *e)
 {
@@ -13,15 +13,20 @@ static int read_policy(const char *path, struct policy **out, struct err *e)
 		*out = policy_new();
 		return 0;
 	}
-	if (file_read(AT_FDCWD, path, &text, e) < 0)
+	if (strcmp(path, "-") == 0) {
+		path = "standard input";
+		if (fd_read_all(STDIN_FILENO, &text, e) < 0)
+			return err_wrap(e, "%s", path);
+	} else if (file_read(AT_FDCWD, path, &text, e) < 0) {
 		return -1;
+	}
 	if (policy_parse(buf_slice(&text), out, e) < 0)
 		return err_wrap(e, "%s", path);
 	return 0;
 }
 
-int policy_from_options(const struct cli_args *args, const char *path,
-			struct buf *out, struct err *e)
+int policy_load_options(const struct cli_args *args, const char *path,
+			struct policy **out, struct err *e)
 {
 	struct cli_list presets = cli_values(args, "with");
 	struct cli_list hosts = cli_values(args, "allow");
@@ -35,6 +40,17 @@ int policy_from_options(const struct cli_args *args, const char *path,
 	for (size_t i = 0; i < hosts.count; i++)
 		if (policy_add_allow(p, slice_str(hosts.items[i]), e) < 0)
 			return err_wrap(e, "--allow");
+	*out = TAKE(p);
+	return 0;
+}
+
+int policy_from_options(const struct cli_args *args, const char *path,
+			struct buf *out, struct err *e)
+{
+	AUTO(policy_freep) struct policy *p = NULL;
+
+	if (policy_load_options(args, path, &p, e) < 0)
+		return -1;
 	policy_write_json(p, out);
 	if (out->bad)
 		return err_set(e, ERR_LIMIT, "the policy is over %zu bytes",

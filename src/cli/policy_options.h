@@ -2,22 +2,31 @@
 #pragma once
 
 #include "cli/cli.h"
+#include "policy/policy.h"
 
-/* Rows for the options of a command that calls policy_from_options(). */
-#define POLICY_OPTION_ALLOW                                                                    \
-	{                                                                                      \
-		"allow", "HOST[:PORT]",                                                        \
-			"Allow a name, *.name, address or range; ports 80 and 443 by default", \
-			.repeatable = true                                                     \
+#define POLICY_HELP_ALLOW                                                      \
+	"Allow a name, *.name, address or range; ports 80 and 443 by default"
+#define POLICY_HELP_WITH                                                        \
+	"Allow anthropic, github, openai or stripe, and send it the secret of " \
+	"that name"
+
+/* Rows for the options of a command that calls the functions below. */
+#define POLICY_OPTION_ALLOW                                                    \
+	{                                                                      \
+		"allow", "HOST[:PORT]", POLICY_HELP_ALLOW, .repeatable = true  \
 	}
-#define POLICY_OPTION_WITH                                                                      \
-	{                                                                                       \
-		"with", "PRESET",                                                               \
-			"Allow a service, such as github, and send it the secret of that name", \
-			.repeatable = true                                                      \
+#define POLICY_OPTION_WITH                                                     \
+	{                                                                      \
+		"with", "PRESET", POLICY_HELP_WITH, .repeatable = true         \
 	}
 
-/* Appends as JSON the policy in the file, if any, with --with and --allow. */
+/*
+ * The policy in the file at path, with --with and --allow added. "-" is
+ * standard input, and NULL no file. The second appends it as JSON.
+ */
+MUST_CHECK int policy_load_options(const struct cli_args *args,
+				   const char *path, struct policy **out,
+				   struct err *e);
 MUST_CHECK int policy_from_options(const struct cli_args *args,
 				   const char *path, struct buf *out,
 				   struct err *e);

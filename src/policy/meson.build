@@ -11,6 +11,7 @@ preset_header = configure_file(
 )
 
 policy_sources = files(
+  'advise.c',
   'decide.c',
   'extend.c',
   'field.c',

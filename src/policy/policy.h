@@ -52,6 +52,12 @@ bool policy_relays_tls(const struct policy *p);
 #define POLICY_PLACEHOLDER "sk_airlock_placeholder"
 const char *policy_placeholder_env(const struct policy *p, size_t index);
 
+/*
+ * Appends a line for each entry that is valid, but will not do what it seems
+ * to. Takes time in the square of the policy's size.
+ */
+void policy_advise(const struct policy *p, struct buf *out);
+
 /* The normalised document, which policy_parse() reads back the same. */
 void policy_write_json(const struct policy *p, struct buf *out);
 
@@ -63,8 +69,7 @@ struct binding {
 	const char *reference;	 /* the secret's name or UUID */
 	/* The value is: prefix, secret, suffix. Either may be empty. */
 	const char *prefix, *suffix;
-	/* If not NULL the value is instead Basic, with the secret as password.
-	 */
+	/* If not NULL, the value is Basic, with the secret as password. */
 	const char *basic_user;
 };
 
@@ -136,12 +141,10 @@ struct decision {
 	bool credentialed;
 	/* And the guest's own credentials must go. */
 	bool guarded;
-	/* The headers to set. None unless allowed, over TLS, to a looked-up
-	 * name. */
+	/* The headers to set: only if allowed, over TLS, and to a name. */
 	const struct binding *bindings[POLICY_BINDINGS_MAX];
 	size_t nbindings;
-	/* If credentialed but with no bindings: the nearest rule, and its miss.
-	 */
+	/* If credentialed with no bindings: the nearest rule, and its miss. */
 	const char *near_rule, *near_reason;
 };
 

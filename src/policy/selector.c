@@ -139,18 +139,30 @@ bool selector_has_port(const struct selector *s, uint16_t port)
 	return s->ports.count == 0;
 }
 
-static bool hosts_overlap(const struct selector *a, const struct selector *b)
+static bool has_hosts(const struct selector *outer,
+		      const struct selector *inner)
 {
-	if (selector_is_addr(a) != selector_is_addr(b))
+	if (!selector_is_addr(inner))
+		return has_name(outer, inner->text);
+	return selector_is_addr(outer) &&
+	       outer->range.bits <= inner->range.bits &&
+	       cidr_contains(&outer->range, &inner->range.base);
+}
+
+bool selector_includes(const struct selector *outer,
+		       const struct selector *inner)
+{
+	if (!has_hosts(outer, inner))
 		return false;
-	if (selector_is_addr(a))
-		return cidr_overlaps(&a->range, &b->range);
-	return has_name(a, b->text) || has_name(b, a->text);
+	for (size_t i = 0; i < inner->ports.count; i++)
+		if (!selector_has_port(outer, inner->ports.items[i]))
+			return false;
+	return inner->ports.count > 0 || outer->ports.count == 0;
 }
 
 bool selector_overlaps(const struct selector *a, const struct selector *b)
 {
-	if (!hosts_overlap(a, b))
+	if (!has_hosts(a, b) && !has_hosts(b, a))
 		return false;
 	for (size_t i = 0; i < a->ports.count; i++)
 		if (selector_has_port(b, a->ports.items[i]))

@@ -77,5 +77,8 @@ static inline struct subject subject_of(const struct host *host)
 /* Names never cover addresses, nor addresses names. */
 bool selector_has_host(const struct selector *s, const struct subject *host);
 bool selector_has_port(const struct selector *s, uint16_t port);
+/* Whether every host and port of inner belongs to outer. */
+bool selector_includes(const struct selector *outer,
+		       const struct selector *inner);
 /* Whether some host and port belong to both. */
 bool selector_overlaps(const struct selector *a, const struct selector *b);

@@ -2,6 +2,7 @@ cmocka_dep = dependency('cmocka')
 
 # FOLDER/NAME.c tests src/FOLDER, and is linked with these.
 unit_tests = {
+  'policy/advise': policy_dep,
   'policy/decide': policy_dep,
   'policy/decide_model': policy_dep,
   'policy/extend': policy_dep,

@@ -1,0 +1,77 @@
+/* Entries that are valid, but that the rest of the policy makes idle. */
+#include "policy/model.h"
+
+static void start_line(struct buf *out, const struct selector *s)
+{
+	if (s->line > 0)
+		buf_printf(out, "line %u: ", s->line);
+	buf_printf(out, "%s: ", s->place);
+}
+
+/* The first entry that takes in every request to inner's hosts, or NULL. */
+static const struct selector *find_wider(const struct selectors *list,
+					 const struct selector *inner)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (!selector_narrows(&list->items[i]) &&
+		    selector_includes(&list->items[i], inner))
+			return &list->items[i];
+	return NULL;
+}
+
+static void advise_on_allow(const struct policy *p, const struct selector *s,
+			    struct buf *out)
+{
+	const struct selector *deny = find_wider(&p->deny, s);
+	const struct selector *allow =
+		selector_narrows(s) ? find_wider(&p->allow, s) : NULL;
+
+	if (deny != NULL) {
+		start_line(out, s);
+		buf_printf(out,
+			   "allows nothing, as %s wins; narrow that deny\n",
+			   deny->place);
+	} else if (allow != NULL) {
+		start_line(out, s);
+		buf_printf(
+			out,
+			"its methods and path_prefix limit nothing, as %s allows every request there; remove that, or write a deny\n",
+			allow->place);
+	}
+}
+
+static void advise_on_rule(const struct policy *p, size_t index,
+			   struct buf *out)
+{
+	const struct credential_rule *r = &p->rules[index];
+	struct endpoint to = {*r->bindings[0].host, r->where.ports.items[0]};
+	char text[ENDPOINT_TEXT_SIZE];
+	struct admission admission;
+	size_t first = 0;
+
+	policy_admit(p, (struct destination){.to = &to}, &admission);
+	if (!admission.verdict.allow) {
+		start_line(out, &r->where);
+		buf_printf(
+			out,
+			"never applies, as %s refuses %s; a credential rule grants no access, so allow it too\n",
+			admission.verdict.rule, endpoint_format(&to, text));
+	}
+	while (strcmp(p->rules[first].id, r->id) != 0)
+		first++;
+	if (first < index) {
+		start_line(out, &r->where);
+		buf_printf(
+			out,
+			"has the rule_id of %s; rename one, to tell them apart in the audit log\n",
+			p->rules[first].where.place);
+	}
+}
+
+void policy_advise(const struct policy *p, struct buf *out)
+{
+	for (size_t i = 0; i < p->allow.count; i++)
+		advise_on_allow(p, &p->allow.items[i], out);
+	for (size_t i = 0; i < p->nrules; i++)
+		advise_on_rule(p, i, out);
+}
