@@ -198,6 +198,8 @@ int setting_apply(struct settings *s, const struct setting *row,
 {
 	if (value.len == 0)
 		return err_set(e, ERR_INVALID, "the value is empty");
+	if (slice_has(value, '\0'))
+		return err_set(e, ERR_INVALID, "the value holds a NUL");
 	if (s->given.n / 2 >= SETTINGS_LIST_MAX)
 		return err_set(e, ERR_LIMIT,
 			       "the settings have over %d values in all",

@@ -11,7 +11,7 @@
 #include "base/spawn.h"
 
 #define KEEPER "airlock-keeper"
-#define SPEC_MAGIC "airlock " AIRLOCK_VERSION " spec 1"
+#define SPEC_MAGIC "airlock spec 1"
 
 void spec_init(struct spec *s)
 {
