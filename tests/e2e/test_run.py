@@ -1,0 +1,203 @@
+"""What `airlock run` says before and after the command, and what it exits with."""
+
+import shlex
+import shutil
+
+import pytest
+
+from support import canary
+from support.messages import Response
+from support.policies import credential, credentialed, policy
+from support.scene import API, OTHER, URL
+
+
+def assert_nothing_ran(result, *causes):
+    assert (result.returncode, result.stdout) == (125, "")
+    assert result.stderr.startswith("airlock: ")
+    for cause in causes:
+        assert cause in result.stderr
+
+
+def said(result):
+    return [line for line in result.stderr.splitlines() if line.startswith("airlock: ")]
+
+
+# Before the command
+
+
+@pytest.mark.each_user
+def test_a_missing_secret_is_named_before_anything_starts(airlock, resolver):
+    result = airlock.run("echo", "ran", options=["--with", "github"])
+    assert_nothing_ran(result, "airlock secret set github")
+    assert not resolver.queries
+    assert not list(airlock.home.glob("live/*"))
+
+
+def test_every_missing_secret_is_named_at_once(airlock):
+    airlock.secret("present")
+    hosts = {"first": API, "present": OTHER, "second": "third.example.com"}
+    rules = [credential(host, name, rule_id=name) for name, host in hosts.items()]
+    result = airlock.run("echo", "ran", policy=policy("*.example.com", rules=rules))
+    assert_nothing_ran(result, "first", "second")
+    assert "present" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--alow example.com", "--allow"),
+        ("--allow https://example.com/", "--allow: "),
+        ("--with gihtub", "github"),
+        ("--policy absent.yaml", "absent.yaml"),
+        ("--timeout soon", "--timeout: "),
+        ("--memory 512", "a bare number is bytes"),
+        ("--mount absent", "--mount: absent"),
+        ("--env TOKEN", "NAME=VALUE"),
+        ("--workdir src", "absolute"),
+        ("--upstream-ca absent.pem", "absent.pem"),
+        ("--connect-to example.com:443", "HOST:PORT:ADDR:PORT"),
+        ("--allow-private *", "--allow-private: "),
+        ("--template debian", "debian"),
+        ("--workspace .", "not in this version"),
+        ("--emulate", "not in this version"),
+    ],
+)
+def test_a_bad_option_is_named(airlock, options, cause):
+    assert_nothing_ran(airlock.run("echo", "ran", options=shlex.split(options)), cause)
+
+
+def test_a_command_is_required(airlock):
+    assert_nothing_ran(airlock.cli("run"), "CMD")
+
+
+@pytest.mark.parametrize("helper", ["keeper", "guest", "vault", "gateway"])
+def test_a_missing_helper_is_named(airlock, helper):
+    ignore = shutil.ignore_patterns(f"airlock-{helper}")
+    folder = shutil.copytree(airlock.stage.bin, airlock.folder / "bin", ignore=ignore)
+    airlock.program = folder / "airlock"
+    result = airlock.run("echo", "ran", options=["--allow", API])
+    assert_nothing_ran(result, f"airlock-{helper}", "install airlock again")
+
+
+def test_a_flag_outranks_a_variable_which_outranks_the_file(airlock):
+    airlock.write(airlock.mkdir(airlock.home) / "config.yaml", "user: root\n")
+    variable = {"AIRLOCK_USER": "user"}
+    assert airlock.run("whoami").stdout == "root\n"
+    assert airlock.run("whoami", env=variable).stdout == "user\n"
+    assert airlock.run("whoami", env=variable, options=["--user", "root"]).stdout == "root\n"
+
+
+def test_placeholders_and_variables_reach_the_command(airlock):
+    airlock.secret("token")
+    rules = credentialed(API, placeholder_env=["KEY", "MINE"])
+    options = ["--env", "MINE=a=b c", "--workdir", "/tmp"]
+    result = airlock.sh('echo "$KEY,$MINE,$PWD"', *options, policy=rules)
+    assert result.stdout == "sk_airlock_placeholder,a=b c,/tmp\n"
+
+
+# Its status
+
+
+@pytest.mark.parametrize("trap", ["", "trap 'exit 0' TERM;", "trap '' TERM;"])
+def test_a_timeout_is_124_whatever_the_command_does(airlock, trap):
+    result = airlock.sh(f"{trap} sleep 1000 & wait", "--timeout", "300ms")
+    assert (result.returncode, result.stderr) == (124, "airlock: timed out after 300ms\n")
+    assert airlock.audit()[-1]["reason"] == "ended with status 124"
+
+
+@pytest.mark.parametrize("status", [0, 1, 124, 125, 255])
+def test_any_status_of_the_command_passes_in_silence(airlock, status):
+    result = airlock.sh(f"exit {status}", "--timeout", "1h")
+    assert (result.returncode, result.stderr) == (status, "")
+
+
+# The summary
+
+
+@pytest.mark.each_user
+def test_each_denied_host_is_summed_up_with_a_flag_that_allows_it(airlock, origins):
+    origins.https(API)
+    origins.https(OTHER, port=8443)
+    script = f"for url in {URL} {URL}/again https://{OTHER}:8443; do curl -fs $url; done; exit 3"
+    refused = airlock.sh(script)
+    assert (refused.returncode, refused.stdout) == (3, "")
+    first, second = refused.stderr.splitlines()
+    assert first.startswith(f"airlock: denied {API}: ")
+    assert second.startswith(f"airlock: denied {OTHER}:8443: ")
+    flags = [word for line in (first, second) for word in line.split("allow it with ")[1].split()]
+    allowed = airlock.sh(script, *flags)
+    assert (allowed.stdout, allowed.stderr) == ("ok" * 3, "")
+
+
+def test_a_guardrail_is_summed_up_once(airlock, origins, resolver):
+    server = origins.https("unused.example.com", tls=origins.ca.server_context(API))
+    resolver.names[API] = ["127.0.0.1"]
+    where = f"{API}:{server.port}"
+    (line,) = said(airlock.sh(f"curl -s https://{where}", "--allow", where))
+    assert line.endswith(f"a loopback address; allow it with --allow-private {where}")
+
+
+def test_a_failed_upstream_is_summed_up_once(airlock):
+    (line,) = said(airlock.sh(f"curl -s {URL} {URL}", "--allow", API))
+    assert line.startswith(f"airlock: {API} failed: the name has no address")
+
+
+def test_rejections_on_a_credentialed_host_are_summed_up(airlock, origins):
+    origins.https(API, lambda request: Response(status=int(request.path[-3:])))
+    origins.https(OTHER, lambda _: Response(status=401))
+    token = airlock.secret("token")
+    query = canary()
+    script = f"curl {URL}/v1/403?{query} {URL}/v2/401 {URL}/v1/404 https://{OTHER} -s"
+    result = airlock.sh(script, policy=credentialed(API, OTHER, path_prefix="/v1"))
+    sent, missed = said(result)
+    assert "403 to GET /v1/403, sent with the secret token" in sent
+    assert "401 to GET /v2/401, sent with no credential; nearest rule api: " in missed
+    assert "path_prefix" in missed
+    assert token not in result.stderr and query not in result.stderr
+
+
+def test_the_summary_has_the_last_packet_and_survives_a_timeout(airlock):
+    code = f"""
+        import socket
+        socket.create_connection((socket.gethostbyname("{API}"), 22))
+    """
+    assert f"--allow {API}:22" in airlock.python(code).stderr
+    late = airlock.start("--timeout", "5s")
+    late.eval(code)
+    assert late.process.wait() == 124
+    assert f"--allow {API}:22" in late.stderr
+
+
+# airlock policy set
+
+
+def test_policy_set_needs_a_running_sandbox(airlock):
+    def refusal(name):
+        result = airlock.cli("policy", "set", name, airlock.policy_file(policy()))
+        assert result.returncode == 1
+        return result.stderr
+
+    assert "no sandbox has run yet" in refusal("latest")
+    airlock.run("true", check=True)
+    assert "is not running" in refusal("latest")
+    assert "there is no sandbox" in refusal("../live")
+    killed = airlock.start().process
+    killed.kill()
+    killed.wait()
+    assert "is not running" in refusal("latest")
+
+
+def test_a_policy_that_lacks_a_secret_is_not_put_in_force(airlock):
+    airlock.start()
+    result = airlock.cli("policy", "set", "latest", airlock.policy_file(credentialed(API)))
+    assert result.returncode == 1
+    assert "airlock secret set token" in result.stderr
+    assert not airlock.audit(reason="policy 2 is in force")
+
+
+def test_policies_that_are_set_at_once_take_turns(airlock):
+    airlock.start()
+    path = airlock.policy_file(policy(API))
+    changes = [airlock.popen("policy", "set", "latest", path) for _ in range(4)]
+    assert [change.wait() for change in changes] == [0] * 4
+    assert airlock.audit(reason="policy 5 is in force")
