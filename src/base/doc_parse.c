@@ -372,20 +372,16 @@ static int build(struct slice text, struct arena *arena, const struct doc **out,
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): no deeper than DOC_DEPTH_MAX
-static const struct doc *first_difference(const struct doc *a,
-					  const struct doc *b)
+static bool same_tree(const struct doc *a, const struct doc *b)
 {
 	if (a->kind != b->kind || a->count != b->count ||
 	    !slice_eq(slice_str(a->key), slice_str(b->key)) ||
 	    !slice_eq(slice_str(a->text), slice_str(b->text)))
-		return a;
-	for (a = a->first, b = b->first; a != NULL; a = a->next, b = b->next) {
-		const struct doc *difference = first_difference(a, b);
-
-		if (difference != NULL)
-			return difference;
-	}
-	return NULL;
+		return false;
+	for (a = a->first, b = b->first; a != NULL; a = a->next, b = b->next)
+		if (!same_tree(a, b))
+			return false;
+	return true;
 }
 
 /*
@@ -405,10 +401,11 @@ static int build_with_tabs(struct slice text, struct arena *arena,
 		REQUIRE(!spaced.bad);
 		if (build(buf_slice(&spaced), arena, &d, e) < 0)
 			continue;
-		if (agreed != NULL && first_difference(agreed, d) != NULL)
-			return doc_fail(
-				first_difference(agreed, d), e,
-				"the meaning depends on the width of a tab; indent with spaces");
+		if (agreed != NULL && !same_tree(agreed, d))
+			return err_set(
+				e, ERR_INVALID,
+				"line %zu: the meaning depends on the width of a tab; indent with spaces from here on",
+				doc_text_line(text, slice_find(text, '\t')));
 		agreed = d;
 	}
 	*out = agreed;

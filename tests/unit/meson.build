@@ -2,6 +2,11 @@ cmocka_dep = dependency('cmocka')
 
 # FOLDER/NAME.c tests src/FOLDER, and is linked with these.
 unit_tests = {
+  'base/bytes': base_dep,
+  'base/doc': doc_dep,
+  'base/host': base_dep,
+  'base/loop': base_dep,
+  'base/text': base_dep,
   'policy/advise': policy_dep,
   'policy/decide': policy_dep,
   'policy/decide_model': policy_dep,
@@ -34,6 +39,7 @@ unit_tests = {
   'sandbox/spec': sandbox_dep,
   'keeper/link': link_dep,
   'keeper/trust': link_dep,
+  'wire/channel': wire_dep,
   'wire/vault': wire_dep,
 }
 
