@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -127,6 +129,20 @@ static const struct cgroup *find_or_make(struct cgroups *set, const char *path,
 	return c;
 }
 
+/* Our own may turn out to be of no use; one that the operator names may not. */
+static int check_delegated(const char *path, struct err *e)
+{
+	struct statfs fs;
+
+	if (statfs(path, &fs) < 0 || fs.f_type != CGROUP2_SUPER_MAGIC)
+		return err_set(e, ERR_INVALID, "%s is not a cgroup v2 folder",
+			       path);
+	if (faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) < 0)
+		return err_sys(e, "the cgroup %s is not delegated to this user",
+			       path);
+	return 0;
+}
+
 int cgroups_create(struct cgroups *set, const struct runtime_shape *shape,
 		   const struct mount_table *table, struct err *e)
 {
@@ -137,6 +153,8 @@ int cgroups_create(struct cgroups *set, const struct runtime_shape *shape,
 	};
 	AUTO(buf_fini) struct buf membership = buf_new(TEXT_MAX);
 
+	if (shape->cgroup != NULL && check_delegated(shape->cgroup, e) < 0)
+		return -1;
 	for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
 		const char *name = controllers[i].name;
 		bool v2 = false;

@@ -57,14 +57,14 @@ static int enter_namespaces(const struct inside *in,
 
 static int set_limits(const struct inside *in, struct err *e)
 {
-	/* It counts by user namespace. One more, for the guest. */
+	/* It counts by user and namespace; the guest may be that user too. */
+	rlim_t most = (rlim_t)in->pids + (in->ids.user == in->ids.first);
 	struct rlimit pids = {0};
 
 	if (setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) < 0 ||
 	    getrlimit(RLIMIT_NPROC, &pids) < 0)
 		return err_sys(e, "set resource limits");
-	pids.rlim_cur = pids.rlim_max =
-		MIN(in->pids + (rlim_t)1, pids.rlim_max);
+	pids.rlim_cur = pids.rlim_max = MIN(most, pids.rlim_max);
 	if (in->pids > 0 && setrlimit(RLIMIT_NPROC, &pids) < 0)
 		return err_sys(e, "limit processes");
 	return 0;
@@ -147,8 +147,7 @@ static int send_report(int fd, const struct inside_report *report,
 static int tie_to_keeper(const struct inside *in,
 			 const struct network_sockets *sockets, struct err *e)
 {
-	/* In this order: had it died before the first, the second would fail.
-	 */
+	/* In this order: if it is already dead, the report fails. */
 	if (prctl(PR_SET_PDEATHSIG, (long)SIGKILL) < 0 ||
 	    send_report(in->report, &(struct inside_report){0}, sockets) < 0)
 		return err_sys(e, "report to the keeper");

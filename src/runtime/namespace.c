@@ -144,8 +144,7 @@ static pid_t fork_inside(int cgroup, int *pidfd)
 	return (pid_t)syscall(SYS_clone, flags | SIGCHLD, 0L, pidfd, 0L, 0L);
 }
 
-/* Returns 1 for a report, 0 at the end of them, or -1 if it tells of failure.
- */
+/* Returns 1 for a report, 0 at the end of them, or -1 for a failure. */
 static int receive_report(int fd, struct runtime *rt, struct err *e)
 {
 	struct network_sockets sockets;

@@ -24,8 +24,7 @@ MUST_CHECK int rootfs_plan(struct rootfs *fs, const struct runtime_shape *shape,
 			   const struct mount_table *table, struct buf *caveats,
 			   struct err *e);
 
-/* Inside new user, mount and pid namespaces: builds it and makes it the root.
- */
+/* In new user, mount and pid namespaces: builds it and makes it the root. */
 MUST_CHECK int rootfs_enter(struct rootfs *fs, const struct ids *ids,
 			    struct err *e);
 
