@@ -1,5 +1,11 @@
 # NAME.c is a libFuzzer harness, linked with these. Its corpus is corpus/NAME.
 fuzzers = {
+  'channel': wire_dep,
+  'doc': doc_dep,
+  'host': base_dep,
+  'policy': policy_dep,
+  'policy_path': policy_dep,
+  'text': doc_dep,
   'audit_log': [audit_dep],
   'audit_record': [audit_dep],
   'scrub_filter': [scrub_dep],
