@@ -1,6 +1,6 @@
 #include "keeper/lease.h"
 
-#define RETRY_MS 50
+#define RETRY_MS 50U
 #define RETRY_DOUBLINGS_MAX 5
 
 static void retry_later(struct lease *l)

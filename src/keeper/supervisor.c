@@ -19,7 +19,7 @@
 
 /* The pause before a restart doubles with each gateway that dies young. */
 #define YOUNG_MS 10000
-#define PAUSE_MS 50
+#define PAUSE_MS 50U
 #define PAUSE_DOUBLINGS_MAX 6
 
 struct supervisor {

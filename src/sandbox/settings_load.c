@@ -25,7 +25,8 @@ static int apply_path(struct settings *s, const struct setting *row,
 		folder = user_home;
 		path = slice_skip(path, 2);
 	} else if (folder == NULL) {
-		folder = here = getcwd(NULL, 0);
+		here = getcwd(NULL, 0);
+		folder = here;
 	}
 	if (folder == NULL)
 		return err_sys(e, "find the working folder");

@@ -118,9 +118,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 		REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
 		broker_attach(broker, ends[0], S("roots"));
-		for (closed = false; !closed; loop_poll(ctx.loop)) {
+		closed = false;
+		while (!closed) {
 			stream_feed(ends[1], &rest);
 			stream_drain(ends[1], NULL);
+			loop_poll(ctx.loop);
 		}
 		close(ends[1]);
 	}

@@ -17,6 +17,7 @@ static bool rewrite(struct slice bytes, struct buf *out)
 	REQUIRE(route.vouched || host_eq(&route.target.host, &to.host));
 	REQUIRE(spec.argv.items[spec.argv.n] == NULL);
 	spec_encode(&spec, out);
+	REQUIRE(out->mem != NULL && !out->bad);
 	return true;
 }
 
