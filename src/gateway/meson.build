@@ -1,1 +1,36 @@
-gateway_dep = declare_dependency(dependencies: base_dep)
+gateway_sources = files(
+  'client.c',
+  'credentials.c',
+  'dial.c',
+  'dns.c',
+  'download.c',
+  'exchange.c',
+  'flow.c',
+  'gateway.c',
+  'journal.c',
+  'lease.c',
+  'leaves.c',
+  'lookup.c',
+  'names.c',
+  'pool.c',
+  'refusal.c',
+  'relay.c',
+  'request.c',
+  'response.c',
+  'roots.c',
+  'route.c',
+  'service.c',
+  'sniff.c',
+  'tls.c',
+  'upload.c',
+)
+gateway_needs = [wire_dep, crypto_dep, policy_dep, http_dep, scrub_dep, audit_dep]
+
+gateway_dep = declare_dependency(
+  dependencies: gateway_needs,
+  link_with: static_library('gateway', gateway_sources, dependencies: gateway_needs),
+)
+
+programs += {
+  'airlock-gateway': {'sources': files('main.c'), 'dependencies': gateway_dep},
+}

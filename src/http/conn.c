@@ -169,10 +169,13 @@ static void write_tls(struct conn *c, struct slice s)
 	settle_later(c);
 }
 
-bool conn_has_room(const struct conn *c)
+bool conn_has_room(struct conn *c)
 {
-	return !c->write_failed &&
-	       (!c->blocked || buf_len(&c->unsent) < FULL_AT);
+	bool room = !c->write_failed &&
+		    (!c->blocked || buf_len(&c->unsent) < FULL_AT);
+
+	c->owes_drain |= !room;
+	return room;
 }
 
 bool conn_write(struct conn *c, struct slice data)
@@ -183,7 +186,6 @@ bool conn_write(struct conn *c, struct slice data)
 		write_tls(c, data);
 	else
 		enqueue(c, data);
-	c->owes_drain |= !conn_has_room(c);
 	return conn_has_room(c);
 }
 

@@ -47,7 +47,8 @@ struct loop *conn_loop(const struct conn *c);
 
 /* Always takes the bytes. False asks the writer to wait for on_drain(). */
 bool conn_write(struct conn *c, struct slice data);
-bool conn_has_room(const struct conn *c);
+/* The same answer, and the same promise, without a write. */
+bool conn_has_room(struct conn *c);
 /* Whether the kernel has everything that was written. */
 bool conn_flushed(const struct conn *c);
 /* Ends our direction once everything is sent. */

@@ -157,7 +157,10 @@ static bool wants_input(const struct h1 *h)
 {
 	if (is_closed(h) || h->ruined)
 		return false;
-	return h->session.nstreams > 0 ? h->receiving : h->role == HTTP_SERVER;
+	if (h->session.nstreams > 0)
+		return h->receiving;
+	/* A client that does not read its answers gets no more of them. */
+	return h->role == HTTP_SERVER && conn_has_room(h->conn);
 }
 
 /* Leaves in *in whatever belongs to a later stream. */
@@ -297,6 +300,8 @@ static void on_drain(void *owner)
 
 	if (h->stream.events != NULL)
 		h->stream.events->on_drain(h->stream.owner);
+	else
+		advance_later(h);
 }
 
 static void on_error(void *owner, const struct err *e)

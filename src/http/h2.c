@@ -11,6 +11,7 @@
 /* More than one read brings, so that a stream in full flow never pauses. */
 #define FULL_AT (CONN_READ_MAX + 64 * KIB)
 #define UNSENT_MAX (FULL_AT + 2 * HTTP_UNPAUSED_MAX)
+#define QUEUED_MAX 16384 /* frames; more than one read can call for */
 
 struct h2 {
 	struct http_session session;
@@ -132,8 +133,7 @@ static void on_pump(struct deferred *d)
 	const uint8_t *bytes = NULL;
 	ssize_t n = 1;
 
-	/* An empty write asks for on_drain() if there is no room. */
-	while (n > 0 && !is_closed(h) && conn_write(h->conn, S("")))
+	while (n > 0 && !is_closed(h) && conn_has_room(h->conn))
 		if ((n = nghttp2_session_mem_send(h->ng, &bytes)) > 0 &&
 		    !is_closed(h))
 			conn_write(h->conn, slice_of(bytes, (size_t)n));
@@ -326,6 +326,9 @@ static void stream_close(struct http_stream *base)
 		reset(s, NGHTTP2_CANCEL);
 	else if (!s->answered)
 		reset(s, NGHTTP2_INTERNAL_ERROR);
+	else if (!s->received &&
+		 nghttp2_session_get_stream_local_close(s->h->ng, s->id) == 1)
+		reset(s, NGHTTP2_NO_ERROR);
 	else
 		resume(s);
 }
@@ -477,6 +480,8 @@ static void on_data(void *owner, struct slice data)
 
 	if (n < 0)
 		fail(h, ERR_INVALID, nghttp2_strerror((int)n));
+	else if (nghttp2_session_get_outbound_queue_size(h->ng) > QUEUED_MAX)
+		fail(h, ERR_LIMIT, "the peer asks, and does not listen");
 	pump_later(h);
 }
 

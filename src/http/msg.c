@@ -8,6 +8,15 @@ void http_msg_fini(struct http_msg *m)
 	*m = (struct http_msg){0};
 }
 
+struct http_msg http_msg_borrow(const struct http_msg *m)
+{
+	struct http_msg copy = *m;
+
+	copy.arena = (struct arena){0};
+	copy.room = copy.nfields;
+	return copy;
+}
+
 struct http_field *http_add(struct http_msg *m, struct slice name,
 			    struct slice value)
 {

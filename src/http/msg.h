@@ -43,6 +43,9 @@ struct http_msg {
 /* Wipes and empties the message. */
 void http_msg_fini(struct http_msg *m);
 
+/* A copy that can be added to, and then wiped, without touching m. */
+struct http_msg http_msg_borrow(const struct http_msg *m);
+
 /* Appends a field, which must be valid. Does not copy the bytes. */
 struct http_field *http_add(struct http_msg *m, struct slice name,
 			    struct slice value);

@@ -1,0 +1,195 @@
+#include "gateway/credentials.h"
+
+#include "base/mem.h"
+#include "base/text.h"
+#include "crypto/secret.h"
+
+#define VALUE_MAX (24 * KIB) /* the longest secret, in base64 */
+#define HOSTS_MAX 1024
+
+struct credential {
+	char *reference;
+	enum lease_state state;
+	struct secret *secret;
+	bool fits_a_header;
+};
+
+struct credentials {
+	struct credential all[POLICY_SECRETS_MAX];
+	size_t count;
+	struct scrubber *scrubber;
+
+	char *hosts[HOSTS_MAX];
+	size_t nhosts; /* at HOSTS_MAX, every host is taken to be among them */
+};
+
+struct credentials *credentials_new(void)
+{
+	struct credentials *c = NEW(struct credentials);
+
+	c->scrubber = scrubber_new();
+	return c;
+}
+
+void credentials_clear(struct credentials *c)
+{
+	for (size_t i = 0; i < c->count; i++) {
+		free(c->all[i].reference);
+		secret_free(c->all[i].secret);
+	}
+	c->count = 0;
+}
+
+void credentials_free(struct credentials *c)
+{
+	credentials_clear(c);
+	for (size_t i = 0; i < c->nhosts; i++)
+		free(c->hosts[i]);
+	scrubber_free(c->scrubber);
+	free(c);
+}
+
+/* The count, if there is none. */
+static size_t find(const struct credentials *c, struct slice reference)
+{
+	size_t i = 0;
+
+	while (i < c->count &&
+	       !slice_eq(slice_str(c->all[i].reference), reference))
+		i++;
+	return i;
+}
+
+int credentials_set(struct credentials *c, struct slice reference,
+		    enum lease_state state, struct slice value, struct err *e)
+{
+	size_t i = find(c, reference);
+
+	if (i == ARRAY_LEN(c->all) || value.len > SECRET_LEN_MAX)
+		return err_set(e, ERR_LIMIT, "too many secrets, or too long");
+	if (i == c->count)
+		c->all[c->count++] = (struct credential){slice_dup(reference)};
+
+	struct credential *it = &c->all[i];
+
+	secret_free(TAKE(it->secret));
+	it->state = state;
+	if (state == LEASE_PRESENT && value.len > 0) {
+		scrubber_add(c->scrubber, value);
+		it->secret = secret_new(value);
+		it->fits_a_header = http_is_value(value);
+	}
+	return 0;
+}
+
+static size_t value_len(const struct binding *b, const struct secret *s)
+{
+	size_t len = secret_expose(s).len;
+
+	if (b->basic_user != NULL)
+		return strlen("Basic ") +
+		       4 * howmany(strlen(b->basic_user) + 1 + len, 3);
+	return strlen(b->prefix) + len + strlen(b->suffix);
+}
+
+/* What is wrong with the binding's secret, or NULL. */
+static const char *fault_of(const struct credentials *c,
+			    const struct binding *b)
+{
+	size_t i = find(c, slice_str(b->reference));
+
+	if (i == c->count)
+		return "is not set";
+	if (c->all[i].state == LEASE_FORBIDDEN)
+		return "may not be sent to this host";
+	if (c->all[i].state == LEASE_DAMAGED)
+		return "is damaged";
+	if (c->all[i].secret == NULL)
+		return "is not set";
+	if ((!c->all[i].fits_a_header && b->basic_user == NULL) ||
+	    value_len(b, c->all[i].secret) > VALUE_MAX)
+		return "cannot be put in a header";
+	return NULL;
+}
+
+int credentials_check(const struct credentials *c, const struct decision *d,
+		      struct refusal *why)
+{
+	for (size_t i = 0; i < d->nbindings; i++) {
+		const struct binding *b = d->bindings[i];
+		const char *fault = fault_of(c, b);
+
+		if (fault == NULL)
+			continue;
+		refusal_fill(why, 403, "the secret %s %s", b->reference, fault);
+		refusal_advise(why, "run `airlock secret set %s`",
+			       b->reference);
+		return -1;
+	}
+	return 0;
+}
+
+/* RFC 7617. */
+static void put_basic(struct buf *out, const char *user, struct slice password)
+{
+	AUTO(buf_fini) struct buf pair = buf_new_wiped(VALUE_MAX);
+
+	buf_str(&pair, user);
+	buf_u8(&pair, ':');
+	buf_put(&pair, password);
+	buf_str(out, "Basic ");
+	text_base64(out, buf_slice(&pair));
+}
+
+static struct slice render(const struct binding *b, const struct secret *s,
+			   struct arena *arena)
+{
+	size_t len = value_len(b, s);
+	struct buf value = buf_over(arena_alloc(arena, len, 1), len);
+
+	if (b->basic_user != NULL) {
+		put_basic(&value, b->basic_user, secret_expose(s));
+	} else {
+		buf_str(&value, b->prefix);
+		buf_put(&value, secret_expose(s));
+		buf_str(&value, b->suffix);
+	}
+	REQUIRE(!value.bad);
+	return slice_trim(buf_slice(&value));
+}
+
+void credentials_inject(const struct credentials *c, const struct decision *d,
+			struct http_msg *head)
+{
+	for (size_t i = 0; i < d->nbindings; i++) {
+		const struct binding *b = d->bindings[i];
+		size_t at = find(c, slice_str(b->reference));
+
+		REQUIRE(at < c->count && c->all[at].secret != NULL);
+		http_add(head, slice_str(b->header),
+			 render(b, c->all[at].secret, &head->arena))
+			->secret = true;
+	}
+}
+
+const struct scrubber *credentials_scrubber(const struct credentials *c)
+{
+	return c->scrubber;
+}
+
+bool credentials_may_be_at(const struct credentials *c, const struct host *host)
+{
+	for (size_t i = 0; i < c->nhosts; i++)
+		if (strcmp(c->hosts[i], host->text) == 0)
+			return true;
+	return c->nhosts == HOSTS_MAX;
+}
+
+void credentials_note_hosts(struct credentials *c, const struct policy *p)
+{
+	const struct binding *b;
+
+	for (size_t i = 0; (b = policy_binding(p, i)) != NULL; i++)
+		if (!credentials_may_be_at(c, b->host))
+			c->hosts[c->nhosts++] = xstrdup(b->host->text);
+}

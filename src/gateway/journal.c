@@ -1,0 +1,63 @@
+#include "gateway/journal.h"
+
+#include "base/mem.h"
+#include "wire/gateway.h"
+
+#define BATCH_LEN (64 * KIB)
+#define BATCH_MS 100
+
+struct journal {
+	struct loop *loop;
+	struct channel *keeper;
+	struct buf batch;
+	struct timer due;
+};
+
+void journal_flush(struct journal *j)
+{
+	timer_stop(&j->due);
+	if (buf_len(&j->batch) > 0)
+		channel_send(j->keeper, GATEWAY_AUDIT, buf_slice(&j->batch));
+	buf_clear(&j->batch);
+}
+
+static void on_due(struct timer *t)
+{
+	journal_flush(CONTAINER_OF(t, struct journal, due));
+}
+
+void journal_add(struct journal *j, const struct audit_record *r)
+{
+	struct audit_record timed = *r;
+	uint64_t now_ms = loop_now_ms(j->loop);
+
+	if (timed.time_ms == 0 || timed.time_ms > now_ms)
+		timed.time_ms = now_ms;
+	timed.duration_ms = (uint32_t)MIN(now_ms - timed.time_ms, UINT32_MAX);
+	audit_encode(&j->batch, &timed);
+	REQUIRE(!j->batch.bad);
+	if (buf_len(&j->batch) >= BATCH_LEN)
+		journal_flush(j);
+	else if (!timer_running(&j->due))
+		timer_start(&j->due, BATCH_MS);
+}
+
+struct journal *journal_new(struct loop *loop, struct channel *keeper)
+{
+	struct journal *j = NEW(struct journal);
+
+	_Static_assert(BATCH_LEN + AUDIT_ENCODED_MAX <= GATEWAY_FRAME_MAX,
+		       "a batch fits in a frame");
+	j->loop = loop;
+	j->keeper = keeper;
+	j->batch = buf_new(BATCH_LEN + AUDIT_ENCODED_MAX);
+	timer_init(&j->due, loop, on_due);
+	return j;
+}
+
+void journal_free(struct journal *j)
+{
+	timer_stop(&j->due);
+	buf_fini(&j->batch);
+	free(j);
+}

@@ -1,0 +1,192 @@
+#include "gateway/tls.h"
+
+#include <openssl/err.h>
+#include <openssl/x509v3.h>
+
+#include "base/mem.h"
+#include "crypto/crypto.h"
+#include "crypto/p256.h"
+#include "gateway/roots.h"
+
+#define ALPN_HTTP2 "\x02h2"
+#define ALPN_HTTP1 "\x08http/1.1"
+#define SEED_LEN 32
+
+/* AES-128 first: it is the fastest, and no weaker than the key exchange. */
+#define SUITES_1_3                                                             \
+	"TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:"                       \
+	"TLS_CHACHA20_POLY1305_SHA256"
+
+struct tls {
+	SSL_CTX *server, *client;
+	EVP_PKEY *key;
+	uint8_t point[P256_POINT_LEN];
+	struct roots *roots;
+};
+
+struct tls *tls_new(void)
+{
+	struct tls *t = NEW(struct tls);
+
+	t->roots = roots_new();
+	return t;
+}
+
+void tls_free(struct tls *t)
+{
+	SSL_CTX_free(t->server);
+	SSL_CTX_free(t->client);
+	EVP_PKEY_free(t->key);
+	roots_free(t->roots);
+	free(t);
+}
+
+int tls_add_roots(struct tls *t, struct slice pem, struct err *e)
+{
+	return roots_add(t->roots, pem, e);
+}
+
+struct slice tls_public_key(struct tls *t)
+{
+	uint8_t seed[SEED_LEN];
+
+	if (t->key == NULL) {
+		crypto_random(seed, sizeof(seed));
+		t->key = p256_derive(slice_of(seed, sizeof(seed)), S("gateway"),
+				     t->point);
+		explicit_bzero(seed, sizeof(seed));
+		REQUIRE(t->key != NULL);
+	}
+	return slice_of(t->point, sizeof(t->point));
+}
+
+static SSL_CTX *context_new(const SSL_METHOD *method)
+{
+	SSL_CTX *c = SSL_CTX_new(method);
+
+	REQUIRE(c != NULL && SSL_CTX_set_ciphersuites(c, SUITES_1_3) &&
+		SSL_CTX_set_min_proto_version(c, TLS1_2_VERSION));
+	SSL_CTX_set_options(c, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_COMPRESSION);
+	SSL_CTX_set_mode(c, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
+	return c;
+}
+
+static int on_alpn(UNUSED SSL *ssl, const uint8_t **out, uint8_t *out_len,
+		   const uint8_t *offer, unsigned offer_len, UNUSED void *arg)
+{
+	const struct slice ours = S(ALPN_HTTP2 ALPN_HTTP1);
+
+	return SSL_select_next_proto((uint8_t **)out, out_len, ours.ptr,
+				     (unsigned)ours.len, offer,
+				     offer_len) == OPENSSL_NPN_NEGOTIATED
+		       ? SSL_TLSEXT_ERR_OK
+		       : SSL_TLSEXT_ERR_NOACK;
+}
+
+static SSL_CTX *server_context(struct tls *t)
+{
+	if (t->server != NULL)
+		return t->server;
+	t->server = context_new(TLS_server_method());
+	SSL_CTX_set_options(t->server, SSL_OP_CIPHER_SERVER_PREFERENCE);
+	SSL_CTX_set_alpn_select_cb(t->server, on_alpn, NULL);
+	/* Tickets keep the state with the client. */
+	SSL_CTX_set_session_cache_mode(t->server, SSL_SESS_CACHE_OFF);
+	SSL_CTX_set_num_tickets(t->server, 1);
+	return t->server;
+}
+
+static int on_verify(X509_STORE_CTX *c, void *roots)
+{
+	const STACK_OF(X509) *chain = X509_STORE_CTX_get0_untrusted(c);
+
+	for (int i = 0; i < sk_X509_num(chain); i++)
+		roots_load_issuers(roots, sk_X509_value(chain, i),
+				   X509_STORE_CTX_get0_store(c));
+	return X509_verify_cert(c) == 1;
+}
+
+/* Returning 1 takes the session. */
+static int on_session(SSL *ssl, SSL_SESSION *session)
+{
+	SSL_SESSION **kept = SSL_get_app_data(ssl);
+
+	SSL_SESSION_free(*kept);
+	*kept = session;
+	return 1;
+}
+
+static SSL_CTX *client_context(struct tls *t)
+{
+	if (t->client != NULL)
+		return t->client;
+	t->client = context_new(TLS_client_method());
+	SSL_CTX_set_security_level(t->client, 2);
+	SSL_CTX_set_verify(t->client, SSL_VERIFY_PEER, NULL);
+	SSL_CTX_set_cert_verify_callback(t->client, on_verify, t->roots);
+	/* An operator's root need not be self-signed. */
+	X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(t->client),
+				    X509_V_FLAG_PARTIAL_CHAIN);
+	SSL_CTX_set_session_cache_mode(
+		t->client, SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL);
+	SSL_CTX_sess_set_new_cb(t->client, on_session);
+	return t->client;
+}
+
+void tls_prepare(struct tls *t)
+{
+	tls_public_key(t);
+	server_context(t);
+	client_context(t);
+}
+
+SSL *tls_server(struct tls *t, X509 *leaf)
+{
+	SSL *ssl = SSL_new(server_context(t));
+
+	REQUIRE(ssl != NULL);
+	SSL_set_accept_state(ssl);
+	if (SSL_use_cert_and_key(ssl, leaf, t->key, NULL, 1) == 1)
+		return ssl;
+	ERR_clear_error();
+	SSL_free(ssl);
+	return NULL;
+}
+
+static bool expect_name(SSL *ssl, const struct host *name)
+{
+	X509_VERIFY_PARAM *param = SSL_get0_param(ssl);
+
+	if (name->is_addr)
+		return X509_VERIFY_PARAM_set1_ip_asc(param, name->text);
+	X509_VERIFY_PARAM_set_hostflags(
+		param, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS |
+			       X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
+	return X509_VERIFY_PARAM_set1_host(param, name->text, 0) &&
+	       SSL_set_tlsext_host_name(ssl, name->text);
+}
+
+SSL *tls_client(struct tls *t, const struct host *name, bool offer_http2,
+		SSL_SESSION **session)
+{
+	struct slice offer =
+		offer_http2 ? S(ALPN_HTTP2 ALPN_HTTP1) : S(ALPN_HTTP1);
+	SSL *ssl = SSL_new(client_context(t));
+
+	REQUIRE(ssl != NULL && expect_name(ssl, name));
+	REQUIRE(SSL_set_alpn_protos(ssl, offer.ptr, (unsigned)offer.len) == 0);
+	SSL_set_connect_state(ssl);
+	SSL_set_app_data(ssl, session);
+	if (*session != NULL)
+		SSL_set_session(ssl, *session);
+	return ssl;
+}
+
+bool tls_chose_http2(const SSL *ssl)
+{
+	const uint8_t *chosen = NULL;
+	unsigned len = 0;
+
+	SSL_get0_alpn_selected(ssl, &chosen, &len);
+	return slice_eq(slice_of(chosen, len), S("h2"));
+}
