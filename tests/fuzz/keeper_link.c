@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "fuzz/fuzz.h"
+#include "fuzz/stream.h"
 #include "keeper/link.h"
 
 #define INPUT "some input"
@@ -72,17 +73,6 @@ static void on_close(void *owner, const struct err *e)
 	*closed = true;
 }
 
-/* Sends what fits of *rest, and after the last of it, the end of the stream. */
-static void feed(int fd, struct slice *rest)
-{
-	ssize_t n = send(fd, rest->ptr, rest->len, MSG_DONTWAIT | MSG_NOSIGNAL);
-
-	if (n > 0)
-		*rest = slice_skip(*rest, (size_t)n);
-	if (rest->len == 0)
-		shutdown(fd, SHUT_WR);
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const struct link_ops ops = {on_close};
@@ -110,7 +100,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		link_input(clients[i].process, S(INPUT));
 	}
 	while (!closed) {
-		feed(ends[1], &rest);
+		stream_feed(ends[1], &rest);
 		loop_poll(loop);
 	}
 	for (size_t i = 0; i < ARRAY_LEN(clients); i++)
