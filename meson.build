@@ -68,6 +68,7 @@ foreach name, arguments : programs
   )
 endforeach
 
+subdir('bench')
 if get_option('tests')
   subdir('tests')
 endif

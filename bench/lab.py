@@ -3,9 +3,7 @@
 import contextlib
 import http.server
 import os
-import random
 import socket
-import string
 import subprocess
 import threading
 import time
@@ -15,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import machine
+import texts
 from machine import Failure
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
@@ -60,8 +59,7 @@ class Lab:
         cores = sorted(os.sched_getaffinity(0))
         self.client_core, self.proxy_core = cores[0], cores[-1]
         self.origin_core = cores[1] if len(cores) > 2 else cores[0]
-        seeded = random.Random(1)
-        self.token = "key_" + "".join(seeded.choices(string.ascii_letters + string.digits, k=36))
+        self.token, self.texts = texts.tokens(1)[0], texts.samples(512 * KIB)
         self.env = {
             "AIRLOCK_HOME": str(folder / "state"),
             "HOME": str(folder / "home"),
@@ -69,8 +67,8 @@ class Lab:
         }
         for name in ("public", "home", "www"):
             (folder / name).mkdir()
-        (folder / "www/small").write_bytes(seeded.randbytes(KIB))
-        (folder / "www/bulk").write_bytes(seeded.randbytes(16 * MIB))
+        (folder / "www/small").write_bytes(self.texts["JSON"][:KIB])
+        (folder / "www/bulk").write_bytes((b"".join(self.texts.values()) * 11)[: 16 * MIB])
         for path in (folder / "www/huge", self.public / "huge"):
             with path.open("wb") as sparse:
                 sparse.truncate(GIB)

@@ -12,6 +12,7 @@ import commands
 import gateway
 import machine
 import report
+import scrubber
 from lab import Lab, Settings
 from machine import Failure
 
@@ -19,6 +20,7 @@ PARTS: dict[str, Callable[[Lab], report.Table]] = {
     "startup": commands.startup,
     "curl": commands.curl,
     **gateway.PARTS,
+    "scrub": scrubber.scrub,
 }
 PEERS = ["haproxy", "nginx", "mitmproxy", "srt"]
 VERSIONS = {

@@ -1,0 +1,1 @@
+executable('scrub_speed', 'scrub_speed.c', dependencies: scrub_dep)
