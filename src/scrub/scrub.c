@@ -56,9 +56,7 @@ void scrubber_free(struct scrubber *s)
 
 static size_t slot_of(const uint8_t head[static SIEVE_WIDTH])
 {
-	uint32_t n = (uint32_t)(head[0] | head[1] << 8 | head[2] << 16);
-
-	return n * UINT32_C(0x9e3779b1) >> (32 - SLOT_BITS);
+	return sieve_hash(head) >> (SIEVE_HASH_BITS - SLOT_BITS);
 }
 
 static void index_add(struct index *index, struct pattern *p)

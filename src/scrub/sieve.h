@@ -1,33 +1,38 @@
 /*
  * Skips quickly to where a pattern may begin, judging by three bytes. Patterns
  * are dealt into eight groups, one to a bit; a place passes if some group's bit
- * is set in the tables of all three bytes. Distrusts the text.
+ * is set in the tables of all three bytes, and their hash is that of a pattern.
+ * Distrusts the text.
  */
 #pragma once
 
 #include "base/slice.h"
 
 #define SIEVE_WIDTH 3
+#define SIEVE_HASH_BITS 16
 
 /* A zeroed sieve passes nothing. */
 struct sieve {
 	uint8_t by_byte[SIEVE_WIDTH][256];
 	/* Coarser, but small enough to look up with a vector shuffle. */
 	uint8_t by_low[SIEVE_WIDTH][16], by_high[SIEVE_WIDTH][16];
+	uint8_t by_seven_bits[SIEVE_WIDTH][128];
+	/* Stays sparse when many patterns have filled the groups. */
+	uint64_t hashes[(1 << SIEVE_HASH_BITS) / 64];
 	unsigned heads;
 };
 
 void sieve_add(struct sieve *s, const uint8_t head[static SIEVE_WIDTH]);
 
-/* Whether a pattern may begin with these bytes, at most SIEVE_WIDTH. */
-static inline bool sieve_passes(const struct sieve *s, struct slice head)
+static inline unsigned sieve_hash(const uint8_t head[static SIEVE_WIDTH])
 {
-	uint8_t groups = 0xff;
+	uint32_t n = (uint32_t)(head[0] | head[1] << 8 | head[2] << 16);
 
-	for (size_t i = 0; i < head.len; i++)
-		groups &= s->by_byte[i][head.ptr[i]];
-	return groups != 0;
+	return n * UINT32_C(0x9e3779b1) >> (32 - SIEVE_HASH_BITS);
 }
+
+/* Whether a pattern may begin with these bytes, at most SIEVE_WIDTH. */
+bool sieve_passes(const struct sieve *s, struct slice head);
 
 /*
  * Each finds the first place, at or after from, whose three bytes pass. If
