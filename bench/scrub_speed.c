@@ -59,6 +59,8 @@ static int search_memmem(const struct subject *s, struct slice text,
 {
 	struct slice secret = s->first_secret;
 
+	if (text.ptr == NULL || secret.ptr == NULL)
+		return err_set(e, ERR_INVALID, "there is nothing to search");
 	if (memmem(text.ptr, text.len, secret.ptr, secret.len) != NULL)
 		return err_set(e, ERR_INVALID, "the text holds the secret");
 	return 0;
