@@ -1,5 +1,4 @@
-/* Spellings of a path, against a prefix that is allowed and one that is denied.
- */
+/* Spellings of a path, against an allowed prefix and a denied one. */
 #include "unit/policy/fixture.h"
 
 static bool is_allowed(const char *policy, const char *target)
@@ -105,6 +104,16 @@ TEST(a_deny_leaves_other_paths_alone)
 	       "/api/x;v=1/admin /api/x/../y /api?/admin /api/@org%2fpkg");
 }
 
+TEST(a_deny_holds_inside_an_allow)
+{
+	static const char both[] = "/v1//%256beys;x /v1/a/../keys";
+
+	expect(stays_under, "/v1", true, both);
+	expect(may_reach, "/v1/keys", true, both);
+	expect(may_reach, "/v1/keys", false,
+	       "/v1/group%2Fproject /v1/%2e%2e/admin /v1/..;/admin");
+}
+
 static char *long_path(const char *start, size_t len, const char *end)
 {
 	return xasprintf("%s%0*d%s", start,
@@ -138,6 +147,7 @@ int main(void)
 		cmocka_unit_test(an_npm_scope_may_end_in_an_encoded_slash),
 		cmocka_unit_test(no_spelling_dodges_a_denied_prefix),
 		cmocka_unit_test(a_deny_leaves_other_paths_alone),
+		cmocka_unit_test(a_deny_holds_inside_an_allow),
 		cmocka_unit_test(length_hides_nothing),
 	};
 
