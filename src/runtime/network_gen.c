@@ -98,8 +98,8 @@ static void print_routes(void)
 			      .rtm_type = RTN_LOCAL};
 
 	add_message(route_message(RTM_NEWLINK, 0, &link, sizeof(link)));
+	/* Not the gateway's too, or lookups would be sent from it. */
 	add_address(RUNTIME_GUEST_ADDR);
-	add_address(RUNTIME_GATEWAY_ADDR);
 
 	struct nlmsghdr *message = route_message(
 		RTM_NEWROUTE, NLM_F_CREATE | NLM_F_ACK, &route, sizeof(route));
