@@ -36,8 +36,8 @@ TEST(only_whole_certificates_of_the_operators_file_enter)
 		KEY ROOT KEY,
 		"subject=comment\n" ROOT,
 		BEGIN "Q1VU\n" KEY ROOT BEGIN "Q1VU",
-		"\xef\xbb\xbf-----BEGIN CERTIFICATE-----\r\nUk9PVA==\r\n"
-		"-----END CERTIFICATE-----",
+		("\xef\xbb\xbf-----BEGIN CERTIFICATE-----\r\nUk9PVA==\r\n"
+		 "-----END CERTIFICATE-----"),
 	};
 	AUTO(freep)
 	char *usual = bundle_of((struct trust_sources){S(CA), true});
