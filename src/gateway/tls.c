@@ -28,6 +28,12 @@ struct tls *tls_new(void)
 {
 	struct tls *t = NEW(struct tls);
 
+	/*
+	 * X.509 looks a signature's hash up in the table that crypto_init()
+	 * leaves empty, and takes one that is not there to be too weak.
+	 */
+	REQUIRE(EVP_add_digest(EVP_sha256()) && EVP_add_digest(EVP_sha384()) &&
+		EVP_add_digest(EVP_sha512()));
 	t->roots = roots_new();
 	return t;
 }
