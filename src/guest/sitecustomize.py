@@ -20,13 +20,17 @@ OVERRIDES = {
 }
 
 
+def override(module: "Any") -> None:
+    if module.__name__ in OVERRIDES:
+        setattr(module, *OVERRIDES[module.__name__])
+
+
 def override_after_loading(loader: "Any") -> None:
     execute = loader.exec_module
 
     def exec_module(module: "Any") -> None:
         execute(module)
-        if module.__name__ in OVERRIDES:
-            setattr(module, *OVERRIDES[module.__name__])
+        override(module)
 
     loader.exec_module = exec_module
 
@@ -56,5 +60,7 @@ def give_way() -> None:
         sys.modules.setdefault(__name__, ours)
 
 
+for early in OVERRIDES.keys() & sys.modules.keys():  # imported by a .pth file
+    override(sys.modules[early])
 sys.meta_path.insert(0, Finder())
 give_way()

@@ -52,10 +52,10 @@ SCRIPTS = {
         cat go/pkg/mod/example.com/*/greeting.txt
     """,
     "cargo": """
-        cargo init -q --vcs none --name app
+        cargo new -q --vcs none app && cd app
         echo 'greeting = { version = "1", registry = "test" }' >>Cargo.toml
         CARGO_REGISTRIES_TEST_INDEX=$url/index cargo fetch
-        tar -xzOf .cargo/registry/cache/*/*.crate
+        tar -xzOf ~/.cargo/registry/cache/*/*.crate
     """,
     "java": f"echo '{JAVA}' >Fetch.java; java -XX:TieredStopAtLevel=1 Fetch.java $url",
 }
@@ -205,6 +205,18 @@ def test_an_existing_sitecustomize_still_runs(airlock):
     assert (result.stdout, result.stderr) == ("theirs\n1 /etc/airlock/bundle.pem\n", "")
 
 
+def test_a_package_that_a_pth_file_has_imported_is_covered_too(airlock):
+    folder = airlock.mkdir("site")
+    airlock.write("site/early.pth", "import stripe; print('early')\n")
+    airlock.write("site/stripe.py", "ca_bundle_path = 'its own'\n")
+    script = """
+        site=$(python3 -m site --user-site); mkdir -p $site; cp /opt/site/* $site
+        python3 -c 'import stripe; print(stripe.ca_bundle_path)'
+    """
+    result = airlock.sh(script, "--allow", INTERCEPTED, "--mount", f"{folder}:/opt/site")
+    assert result.stdout == "early\n/etc/airlock/bundle.pem\n"
+
+
 @pytest.mark.each_user
 def test_clients_that_lose_their_environment_still_trust_the_gateway(airlock, origins):
     origins.https(INTERCEPTED)
@@ -234,8 +246,8 @@ def test_the_roots_follow_a_policy_that_is_replaced(airlock, origins):
 def test_a_folder_mounted_over_the_systems_roots_is_left_alone(airlock, origins):
     origins.https(INTERCEPTED)
     folder = airlock.mkdir("certs")
-    theirs = airlock.write("certs/ca-certificates.crt", "theirs")
-    options = ["--allow", INTERCEPTED, "--mount", f"{folder}:/etc/ssl/certs:rw"]
+    theirs = airlock.write("certs/ca-bundle.crt", "theirs")
+    options = ["--allow", INTERCEPTED, "--mount", f"{folder}:/etc/pki/tls/certs:rw"]
     assert airlock.sh(f"curl -fsS https://{INTERCEPTED}", *options, check=True).stdout == "ok"
     assert list(folder.iterdir()) == [theirs]
     assert theirs.read_text() == "theirs"
