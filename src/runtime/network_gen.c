@@ -3,7 +3,7 @@
  * airlock is being built. With G the guest's address and L the gateway's:
  *
  *	ip link set lo up
- *	ip address add G/32 dev lo; ip address add L/32 dev lo
+ *	ip address add G/32 dev lo
  *	ip route add local default dev lo src G table local
  *
  *	chain prerouting {

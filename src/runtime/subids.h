@@ -15,7 +15,7 @@ struct subids {
 	gid_t gid;
 };
 
-/* False unless the caller has `count` of each kind, and the means to map them. */
+/* False unless the caller has `count` of each kind, and can map them. */
 MUST_CHECK bool subids_find(uint32_t count, struct subids *out);
 
 /* In the user namespace of pid, makes 0 the caller and 1 to count these. */

@@ -130,6 +130,7 @@ static void guest_starts_alone(void **state)
 	struct fixture *f = *state;
 	AUTO(closep) int careless = open("/", O_RDONLY);
 
+	assert_true(careless >= 0);
 	set_guest(f, "#!/bin/sh\n"
 		     "export -p | grep -v PWD | wc -l >&3\n"
 		     "exec /bin/bash --norc -s <&3\n");

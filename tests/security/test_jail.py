@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from support import PATIENCE, hosts, machine, wait_until
 
 pytestmark = pytest.mark.each_user

@@ -5,6 +5,7 @@ import shlex
 import subprocess
 
 import pytest
+
 from support import machine
 
 SUBORDINATE_START = 300000

@@ -5,6 +5,7 @@ import os
 import re
 
 import pytest
+
 from support import PATIENCE, hosts, machine, wait_until
 
 pytestmark = pytest.mark.each_user

@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from support import hosts
 
 ROOT_CAPABILITIES = 0xFB  # chown, dac_override, fowner, fsetid, kill, setgid, setuid

@@ -5,6 +5,7 @@ import signal
 from pathlib import Path
 
 import pytest
+
 from support import hosts, machine, wait_until
 
 LIMITS = ["--memory=512M", "--cpus=2", "--pids=100"]

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+
 from support import hosts, wait_until
 from support.airlock import PYTHON
 

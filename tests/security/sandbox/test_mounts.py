@@ -6,6 +6,7 @@ import stat
 from pathlib import Path
 
 import pytest
+
 from support import canary, hosts
 
 pytestmark = pytest.mark.each_user

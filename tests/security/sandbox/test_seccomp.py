@@ -10,8 +10,10 @@ import subprocess
 import termios
 
 import pytest
+
 from support import PATIENCE
 from support.airlock import PYTHON
+from support.sandbox import GuestError
 
 pytestmark = pytest.mark.each_user
 
@@ -96,6 +98,19 @@ def test_the_network_cannot_be_rearranged(airlock, user):
     ]:
         complaint = sandbox.sh(script).stderr
         assert "not permitted" in complaint or "Read-only" in complaint, script
+
+
+@pytest.mark.parametrize(("kind", "port"), [(socket.SOCK_STREAM, 1), (socket.SOCK_DGRAM, 53)])
+def test_the_gateways_sockets_cannot_be_taken_over(airlock, kind, port):
+    sandbox = airlock.start("--user=root")
+    source = """
+        thief = socket.socket(type=kind)
+        thief.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        thief.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        thief.bind((open("/etc/resolv.conf").read().split()[1], port))
+    """
+    with pytest.raises(GuestError, match="Address already in use"):
+        sandbox.eval(source, kind=int(kind), port=port)
 
 
 def test_ordinary_programs_are_not_hindered(airlock):
