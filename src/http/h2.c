@@ -219,13 +219,8 @@ static int on_sent(UNUSED nghttp2_session *ng, const nghttp2_frame *f,
 	struct h2 *h = owner;
 	struct h2_stream *s = find(h, f->hd.stream_id);
 
-	if (s == NULL)
-		return 0;
-	if (s->base.events == NULL) {
-		/* RFC 9113, 8.1: the rest of the request is not wanted. */
-		if (ends_stream(f) && !s->received)
-			reset(s, NGHTTP2_NO_ERROR);
-	} else if (s->owes_drain && buf_len(&s->unsent) < FULL_AT / 4) {
+	if (s != NULL && s->base.events != NULL && s->owes_drain &&
+	    buf_len(&s->unsent) < FULL_AT / 4) {
 		s->owes_drain = false;
 		s->base.events->on_drain(s->base.owner);
 	}
@@ -317,18 +312,20 @@ static void stream_pause(struct http_stream *base, bool paused)
 	acknowledge(stream_of(base));
 }
 
+/*
+ * A server that has answered reads on to the end of the request. RFC 9113, 8.1,
+ * would let it reset the stream, but curl then loses the answer.
+ */
 static void stream_close(struct http_stream *base)
 {
 	struct h2_stream *s = stream_of(base);
 
 	base->events = NULL;
+	stream_pause(base, false);
 	if (s->h->role == HTTP_CLIENT && !(s->ended && s->received))
 		reset(s, NGHTTP2_CANCEL);
 	else if (!s->answered)
 		reset(s, NGHTTP2_INTERNAL_ERROR);
-	else if (!s->received &&
-		 nghttp2_session_get_stream_local_close(s->h->ng, s->id) == 1)
-		reset(s, NGHTTP2_NO_ERROR);
 	else
 		resume(s);
 }
@@ -442,9 +439,10 @@ static int on_chunk(nghttp2_session *ng, UNUSED uint8_t flags, int32_t id,
 	struct h2_stream *s = find(owner, id);
 
 	nghttp2_session_consume_connection(ng, len);
-	if (s == NULL || s->base.events == NULL)
+	if (s == NULL)
 		return 0;
-	s->base.events->on_body(s->base.owner, slice_of(data, len));
+	if (s->base.events != NULL)
+		s->base.events->on_body(s->base.owner, slice_of(data, len));
 	s->unacknowledged += len;
 	acknowledge(s);
 	return 0;

@@ -185,7 +185,8 @@ class Http2:
             headers, pieces = response.framed()
             with self.acting() as state:
                 for status, fields in [*response.interim, (response.status, headers)]:
-                    state.send_headers(stream, [(":status", str(status)), *Headers(fields)])
+                    head = Headers([(":status", str(status)), *Headers(fields)])
+                    state.send_headers(stream, head.encoded())
             for piece in pieces if request.method != "HEAD" else ():
                 self.send_data(stream, piece)
             with self.acting() as state:

@@ -129,7 +129,7 @@ def test_cookie_crumbs_are_joined_for_http1(scene):
 @each_upstream
 def test_hop_by_hop_fields_are_dropped(scene, upstream):
     dropped = ["x-hop", "keep-alive", "proxy-authorization", "proxy-connection", "fastly-ff"]
-    s = scene(upstream=upstream)
+    s = scene(upstream=upstream, policy=policy(API))
     fields = dict.fromkeys([*dropped, "fastly-key"], "mark") | {"connection": "x-hop"}
     assert s.connect().get("/", fields).status == 200
     assert [name for name, value in s.origin.last.headers if value == "mark"] == ["fastly-key"]
