@@ -34,19 +34,28 @@ void buf_consume(struct buf *b, size_t n)
 		b->start = b->end = 0;
 }
 
-/* Moves the content to the front of mem, which may be where it already is. */
-static void move_to(struct buf *b, uint8_t *mem)
+/* Not realloc(), which would leave the old memory unwiped. */
+static void grow(struct buf *b, size_t need)
+{
+	struct buf old = *b;
+
+	b->size = MIN(MAX(need, MAX(2 * old.size, BUF_FIRST_SIZE)), b->cap);
+	b->mem = xmalloc(b->size);
+	b->start = 0;
+	b->end = buf_len(&old);
+	if (old.mem != NULL) {
+		memcpy(b->mem, old.mem + old.start, b->end);
+		buf_fini(&old);
+	}
+}
+
+static void move_to_front(struct buf *b)
 {
 	size_t len = buf_len(b);
-	size_t kept = mem == b->mem ? len : 0;
 
-	if (len > 0)
-		memmove(mem, b->mem + b->start, len);
-	if (b->wipe && b->end > kept)
-		explicit_bzero(b->mem + kept, b->end - kept);
-	if (mem != b->mem)
-		free(b->mem);
-	b->mem = mem;
+	memmove(b->mem, b->mem + b->start, len);
+	if (b->wipe)
+		explicit_bzero(b->mem + len, b->end - len);
 	b->start = 0;
 	b->end = len;
 }
@@ -59,13 +68,10 @@ uint8_t *buf_reserve(struct buf *b, size_t n)
 	}
 	size_t need = buf_len(b) + n;
 
-	if (b->mem == NULL || need > b->size) {
-		b->size = MAX(need, MAX(2 * b->size, BUF_FIRST_SIZE));
-		b->size = MIN(b->size, b->cap);
-		move_to(b, xmalloc(b->size));
-	} else if (n > b->size - b->end) {
-		move_to(b, b->mem);
-	}
+	if (b->mem == NULL || need > b->size)
+		grow(b, need);
+	else if (n > b->size - b->end)
+		move_to_front(b);
 	return b->mem + b->end;
 }
 

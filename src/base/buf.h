@@ -46,7 +46,9 @@ static inline size_t buf_len(const struct buf *b)
 /* The content, valid until the buffer next changes. */
 static inline struct slice buf_slice(const struct buf *b)
 {
-	return slice_of(b->mem != NULL ? b->mem + b->start : NULL, buf_len(b));
+	if (b->mem == NULL)
+		return S("");
+	return slice_of(b->mem + b->start, buf_len(b));
 }
 
 /* Drops the first n bytes, which must exist. */

@@ -13,7 +13,7 @@ static void format_with_cause(struct err *e, const char *cause, const char *fmt,
 
 	vsnprintf(text, sizeof(text), fmt, ap);
 	size_t len = strlen(text);
-	if (cause != NULL)
+	if (cause[0] != '\0')
 		snprintf(text + len, sizeof(text) - len, ": %s", cause);
 	memcpy(e->text, text, sizeof(text));
 }
@@ -23,7 +23,7 @@ void err_fill(struct err *e, enum err_code code, const char *fmt, ...)
 	va_list ap;
 
 	va_start(ap, fmt);
-	format_with_cause(e, NULL, fmt, ap);
+	format_with_cause(e, "", fmt, ap);
 	va_end(ap);
 	e->code = code;
 	e->sys = 0;

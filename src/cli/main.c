@@ -43,23 +43,14 @@ static bool is_group(const char *word)
 	return false;
 }
 
-/* Finds the command that starts *words, and steps past its name. */
-static const struct cli_command *find_command(const char *const **words)
+/* The words after c's name, or NULL if they do not start with it. */
+static const char *const *after_name(const struct cli_command *c,
+				     const char *const *words)
 {
-	for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
-		struct slice name = slice_str(commands[i]->name);
-		const char *const *next = *words;
-
-		while (name.len > 0 &&
-		       slice_eq(slice_cut(&name, ' '), slice_str(*next))) {
-			next++;
-			if (name.len == 0) {
-				*words = next;
-				return commands[i];
-			}
-		}
-	}
-	return NULL;
+	for (struct slice name = slice_str(c->name); name.len > 0; words++)
+		if (!slice_eq(slice_cut(&name, ' '), slice_str(*words)))
+			return NULL;
+	return words;
 }
 
 static int print(const struct buf *text)
@@ -176,9 +167,13 @@ int main(int argc, char **argv)
 	if (asks_for_help(words[0]))
 		words++;
 
-	const struct cli_command *c = find_command(&words);
-	if (c != NULL)
-		return help ? show_help(c) : run_command(c, words);
+	for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
+		const struct cli_command *c = commands[i];
+		const char *const *rest = after_name(c, words);
+
+		if (rest != NULL)
+			return help ? show_help(c) : run_command(c, rest);
+	}
 
 	const char *group = is_group(words[0]) ? *words++ : NULL;
 	if (asks_for_help(words[0]) || (help && words[0] == NULL))
