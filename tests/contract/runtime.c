@@ -183,9 +183,12 @@ static void connections_come_to_the_listener(void **state)
 			"refused");
 }
 
-static void lookups_come_to_the_socket(void **state)
+static void look_up(struct fixture *f, const char *resolver)
 {
-	struct fixture *f = *state;
+	AUTO(freep)
+	char *command = xasprintf(
+		"exec 5<>/dev/udp/%s/53; echo query >&5; head -1 <&5 >&3",
+		resolver);
 	_Alignas(struct cmsghdr) char control[128];
 	char query[16] = "";
 	struct sockaddr_in from;
@@ -199,18 +202,24 @@ static void lookups_come_to_the_socket(void **state)
 	};
 	struct in_pktinfo info;
 
-	start(f);
-	tell(f,
-	     "exec 5<>/dev/udp/203.0.113.7/53; echo query >&5; head -1 <&5 >&3");
+	tell(f, command);
 	await(f->rt->dns_socket);
 	message.msg_iov->iov_len =
 		(size_t)recvmsg(f->rt->dns_socket, &message, 0);
 	assert_string_equal(query, "query\n");
 	memcpy(&info, CMSG_DATA((struct cmsghdr *)control), sizeof(info));
-	assert_string_equal(inet_ntoa(info.ipi_addr), "203.0.113.7");
+	assert_int_equal(info.ipi_addr.s_addr, inet_addr(resolver));
 	/* The same control message makes the answer come from that address. */
 	assert_true(sendmsg(f->rt->dns_socket, &message, 0) > 0);
 	assert_string_equal(hear(f), "query");
+}
+
+static void lookups_come_to_the_socket(void **state)
+{
+	start(*state);
+	look_up(*state, "203.0.113.7");
+	look_up(*state,
+		inet_ntoa((struct in_addr){htonl(RUNTIME_GATEWAY_ADDR)}));
 }
 
 static void other_traffic_fails_at_once(void **state)
