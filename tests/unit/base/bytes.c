@@ -164,6 +164,21 @@ TEST(a_wiped_buffer_leaves_no_copy_behind)
 	assert_memory_equal(room, "\0\0\0\0\0\0\0", sizeof(room));
 }
 
+TEST(growing_wipes_the_old_memory)
+{
+	uint8_t room[4];
+	AUTO(buf_fini) struct buf b = buf_over(room, sizeof(room));
+
+	/* Borrowed at first, only so that the test may look afterwards. */
+	b.wipe = true;
+	b.cap = KIB;
+	buf_str(&b, "abcd");
+	buf_str(&b, "e");
+	b.borrowed = false;
+	assert_slice(buf_slice(&b), "abcde");
+	assert_memory_equal(room, "\0\0\0", sizeof(room));
+}
+
 TEST(an_arena_gives_zeroed_aligned_lasting_memory)
 {
 	AUTO(arena_fini) struct arena a = {0};
@@ -193,6 +208,7 @@ int main(void)
 		cmocka_unit_test(a_write_past_the_cap_spoils_the_buffer),
 		cmocka_unit_test(a_queue_keeps_its_order_as_it_grows_and_moves),
 		cmocka_unit_test(a_wiped_buffer_leaves_no_copy_behind),
+		cmocka_unit_test(growing_wipes_the_old_memory),
 		cmocka_unit_test(an_arena_gives_zeroed_aligned_lasting_memory),
 	};
 

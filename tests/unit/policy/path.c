@@ -79,6 +79,7 @@ TEST(an_npm_scope_may_end_in_an_encoded_slash)
 	expect(stays_under, "/@org/pkg", false, "/@org%2fpkg2 /@org%2fpkg%2fx");
 	expect(stays_under, "/@org", false,
 	       "/@org2%2fpkg /@org%252fpkg /@org%2f..%2fx /@org%2fpkg/../x");
+	expect(stays_under, "/@org/", false, "/@org%2fpkg/../x");
 	expect(may_reach, "/@org/pkg", true, "/@org%2fpkg /%40org%2Fpkg");
 }
 

@@ -228,6 +228,19 @@ TEST(stray_descriptors_do_not_pile_up)
 	assert_contains(p.near.why.text, "unexpected descriptors");
 }
 
+TEST(a_channel_that_expects_no_descriptor_takes_none)
+{
+	struct channel_ops data_only = ops;
+	AUTO(pair_fini) struct pair p = {0};
+
+	data_only.nrules = 1;
+	pair_init(&p);
+	p.far.ch = channel_new(p.loop, TAKE_FD(p.raw), &data_only, &p.far);
+	channel_send_fd(p.near.ch, 'D', S("x"), file_holding(""));
+	settle(&p);
+	assert_contains(p.far.why.text, "unexpected descriptors");
+}
+
 static void exchange_behind_a_backlog(void)
 {
 	static const uint8_t big[BODY_MAX];
@@ -318,6 +331,8 @@ int main(void)
 			frames_arrive_whole_wherever_the_stream_is_cut),
 		cmocka_unit_test(a_breach_of_the_rules_ends_the_channel),
 		cmocka_unit_test(stray_descriptors_do_not_pile_up),
+		cmocka_unit_test(
+			a_channel_that_expects_no_descriptor_takes_none),
 		cmocka_unit_test(
 			descriptors_keep_their_frames_behind_a_backlog),
 		cmocka_unit_test(a_peer_that_never_reads_is_given_up),
