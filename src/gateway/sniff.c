@@ -92,7 +92,7 @@ static bool sniff_http(struct slice bytes, bool expect_others,
 		       struct greeting *out)
 {
 	/* An empty line may come before a request (RFC 9112, 2.2). */
-	if (slice_starts(bytes, S("\r\n")) && !expect_others)
+	if (!expect_others && slice_starts(S("\r\n"), slice_head(bytes, 2)))
 		bytes = slice_skip(bytes, 2);
 
 	size_t len = method_len(bytes), line_len = slice_find(bytes, '\n');
