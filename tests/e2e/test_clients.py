@@ -280,23 +280,31 @@ def test_certificates_pass_strict_openssl_and_python(airlock, origins, host):
     assert result.stdout == "/etc/airlock/ca.pem: OK\nleaf.pem: OK\n200\n"
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        "curl --cacert /opt/pin.pem --capath /nowhere $url",
-        "curl --tls-max 1.2 --cacert /opt/pin.pem --capath /nowhere $url",
-        "SSL_CERT_FILE=/opt/pin.pem " + SCRIPTS["urllib"],
-        "NODE_EXTRA_CA_CERTS= " + SCRIPTS["node"],
-    ],
-    ids=["curl", "curl-tls12", "python", "node"],
-)
-def test_a_client_that_rejects_our_ca_is_audited_with_host_and_remedy(
-    airlock, origins, ca, command
-):
+# Ways to make a client trust the origin's own issuer, and not ours.
+PINNED = {
+    "curl": "curl --cacert /opt/pin.pem --capath /nowhere $url",
+    "curl-tls12": "curl --tls-max 1.2 --cacert /opt/pin.pem --capath /nowhere $url",
+    "urllib": "SSL_CERT_FILE=/opt/pin.pem " + SCRIPTS["urllib"],
+    "node": """
+        node -e 'https.get(process.argv[1], {ca: fs.readFileSync(0)}, r => r.resume())' \\
+            $url </opt/pin.pem
+    """,
+    "uv": "SSL_CERT_FILE=/opt/pin.pem UV_HTTP_RETRIES=0 " + SCRIPTS["uv"],
+    "go": "export SSL_CERT_FILE=/opt/pin.pem SSL_CERT_DIR=/nowhere" + SCRIPTS["go"],
+}
+
+
+@pytest.mark.parametrize("name", PINNED)
+def test_a_client_that_rejects_our_ca_is_told_a_remedy_that_works(airlock, origins, ca, name):
     server = origins.https(EXEMPT)
-    options = ["--allow", EXEMPT, "--mount", f"{ca.path}:/opt/pin.pem"]
-    options += options_for(airlock, "node") if "node" in command else []
-    assert airlock.sh(f"url=https://{EXEMPT}; {command}", *options).returncode != 0
-    (record,) = airlock.audit(kind="tls", host=EXEMPT)
-    assert "tls_interception_exemptions" in record["remedy"]
+    script = f"set -e; url=https://{EXEMPT}; {PINNED[name]}"
+    options = ["--mount", f"{ca.path}:/opt/pin.pem", *options_for(airlock, name.partition("-")[0])]
+    refused = airlock.sh(script, *options, policy=policy(EXEMPT))
+    assert refused.returncode != 0
     assert not server.requests
+    remedies = [record["remedy"] for record in airlock.audit(kind="tls", host=EXEMPT)]
+    assert remedies
+    for text in (*remedies, refused.stderr):
+        assert f"{EXEMPT} to tls_interception_exemptions" in text
+    airlock.sh(script, *options, policy=policy(EXEMPT, exempt=[EXEMPT]))
+    assert server.requests
