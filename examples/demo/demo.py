@@ -65,15 +65,15 @@ def show(terminal: Terminal, api: Api) -> None:
     say("3. A sandboxed curl sends no token, and succeeds: the gateway adds it on the way out.")
     run(f"{RUN} curl -sS https://{HOST}/user", '"authenticated": true')
 
-    say("4. The sandbox cannot find the token, even when the API repeats it.")
+    say("4. The audit log has the request, and the name of the secret that it carried.")
+    run("airlock audit | grep GET", "secret=demo")
+
+    say("5. The sandbox cannot find the token, even when the API repeats it.")
     run(f"{RUN} sh < search.sh", " 0 found", times=3)
     run(f"{RUN} curl -sS https://{HOST}/echo", "Bearer ****")
 
-    say("5. Any other host is refused.")
-    run(f"{RUN} curl -sS https://other.example.com/", "--allow other.example.com")
-
-    say("6. Every decision is on record.")
-    run("airlock audit", "other.example.com")
+    say("6. Any other host is refused. The command is told why, and so are you when it ends.")
+    run(f"{RUN} curl -sS https://other.example.com/", "--allow other.example.com", times=2)
 
     say("The sandbox used the token, and never held it.")
 
