@@ -49,7 +49,7 @@ class Stage:
     def packages(self):
         """The Python packages of the tests' own environment."""
         source, target = sysconfig.get_path("purelib"), self.folder / "packages"
-        ignore = shutil.ignore_patterns("mypy*", "*__mypyc*", "pygments", "_pytest")
+        ignore = shutil.ignore_patterns("mypy*", "*__mypyc*", "_pytest")
         return shutil.copytree(source, target, ignore=ignore, copy_function=_link_or_copy)
 
 
