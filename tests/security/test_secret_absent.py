@@ -9,6 +9,7 @@ from security import canary_search as search
 from support import canary, machine
 from support.messages import Response
 from support.policies import credentialed
+from support.vault import LIST, Refused, Vault
 
 API = "api.example.com"
 
@@ -100,6 +101,24 @@ def test_outside_only_the_gateway_keeps_it(airlock, api):
     assert token not in search.in_arguments_and_environment(gateway)
     for pid in [sandbox.process.pid, vault]:
         assert token not in search.in_memory(pid) | search.in_arguments_and_environment(pid)
+
+
+def test_the_vault_wipes_a_value_after_each_use(airlock):
+    need_root()
+    value = canary() * 400  # so long that a freed buffer is not overwritten by chance
+    with Vault(airlock) as vault:
+        (pid,) = airlock.pids("airlock-vault")
+
+        def residue():
+            with pytest.raises(Refused):  # once this is answered, earlier work is over
+                vault.call(LIST, protocol=0)
+            return search.in_memory(pid)
+
+        airlock.secret("token", value)
+        assert residue() == set()
+        lease = vault.lease(credentialed(API))
+        assert lease.update() == {"token": value}
+        assert residue() == set()
 
 
 @pytest.mark.each_user
