@@ -1,13 +1,7 @@
 #include "gateway/dial.h"
 
-#include <netinet/tcp.h>
-#include <sys/socket.h>
-
 #include "base/mem.h"
 #include "wire/gateway.h"
-
-/* Keeps a silent stream alive in the NAT tables on its way. */
-#define KEEPALIVE_SECONDS 60
 
 TAILQ_HEAD(dials, dial);
 
@@ -86,15 +80,6 @@ static struct dial *take_answered(struct dialler *dl, uint32_t id)
 	return d;
 }
 
-static void tune(int fd)
-{
-	static const int on = 1, seconds = KEEPALIVE_SECONDS;
-
-	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
-	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
-	setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof(seconds));
-}
-
 int dialler_on_dialled(struct dialler *dl, struct frame *f, struct err *e)
 {
 	uint32_t id = rd_be32(&f->body);
@@ -110,7 +95,6 @@ int dialler_on_dialled(struct dialler *dl, struct frame *f, struct err *e)
 	struct dial *d = take_answered(dl, id);
 
 	if (d != NULL) {
-		tune(f->fd);
 		d->peer = peer;
 		d->on_done(d, TAKE_FD(f->fd), NULL);
 	}
