@@ -88,6 +88,7 @@ def test_everything_goes_through_it(airlock, proxy):
     assert sandbox.connect(MAIL, 25).read_all() == b"220 hello\r\n"
     refusal(clients.connect(sandbox, "denied.example.com").get())
 
+    sandbox.stop()
     assert set(proxy.asked) == set(proxy.hosts)
     assert len(airlock.audit(kind="dial")) == len(proxy.asked)
     assert not any(r.headers.get("proxy-authorization") for r in api.requests + exempt.requests)

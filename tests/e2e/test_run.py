@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support import canary
+from support import canary, wait_until
 from support.messages import Response
 from support.policies import credential, credentialed, policy
 from support.scene import API, OTHER, URL
@@ -95,6 +95,17 @@ def test_placeholders_and_variables_reach_the_command(airlock):
     assert result.stdout == "sk_airlock_placeholder,a=b c,/tmp\n"
 
 
+def test_sandboxes_that_start_together_each_get_their_request_through(airlock, origins):
+    api = origins.https(API)
+    token = airlock.secret("token")
+    wait_until(lambda: not airlock.pids("airlock-vault"), "the vault to leave")
+    rules = airlock.policy_file(credentialed(API))
+    runs = [airlock.popen("run", "--policy", rules, "--", "curl", "-fsS", URL) for _ in range(12)]
+    assert [(run.wait(), run.log.read_text()) for run in runs] == [(0, "")] * len(runs)
+    assert [r.headers.get("authorization") for r in api.requests] == [f"Bearer {token}"] * len(runs)
+    assert len(list(airlock.home.glob("ended/*"))) == len(runs)
+
+
 # Its status
 
 
@@ -156,16 +167,15 @@ def test_rejections_on_a_credentialed_host_are_summed_up(airlock, origins):
     assert token not in result.stderr and query not in result.stderr
 
 
-def test_the_summary_has_the_last_packet_and_survives_a_timeout(airlock):
+def test_the_summary_has_the_last_packet_of_a_command_that_is_killed(airlock):
     code = f"""
-        import socket
+        import os, socket
         socket.create_connection((socket.gethostbyname("{API}"), 22))
+        os.kill(os.getpid(), 9)
     """
-    assert f"--allow {API}:22" in airlock.python(code).stderr
-    late = airlock.start("--timeout", "5s")
-    late.eval(code)
-    assert late.process.wait() == 124
-    assert f"--allow {API}:22" in late.stderr
+    result = airlock.python(code)
+    assert result.returncode == 137
+    assert f"--allow {API}:22" in result.stderr
 
 
 # airlock policy set

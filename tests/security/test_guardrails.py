@@ -13,7 +13,7 @@ from support.elsewhere import PUBLIC_V4, PUBLIC_V6, Elsewhere
 from support.policies import policy
 from support.scene import API
 
-PRIVATE, OWN = "10.77.0.9", "203.0.113.7"
+PRIVATE, MAPPED, OWN = "10.77.0.9", "::ffff:a4d:9", "203.0.113.7"
 ROUTED = [
     PRIVATE,
     "100.64.77.9",
@@ -24,7 +24,7 @@ ROUTED = [
     "64:ff9b::a4d:9",  # PRIVATE, by NAT64
     "2002:a4d:9::1",  # and by 6to4
 ]
-FORBIDDEN = [*ROUTED, OWN, "127.0.0.1", "0.0.0.0", "::1", "::", f"::ffff:{PRIVATE}"]
+FORBIDDEN = [*ROUTED, OWN, "127.0.0.1", "0.0.0.0", "::1", "::", MAPPED]
 
 
 @pytest.fixture
@@ -49,6 +49,7 @@ def test_no_notation_gets_a_connection_until_it_is_granted(airlock, net):
     guarded = airlock.start("--allow", "*.example.com")
     for address in FORBIDDEN:
         assert "--allow-private" in refusal(net.get(guarded, address))["remedy"], address
+    guarded.stop()
     assert net.reached() == 0
     assert len(airlock.audit(kind="dial", verdict="deny", rule="guardrail")) == len(FORBIDDEN)
 
@@ -87,6 +88,7 @@ def test_no_policy_opens_a_bare_private_address(airlock, net, rules):
     sandbox = airlock.start(policy=rules)
     for spelling in [PRIVATE, "0xa4d0009", "012.77.9", f"[::ffff:{PRIVATE}]"]:
         assert sandbox.run("curl", "-k", f"https://{spelling}").stdout != "ok"
+    sandbox.stop()
     assert net.reached() == 0
     assert len(airlock.audit(kind="dial", host=PRIVATE, rule="guardrail")) == 4
 
@@ -105,6 +107,6 @@ def test_a_grant_is_no_wider_than_it_says_and_allows_nothing(airlock, net, resol
 def test_a_denied_range_holds_for_an_allowed_name_despite_a_grant(airlock, net):
     rules = policy("*.example.com", deny=["10.0.0.0/8"])
     sandbox = airlock.start("--allow-private", "*.example.com", policy=rules)
-    for address in [PRIVATE, f"::ffff:{PRIVATE}", "64:ff9b::a4d:9"]:
+    for address in [PRIVATE, MAPPED, "64:ff9b::a4d:9"]:
         assert "denies" in refusal(net.get(sandbox, PUBLIC_V4, address))["reason"]
     assert net.reached() == 0

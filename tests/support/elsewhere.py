@@ -29,7 +29,7 @@ class Elsewhere(contextlib.ExitStack):
 
     def assign(self, address):
         """Makes it an address of the machine."""
-        self._ip("address", address)
+        self._ip("address", f"{address}/32")
 
     def https(self, tls, address):
         """A server on port 443; on 0.0.0.0 or ::, for every address of that family."""
