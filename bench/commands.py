@@ -38,6 +38,7 @@ def _mean_ms(lab: Lab, argv: Argv, runs: int, warmup: int = 2) -> float:
     except Failure:
         lab.run(argv)  # says why, if it fails again
         raise
+    machine.reap()
     return float(json.loads(results.read_text())["results"][0]["mean"]) * 1000
 
 

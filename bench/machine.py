@@ -80,6 +80,13 @@ def end(pids: Iterable[int]) -> None:
             os.waitpid(pid, 0)
 
 
+def reap() -> None:
+    """bubblewrap leaves a process behind at each run, which comes to us."""
+    with contextlib.suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+
+
 def cpu_seconds(pids: Iterable[int]) -> float:
     files = (path for pid in pids for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
     return sum(int(path.read_text().split()[0]) for path in files) / 1e9

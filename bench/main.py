@@ -104,6 +104,7 @@ def main() -> int:
             tables = measure(parts, Lab(settings, Path(folder)))
         finally:
             machine.end(machine.descendants())
+            machine.reap()
     print(f"\n{report.targets(tables)}".rstrip())
     return any(table.failures for table in tables)
 
