@@ -26,16 +26,17 @@ def _alternative_name(host):
 
 
 class Authority:
-    """`path` is its certificate, for --upstream-ca."""
+    """`path` is its certificate, for --upstream-ca. With a parent, it is an intermediate."""
 
-    def __init__(self, folder, name="Test origins"):
+    def __init__(self, folder, name="Test origins", parent=None):
         folder.mkdir()
         self.folder, self.name, self.path = folder, name, folder / "ca.pem"
         self._key = ec.generate_private_key(ec.SECP256R1())
         self._numbers = itertools.count()
         signing_only = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
         critical = [x509.BasicConstraints(True, None), signing_only]
-        self.path.write_bytes(self._sign(name, self._key, critical, []))
+        self.path.write_bytes((parent or self)._sign(name, self._key, critical, []))
+        self._chain = self.path.read_bytes() if parent else b""
 
     def _sign(self, subject, key, critical, others, expired=False):
         now = datetime.datetime.now(datetime.UTC)
@@ -55,23 +56,23 @@ class Authority:
             builder = builder.add_extension(extension, extension in critical)
         return builder.sign(self._key, hashes.SHA256()).public_bytes(PEM)
 
-    def issue(self, *hosts, expired=False):
+    def issue(self, *hosts, expired=False, subject="Test origin", key=None):
         """Returns the paths of a new certificate and its key."""
-        key = ec.generate_private_key(ec.SECP256R1())
-        extensions = [
-            x509.SubjectAlternativeName(map(_alternative_name, hosts)),
-            x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]),
-        ]
+        key = key or ec.generate_private_key(ec.SECP256R1())
+        extensions = [x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH])]
+        if hosts:
+            extensions.append(x509.SubjectAlternativeName(map(_alternative_name, hosts)))
         base = self.folder / str(next(self._numbers))
         paths = base.with_suffix(".pem"), base.with_suffix(".key")
-        paths[0].write_bytes(self._sign("Test origin", key, [], extensions, expired))
+        paths[0].write_bytes(self._sign(subject, key, [], extensions, expired) + self._chain)
         paths[1].write_bytes(
             key.private_bytes(PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
         )
         return paths
 
-    def server_context(self, *hosts, alpn=("http/1.1",), expired=False):
+    def server_context(self, *hosts, alpn=("http/1.1",), **certificate):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(*self.issue(*hosts, expired=expired))
+        context.set_ciphers("DEFAULT:@SECLEVEL=0")  # an origin may be as weak as a test likes
+        context.load_cert_chain(*self.issue(*hosts, **certificate))
         context.set_alpn_protocols(alpn)
         return context

@@ -13,7 +13,7 @@ import h2.events
 import h11
 import pytest
 
-from support.messages import Headers, Response
+from support.messages import Headers, Response, without_huffman
 from support.sandbox import GuestError
 
 # The protocols in which a guest can make a request.
@@ -41,6 +41,8 @@ class CutShort(Exception):
 def connect(sandbox, host, way="http1", port=None):
     if way == "plain":
         return Http1(sandbox.connect(host, port or 80), authority(host, port))
+    if way == "h2c":  # HTTP/2 without TLS, by prior knowledge
+        return Http2(sandbox.connect(host, port or 80), authority(host, port), "http")
     sock = sandbox.connect(host, port or 443)
     if way == "http1":
         return Http1(sock.start_tls(host, ["http/1.1"]), authority(host, port))
@@ -161,10 +163,12 @@ def _lines(fields):
 class Http2(Client):
     """An exchange is named by its stream."""
 
-    def __init__(self, sock, host):
+    def __init__(self, sock, host, scheme="https"):
         super().__init__(sock, host)
+        self.scheme = scheme
         lax = {"validate_outbound_headers": False, "normalize_outbound_headers": False}
         self.state = h2.connection.H2Connection(h2.config.H2Configuration(**lax))
+        without_huffman(self.state)
         self.state.initiate_connection()
         self.events = {}
         self.flush()
@@ -181,7 +185,7 @@ class Http2(Client):
         return stream
 
     def pseudo(self, method="GET", target="/", host=None):
-        values = method, "https", host or self.host, target
+        values = method, self.scheme, host or self.host, target
         return list(zip((":method", ":scheme", ":authority", ":path"), values, strict=True))
 
     def send(self, method, target="/", headers=(), body=None, host=None, trailers=()):

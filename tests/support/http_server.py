@@ -1,8 +1,9 @@
-"""A recording origin that speaks HTTP/1.1, and HTTP/2 where ALPN chooses it."""
+"""A recording origin that speaks HTTP/1.1, and HTTP/2 where the client chooses it."""
 
 import contextlib
 import queue
 import select
+import socket
 import ssl
 import threading
 
@@ -13,7 +14,7 @@ import h2.exceptions
 import h2.settings
 import h11
 
-from support.messages import HangUp, Headers, Request, Response
+from support.messages import HangUp, Headers, Request, ResetStream, Response, without_huffman
 from support.tcp import TcpServer, background
 
 
@@ -23,6 +24,7 @@ class HttpServer(TcpServer):
     def __init__(self, handler=None, tls=None, **where):
         self.handler = handler or (lambda _: Response(b"ok"))
         self.requests = []
+        self.http2_settings = {h2.settings.SettingCodes.INITIAL_WINDOW_SIZE: 1 << 20}
         super().__init__(self._converse, tls, **where)
 
     @property
@@ -31,7 +33,10 @@ class HttpServer(TcpServer):
         return self.requests[-1]
 
     def _converse(self, sock):
-        http2 = self.tls and sock.selected_alpn_protocol() == "h2"
+        if self.tls:
+            http2 = sock.selected_alpn_protocol() == "h2"
+        else:
+            http2 = sock.recv(5, socket.MSG_PEEK) == b"PRI *"
         (Http2 if http2 else Http1)(self, sock).serve()
 
     def record(self, sock, method, target, headers, version):
@@ -100,6 +105,7 @@ class Http2:
         self.server, self.sock = server, sock
         self.state = h2.connection.H2Connection(h2.config.H2Configuration(client_side=False))
         self.state.decoder.max_header_list_size = 1 << 20
+        without_huffman(self.state)
         self.turn = threading.Condition()
         self.inboxes = {}
         self.closed = False
@@ -126,7 +132,7 @@ class Http2:
         try:
             with self.acting() as state:
                 state.initiate_connection()
-                state.update_settings({h2.settings.SettingCodes.INITIAL_WINDOW_SIZE: 1 << 20})
+                state.update_settings(self.server.http2_settings)
                 state.increment_flow_control_window(1 << 24)
             while (data := self.receive()) != b"":
                 with self.acting() as state:
@@ -194,6 +200,9 @@ class Http2:
                     state.send_headers(stream, response.trailers, end_stream=True)
                 else:
                     state.end_stream(stream)
+        except ResetStream as error:
+            with self.acting() as state:
+                state.reset_stream(stream, error.args[0])
         except HangUp:
             self.server.hang_up()
         except (OSError, h2.exceptions.ProtocolError):

@@ -1,5 +1,6 @@
 """Requests and responses, the same for HTTP/1.1 and HTTP/2."""
 
+import functools
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -27,8 +28,17 @@ def _text(value):
     return value.decode("latin-1") if isinstance(value, bytes) else str(value)
 
 
+def without_huffman(state):
+    """For an h2 connection, whose Huffman coder takes seconds over a large head."""
+    state.encoder.encode = functools.partial(state.encoder.encode, huffman=False)
+
+
 class HangUp(ConnectionError):
     """Raised by a handler or its body, to drop the connection as a dying server would."""
+
+
+class ResetStream(Exception):
+    """Likewise, to reset an HTTP/2 stream with this error code."""
 
 
 @dataclass

@@ -35,8 +35,8 @@ class Origins(contextlib.ExitStack):
         return self.add(host, port, HttpServer(handler))
 
     def serve(self, host, way, handler=None, port=None):
-        """An origin that speaks one of clients.WAYS."""
-        if way == "plain":
+        """An origin that speaks one of clients.WAYS, or "h2c"."""
+        if way in ("plain", "h2c"):
             return self.http(host, handler, port or 80)
         return self.https(host, handler, port or 443, http2=way == "http2")
 

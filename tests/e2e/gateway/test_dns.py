@@ -169,11 +169,13 @@ def test_the_pool_is_a_setting(scene, airlock):
     assert s.connect().get().body == b"ok"
 
 
-def test_a_pool_address_that_was_never_given_out_leads_nowhere(scene):
+def test_a_pool_address_that_was_never_given_out_leads_nowhere(scene, airlock, origins):
+    airlock.env["AIRLOCK_DNS_POOL"], unused = "198.51.100.0/24", "198.51.100.200"
+    server = origins.http(unused)
     s = scene(policy=policy(default="allow"))
-    unused = str(ipaddress.ip_address(lookup(s.sandbox, API)) + 100)
     with contextlib.suppress(GuestError, CutShort):
         refusal(Http1(s.sandbox.connect(unused, 80), API).get())
+    assert not server.connections
     assert not s.audit(kind="dial")
 
 

@@ -1,8 +1,11 @@
 """grpcio on both sides, unmodified."""
 
+import threading
+
 import grpc
 import pytest
 
+from support import PATIENCE
 from support.policies import credentialed
 from support.scene import API, OTHER
 
@@ -89,6 +92,23 @@ def test_a_stream_is_a_conversation_and_keeps_its_trailers(served):
     """
     assert served.sandbox.eval(source, words=words) == (words, "OK", {"x-end": "goodbye"})
     assert served.seen == [served.bearer]
+
+
+def test_a_cancelled_call_ends_at_the_server(scene, origins):
+    ended = threading.Event()
+
+    def watch(_, context):
+        context.add_callback(ended.set)
+        yield b"begun"
+        ended.wait(2 * PATIENCE)
+
+    origins.grpc(API, "test", {"watch": grpc.unary_stream_rpc_method_handler(watch)})
+    s = scene(upstream=None)
+    s.sandbox.eval(CHANNEL)
+    source = 'api = channel(host); call = api.unary_stream("/test/watch")(b""); next(call)'
+    assert s.sandbox.eval(source, host=API) == b"begun"
+    assert s.sandbox.eval("call.cancel()")
+    assert ended.wait(PATIENCE)
 
 
 def test_an_error_keeps_its_status(served):

@@ -186,7 +186,7 @@ def test_an_early_413_is_relayed_though_the_origin_hangs_up(scene, origins):
 
 @each_upstream
 def test_an_http_1_0_client_is_not_sent_chunks(scene, upstream):
-    client = scene(lambda _: Response([b"one", b"two"]), upstream).connect()
+    client = scene(lambda _: Response([b"one", b"two"], interim=[(103, [])]), upstream).connect()
     client.write(f"GET / HTTP/1.0\r\nHost: {API}\r\n\r\n".encode())
     head, _, body = client.sock.read_all().partition(b"\r\n\r\n")
     assert b"transfer-encoding" not in head.lower()
@@ -270,3 +270,11 @@ def test_a_client_goes_on_after_a_refusal(scene, way):
     refusal(client.get("/private"))
     assert client.request("HEAD", "/private").status == 403
     assert client.get("/public").body == b"ok"
+
+
+def test_a_body_that_may_never_come_is_not_awaited(scene):
+    """The client's next request would be taken for that body."""
+    client = scene(policy=policy()).connect()
+    response = client.request("PUT", "/", {"expect": "100-continue", "content-length": 100})
+    assert (response.status, response.headers.get("connection")) == (403, "close")
+    assert client.sock.read() == b""

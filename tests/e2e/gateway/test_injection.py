@@ -147,10 +147,14 @@ def test_trace_never_carries_a_secret(scene, way):
     assert s.token not in str(s.origin.requests)
 
 
-def test_plain_http_never_carries_a_secret(scene):
+@pytest.mark.parametrize(
+    ("flag", "version"), [("--http1.1", "1.1"), ("--http2-prior-knowledge", "2")]
+)
+def test_plain_http_never_carries_a_secret(scene, flag, version):
     rules = [credential(API), credential(API, rule_id="eighty", port=80)]
     s = scene(upstream="plain", policy=policy(API, rules=rules))
-    assert s.curl(f"http://{API}/").stdout == "ok"
+    assert s.curl(flag, f"http://{API}/").stdout == "ok"
+    assert s.origin.last.version == version
     assert s.token not in str(s.origin.last)
 
 

@@ -1,22 +1,28 @@
 """Each limit is above what real clients need, and past it comes a clear refusal."""
 
+import os
 import queue
+import resource
 import threading
+import time
 from functools import partial
 
 import pytest
 import zstandard
+from dnslib import DNSRecord
 
 from support import PATIENCE, clients, wait_until
 from support.bulk import MIB
 from support.clients import CutShort, each_tls_way, each_upstream, each_way, refusal, refused
 from support.messages import Response
 from support.policies import policy
-from support.scene import API, URL
+from support.sandbox import GuestError
+from support.scene import API, OTHER, URL
 
 HEAD_MAX = 64 * 1024
 FIELDS_MAX = 256
 CONNECTIONS_MAX = 1024
+UPSTREAMS_MAX = 1024
 STREAMS_MAX = 256
 NAMES_MAX = 16384
 
@@ -38,7 +44,9 @@ def test_the_size_of_a_request_head(scene, way):
     s = scene(upstream=way)
     for fields in EXCESSIVE_HEADS:
         refusal(s.connect(way).get("/", fields), 431)
-    assert s.connect(way).get("/" + "x" * HEAD_MAX).status in (414, 431)
+    refusal(s.connect(way).get("/".ljust(HEAD_MAX, "x")), 431)
+    # In HTTP/2, one field of this size ends the connection: nghttp2 will not decode it.
+    assert refused(partial(s.connect(way).get, "/".ljust(2 * HEAD_MAX, "x")), 431)
     assert not s.origin.requests
     for fields in LARGE_HEADS:
         assert s.connect(way).get("/", fields).status == 200
@@ -86,6 +94,10 @@ def test_connections_and_that_a_full_gateway_harms_no_other(scene, airlock, orig
     """
     outcomes = s.sandbox.eval(source, host=API, count=CONNECTIONS_MAX + 5)
     assert outcomes == [True] * CONNECTIONS_MAX + [False] * 5
+    with pytest.raises(GuestError, match="ConnectionResetError"):
+        s.sandbox.eval(
+            "dns = socket.create_connection((address, 53)); dns.settimeout(9); dns.recv(1)"
+        )
     assert clients.connect(neighbour, API).get().body == b"ok"
 
     s.sandbox.eval("for sock in held: sock.close()")
@@ -191,3 +203,90 @@ def test_requests_whose_answers_go_unread_cost_little_memory(scene):
         client.sock.settimeout(1)
         client.write(b"GET / HTTP/1.1\r\nHost: refused.example.com\r\n\r\n" * 100_000)
         assert s.connect().get().body == b"ok"
+
+
+def test_lookups_whose_answers_go_unread_cost_little_memory(scene):
+    question = bytes(DNSRecord.question(API).pack())
+    source = """
+        sock = socket.create_connection((host, 53), timeout=1)
+        try:
+            for _ in range(1000):
+                sock.sendall(query * 1000)
+        except TimeoutError:
+            pass
+    """
+    s = scene()
+    with s.memory_under(8 * MIB):
+        s.sandbox.eval(source, host=API, query=len(question).to_bytes(2) + question)
+        assert s.connect().get().body == b"ok"
+
+
+@each_tls_way
+def test_an_upload_waits_for_an_upstream_that_is_not_ready(scene, origins, ca, way):
+    def late_handshake(*_):
+        time.sleep(0.5)
+
+    tls = ca.server_context(API)
+    tls.sni_callback = late_handshake
+    origins.https(API, lambda request: Response(str(len(request.body))), tls=tls)
+    flags = f"{clients.CURL_FLAGS[way]} -H Expect:"
+    done = scene(upstream=None).sandbox.sh(f"head -c 8M /dev/zero | curl -sS {flags} -T - {URL}")
+    assert done.stdout == str(8 * MIB), done.stderr
+
+
+def test_upstream_connections(scene, origins):
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    arrived, release = queue.SimpleQueue(), threading.Event()
+
+    def hold(request):
+        arrived.put(request)
+        release.wait(PATIENCE)
+        return Response(b"ok")
+
+    origins.https(OTHER)
+    s = scene(hold, policy=policy(API, OTHER))
+    held = []
+    for _ in range(UPSTREAMS_MAX // STREAMS_MAX):
+        client = s.connect("http2")
+        held += [(client, client.open(client.pseudo())) for _ in range(STREAMS_MAX)]
+        client.flush()
+    for _ in held:
+        arrived.get(timeout=PATIENCE)
+    assert "upstream connections" in refusal(s.connect(host=OTHER).get(), 503)["reason"]
+    release.set()
+    assert {client.response(stream).body for client, stream in held} == {b"ok"}
+    assert s.connect(host=OTHER).get().body == b"ok"
+
+
+@pytest.mark.as_root  # to see a jailed gateway's descriptors
+def test_connections_that_the_guest_never_closes_are_let_go(scene):
+    source = """
+        from resource import RLIMIT_NOFILE, getrlimit, setrlimit
+        setrlimit(RLIMIT_NOFILE, [getrlimit(RLIMIT_NOFILE)[1]] * 2)
+        address, held = socket.gethostbyname(host), []
+        for _ in range(count):
+            held.append(socket.create_connection((address, 80)))
+            held[-1].sendall(b"GET / HTTP/1.0\\r\\n\\r\\n")
+            while held[-1].recv(4096):
+                pass
+    """
+    s = scene()
+    s.sandbox.eval(source, host=API, count=CONNECTIONS_MAX + 200)
+    assert len(os.listdir(f"/proc/{s.sandbox.pid('airlock-gateway')}/fd")) < CONNECTIONS_MAX + 50
+    assert s.connect().get().body == b"ok"
+
+
+@pytest.mark.soak
+def test_more_names_than_certificates_are_kept(scene):
+    s = scene()
+    for number in range(CONNECTIONS_MAX + 10):
+        s.connect(host=f"n{number}.example.org").sock.close()
+    refusal(s.connect(host="n0.example.org").get())
+    assert s.connect().get().body == b"ok"
+
+
+def test_a_client_cannot_renegotiate(scene):
+    s = scene()
+    command = f"echo R | timeout {PATIENCE} openssl s_client -no_ign_eof -tls1_2 -connect {API}:443"
+    assert "no renegotiation" in s.sandbox.sh(command).stderr

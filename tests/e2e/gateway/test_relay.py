@@ -6,7 +6,7 @@ import hashlib
 import pytest
 
 from support import bulk
-from support.clients import CutShort, Http1, client_hello, refusal
+from support.clients import CutShort, Http1, client_hello, refusal, refused
 from support.policies import credential, policy, selector
 from support.sandbox import GuestError
 from support.scene import API, OTHER, URL
@@ -68,7 +68,7 @@ def test_a_client_may_speak_first(scene, origins, first):
     assert sock.read_all() == first
 
 
-def test_a_raw_stream_is_whole_both_ways(scene, origins):
+def test_a_raw_stream_is_whole_both_ways_in_flat_memory(scene, origins):
     def digest_then_send(sock):
         sock.sendall(bulk.read_slowly(iter(lambda: sock.recv(bulk.MIB), b"")).encode())
         for block in bulk.blocks(32):
@@ -77,15 +77,18 @@ def test_a_raw_stream_is_whole_both_ways(scene, origins):
     origins.tcp(API, 9000, digest_then_send)
     s = scene(upstream=None, policy=policy(selector(API, ports=[9000])))
     source = """
-        import hashlib
+        import hashlib, time
         sock = socket.create_connection((host, 9000))
         sock.sendall(bytes(32 << 20))
         sock.shutdown(socket.SHUT_WR)
         stream = sock.makefile("rb")
-        stream.read(64).decode(), hashlib.file_digest(stream, "sha256").hexdigest()
+        told = stream.read(64).decode()
+        time.sleep(0.3)
+        told, hashlib.file_digest(stream, "sha256").hexdigest()
     """
     sent = hashlib.sha256(bytes(32 << 20)).hexdigest()
-    assert s.sandbox.eval(source, host=API) == (sent, bulk.digest(32))
+    with s.memory_under(8 * bulk.MIB):
+        assert s.sandbox.eval(source, host=API) == (sent, bulk.digest(32))
 
 
 def test_a_reset_is_passed_on(scene, origins):
@@ -205,3 +208,38 @@ def test_a_client_that_rejects_our_ca_is_audited_with_a_remedy(scene, ca):
     (record,) = s.audit(kind="tls", host=API)
     assert "certificate" in record["reason"]
     assert "exempt" in record["remedy"]
+
+
+@pytest.mark.parametrize("way", ["plain", "h2c"])
+def test_http_is_judged_even_where_anything_may_pass(scene, origins, way):
+    server = origins.serve(ADDRESS, way)
+    s = scene(upstream=None, policy=policy(default="allow", deny=[OTHER]))
+    refusal(s.connect(way, ADDRESS).get(host=OTHER))
+    assert not server.requests
+
+
+def test_a_malformed_hello_is_not_passed_as_raw_bytes(scene, origins):
+    server = origins.tcp(ADDRESS, 443, lambda sock: sock.recv(1))
+    s = scene(upstream=None, policy=policy(default="allow", deny=[OTHER], intercept=False))
+    sock = s.sandbox.connect(ADDRESS, 443)
+    sock.sendall(client_hello(f"{OTHER}-x").replace(b".com-x", b".com\0x"))
+    assert sock.read() == b""
+    assert not server.connections
+
+
+def test_tls_without_sni_cannot_dodge_a_rule_on_requests(scene, origins):
+    server = origins.https(ADDRESS)
+    rules = policy(selector(ADDRESS, path_prefix="/public"), exempt=[OTHER])
+    sock = scene(policy=rules).sandbox.connect(ADDRESS, 443)
+    refusal(Http1(sock.start_tls(None, verify=False), ADDRESS).get("/private"))
+    assert not server.connections
+
+
+def test_port_0_is_never_dialled(scene, resolver):
+    s = scene(policy=policy(default="allow"))
+    gateway = s.sandbox.pid("airlock-gateway")
+    assert refused(lambda: Http1(s.sandbox.connect(API, 0), API).get(), 403)
+    assert s.connect().get().body == b"ok"
+    assert s.sandbox.pid("airlock-gateway") == gateway
+    assert s.audit(kind="tcp", host=API, verdict="deny")
+    assert not resolver.queries

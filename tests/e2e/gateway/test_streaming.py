@@ -1,17 +1,18 @@
-"""Bodies stream: promptly, for as long as they like, at any size, and with an honest end."""
+"""Bodies stream: promptly, at any size, and with an honest end."""
 
 import gzip
 import queue
 import threading
-import time
 import zlib
 from pathlib import Path
 
 import pytest
+from h2.errors import ErrorCodes
 
-from support import PATIENCE, bulk
+from support import PATIENCE, bulk, machine
+from support.airlock import PYTHON
 from support.clients import CURL_FLAGS, CutShort, each_pairing, each_tls_way
-from support.messages import HangUp, Response
+from support.messages import HangUp, ResetStream, Response
 from support.sandbox import GuestError
 from support.scene import API, URL
 from support.tcp import read_until, reset
@@ -59,15 +60,46 @@ def test_each_event_arrives_before_the_next_is_sent(scene, way, upstream, compre
     assert feed.ends()
 
 
-@pytest.mark.timeout(900)
-@pytest.mark.parametrize("seconds", [2, pytest.param(400, marks=pytest.mark.soak)])
-@each_tls_way
-def test_a_stream_survives_silence(scene, way, seconds):
-    feed = Feed(scene, way, way)
-    assert feed.passes(b"data: before\n\n")
-    time.sleep(seconds)
-    assert feed.passes(b"data: after\n\n")
-    assert feed.ends()
+# Each prints what it reads at once, and fails if its library says that the body is not whole.
+READERS = {
+    "urllib": "import urllib.request as u; r = u.urlopen(url); show(iter(r.read1, b''))",
+    "requests": "import requests; show(requests.get(url, stream=True).iter_content(None))",
+    "httpx": "import httpx\nwith httpx.stream('GET', url, timeout=None) as r: show(r.iter_bytes())",
+    "node": "fetch(url).then(async r => { for await (const c of r.body) process.stdout.write(c) })",
+}
+
+
+def reader(client):
+    """The command, and the options that bring it into a sandbox."""
+    if client == "node":
+        mount = f"{Path(machine.need('node')).resolve()}:/opt/node"
+        return ["/opt/node", "-e", f"url = {URL!r}; {READERS[client]}"], ["--mount", mount]
+    if client in READERS:
+        show = "def show(pieces): [os.write(1, piece) for piece in pieces]"
+        return [PYTHON, "-c", f"import os; url = {URL!r}\n{show}\n{READERS[client]}"], []
+    flags = {"curl": "-sSN", "wget": "-qO-"}[client]
+    return [machine.need(client, "/usr/bin"), flags, *["--tries=1"] * (client == "wget"), URL], []
+
+
+@pytest.mark.parametrize("client", ["curl", "wget", *READERS])
+def test_a_real_client_sees_each_event_and_whether_the_stream_ended_well(scene, client):
+    outbox = queue.SimpleQueue()
+
+    def events():
+        while isinstance(event := outbox.get(), bytes):
+            yield event
+        if event:
+            raise event
+
+    argv, options = reader(client)
+    s = scene(lambda _: Response(events(), headers=SSE), "http2", options=options)
+    for ending in (None, ResetStream(ErrorCodes.NO_ERROR), HangUp()):
+        s.sandbox.eval("child = subprocess.Popen(argv, stdout=subprocess.PIPE)", argv=argv)
+        for event in (b"data: one\n\n", b"data: canary-\n\n"):
+            outbox.put(event)
+            assert s.sandbox.eval("child.stdout.read(size)", size=len(event)) == event
+        outbox.put(ending)
+        assert (s.sandbox.eval("child.wait()") == 0) == (ending is None), ending
 
 
 @each_pairing

@@ -1,10 +1,14 @@
 """A new policy, or a changed secret, reaches connections that are already open."""
 
 import contextlib
+import os
 import queue
+import signal
+import threading
 
 import pytest
 
+from support import PATIENCE, wait_until
 from support.clients import (
     UPGRADE,
     CutShort,
@@ -140,6 +144,83 @@ def test_a_response_under_way_goes_on_until_it_is_denied(scene, airlock, way):
         list(pieces)
 
 
+@each_tls_way
+def test_a_host_stays_scrubbed_after_its_rule_has_gone(scene, airlock, way):
+    s = scene(lambda _: Response(s.origin.requests[0].headers.get("authorization")))
+    s.connect(way).get()
+    set_policy(airlock, policy(API))
+    assert s.connect(way).get().body.decode() == "Bearer " + "*" * len(s.token)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (policy(API), credentialed(API, foreign_credentials="allow")),
+        (credentialed(API, foreign_credentials="allow"), credentialed(API)),
+    ],
+    ids=["scrubbed", "guarded"],
+)
+def test_an_exchange_ends_if_it_would_now_be_treated_with_more_care(scene, airlock, before, after):
+    _, outbox, pieces = start_stream(scene, "http1", policy=before)
+    set_policy(airlock, after)
+    outbox.put(None)
+    with pytest.raises(CutShort):
+        list(pieces)
+
+
+def test_a_request_that_waits_for_its_upstream_is_judged_again(scene, airlock, origins, ca):
+    dialled, changed = threading.Event(), threading.Event()
+
+    def stall(*_):
+        dialled.set()
+        changed.wait(PATIENCE)
+
+    tls = ca.server_context(API)
+    tls.sni_callback = stall
+    origin = origins.https(API, tls=tls)
+    client = scene(upstream=None).connect()
+    exchange = client.send("GET", "/admin")
+    assert dialled.wait(PATIENCE)
+    set_policy(airlock, policy(API, deny=[selector(API, path_prefix="/admin")]))
+    changed.set()
+    refusal(client.response(exchange))
+    assert not origin.requests
+
+
+def test_a_kept_connection_is_not_used_once_its_real_address_is_denied(
+    scene, airlock, origins, resolver
+):
+    origin = origins.http("unused.example.net")
+    resolver.names[API] = ["127.0.0.1"]
+    allow, grant = selector(API, ports=[origin.port]), f"127.0.0.1:{origin.port}"
+    s = scene(upstream=None, policy=policy(allow), options=["--allow-private", grant])
+    client = s.connect("plain", port=origin.port)
+    assert client.get().status == 200
+    set_policy(airlock, policy(allow, deny=["127.0.0.1"]))
+    refusal(client.get())
+    assert len(origin.requests) == 1
+
+
+@pytest.mark.parametrize("denied", ["name", "address"])
+def test_a_tunnel_in_which_nobody_has_spoken_is_judged_again(
+    scene, airlock, origins, resolver, denied
+):
+    heard = queue.SimpleQueue()
+    server = origins.tcp("unused.example.net", 1, lambda sock: heard.put(sock.recv(1)))
+    resolver.names[API] = ["127.0.0.1"]
+    allow, grant = selector(API, ports=[server.port]), f"127.0.0.1:{server.port}"
+    s = scene(upstream=None, policy=policy(allow), options=["--allow-private", grant])
+    sock = s.sandbox.connect(API, server.port)
+    wait_until(lambda: server.connections, "the gateway to dial ahead")
+    set_policy(airlock, policy(allow, deny=[API if denied == "name" else "127.0.0.1"]))
+    if denied == "address":
+        with contextlib.suppress(GuestError):
+            sock.sendall(b"\0")
+    assert sock.read() == b""
+    wait_until(lambda: server.connections[0].fileno() < 0, "the connection to end")
+    assert heard.empty() or heard.get() == b""
+
+
 def test_only_the_raw_tunnels_that_are_now_denied_close(scene, airlock, origins):
     for port in (7001, 7002):
         origins.tcp(API, port, echo)
@@ -201,3 +282,28 @@ def test_a_policy_that_does_not_load_changes_nothing(scene, airlock):
         assert airlock.cli("policy", "set", "latest", airlock.policy_file(bad)).returncode != 0
         assert client.get().status == 200
         assert s.origin.last.headers.get("authorization") == s.bearer
+
+
+def test_a_new_policy_may_have_as_many_secrets_as_the_last(scene, airlock):
+    def naming(secrets):
+        rules = [credential(f"{name}.example.org", name, rule_id=name) for name in secrets]
+        return policy(API, rules=[credential(API), *rules])
+
+    names = [f"n{number}" for number in range(64)]
+    for name in names:
+        airlock.secret(name)
+    s = scene(policy=naming(names[1:]))
+    set_policy(airlock, naming(names[:-1]))
+    client = s.connect()
+    assert client.get().status == 200
+    assert "vault" not in s.sandbox.stderr
+
+
+def test_a_handshake_that_needs_the_vault_ends_if_it_stays_away(scene, airlock):
+    s = scene()
+    assert s.connect().get().status == 200
+    (airlock.home / "vault/master.key").unlink()
+    os.kill(*airlock.pids("airlock-vault"), signal.SIGKILL)
+    wait_until(lambda: "the vault is away" in s.sandbox.stderr, "the keeper to notice")
+    with pytest.raises(GuestError, match="ALERT_INTERNAL_ERROR"):
+        s.connect(host=OTHER)

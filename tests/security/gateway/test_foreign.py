@@ -2,6 +2,7 @@
 
 import pytest
 
+from support import wait_until
 from support.clients import UPGRADE, each_tls_way, each_way
 from support.policies import credential, credentialed, policy
 from support.scene import API, OTHER
@@ -92,3 +93,21 @@ def test_a_host_without_a_credential_rule_is_not_guarded(scene, origins):
         f"/?api_key={KEY}",
         KEY,
     )
+
+
+@each_tls_way
+def test_trailers_that_come_late_are_guarded_too(scene, way):
+    s = scene()
+    client = s.connect(way)
+    if way == "http1":
+        exchange = client.send("PUT", "/", {"transfer-encoding": "chunked"})
+    else:
+        exchange = client.open(client.pseudo("PUT"), end=False)
+        client.flush()
+    wait_until(lambda: s.origin.requests, "the head to be passed on")
+    if way == "http1":
+        client.write(f"0\r\nx-api-key: {KEY}\r\nx-kept: yes\r\n\r\n".encode())
+    else:
+        client.state.send_headers(exchange, [("x-api-key", KEY), ("x-kept", "yes")], True)
+    assert client.response(exchange).status == 200
+    assert s.origin.last.trailers == [("x-kept", "yes")]

@@ -4,12 +4,15 @@ import contextlib
 from functools import partial
 
 import pytest
+from h2.config import H2Configuration
+from h2.connection import H2Connection
+from h2.events import RequestReceived
 
 from support.clients import CutShort, each_tls_way, each_upstream, refusal, refused
 from support.messages import Response
 from support.policies import policy
 from support.scene import API
-from support.tcp import read_until
+from support.tcp import TcpServer, read_until
 
 POST = f"POST / HTTP/1.1\r\nHost: {API}\r\n"
 CHUNKED = f"{POST}Transfer-Encoding: chunked\r\n\r\n"
@@ -192,3 +195,21 @@ def test_an_ambiguous_response_is_a_502(scene, origins, way):
     s = scene(upstream=None)
     for number, head in enumerate(BAD_RESPONSES):
         assert s.connect(way).get(f"/{number}").status == 502, head
+
+
+def test_an_http2_response_cannot_forge_http1_syntax(scene, origins, ca):
+    def answer(sock):
+        lax = {"validate_outbound_headers": False, "normalize_outbound_headers": False}
+        state = H2Connection(H2Configuration(client_side=False, **lax))
+        state.initiate_connection()
+        while data := sock.recv(65536):
+            for event in state.receive_data(data):
+                if isinstance(event, RequestReceived):
+                    field = BAD_FIELDS[int(dict(event.headers)[b":path"][1:])]
+                    state.send_headers(event.stream_id, [(":status", "200"), field], True)
+            sock.sendall(state.data_to_send())
+
+    origins.add(API, 443, TcpServer(answer, ca.server_context(API, alpn=["h2"])))
+    s = scene(upstream=None)
+    for number, field in enumerate(BAD_FIELDS):
+        assert s.connect().get(f"/{number}").status == 502, field

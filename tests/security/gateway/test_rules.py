@@ -11,8 +11,8 @@ from support.tcp import read_until
 
 # How the request is made, and what comes before it on its connection.
 WAYS_IN = [
-    *((way, "first") for way in ("http1", "http2", "plain")),
-    *((way, "second") for way in ("http1", "http2", "plain")),
+    *((way, "first") for way in ("http1", "http2", "plain", "h2c")),
+    *((way, "second") for way in ("http1", "http2", "plain", "h2c")),
     *((way, "pipelined") for way in ("http1", "plain")),
     *((way, "upgrade") for way in ("http1", "plain")),
 ]
