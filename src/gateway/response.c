@@ -12,6 +12,21 @@ static bool is_unwanted(struct slice name, const void *treatment)
 				     slice_eq_nocase(name, S("set-cookie2")));
 }
 
+/* A gRPC call fails unless its binary fields are base64: mask with zeros. */
+static unsigned scrub_value(const struct scrubber *s, struct http_field *f,
+			    struct arena *arena)
+{
+	unsigned hits = scrub_text(s, &f->value, arena);
+
+	if (hits == 0 || !slice_ends(f->name, S("-bin")))
+		return hits;
+	uint8_t *digits = arena_alloc(arena, f->value.len, 1);
+	for (size_t i = 0; i < f->value.len; i++)
+		digits[i] = f->value.ptr[i] == '*' ? 'A' : f->value.ptr[i];
+	f->value.ptr = digits;
+	return hits;
+}
+
 unsigned response_clean(struct http_msg *m, const struct treatment *t,
 			const struct scrubber *s)
 {
@@ -23,7 +38,7 @@ unsigned response_clean(struct http_msg *m, const struct treatment *t,
 	hits += scrub_text(s, &m->reason, &m->arena);
 	for (size_t i = 0; i < m->nfields; i++) {
 		hits += scrub_text(s, &m->fields[i].name, &m->arena);
-		hits += scrub_text(s, &m->fields[i].value, &m->arena);
+		hits += scrub_value(s, &m->fields[i], &m->arena);
 	}
 	return hits;
 }
@@ -70,8 +85,6 @@ static bool is_grpc(const struct http_msg *m)
 	       slice_starts_nocase(type, S("application/grpc+"));
 }
 
-/* gRPC may name an encoding and not use it: the filter sees each message's
- * flag. */
 static int read_framing(const struct http_msg *m, enum filter_framing *out,
 			struct err *e)
 {
@@ -87,10 +100,24 @@ static int read_framing(const struct http_msg *m, enum filter_framing *out,
 	return 0;
 }
 
+/* One that we cannot read may go unused: the filter sees each message's flag.
+ */
+static int read_grpc_coding(const struct http_msg *m,
+			    enum filter_coding *coding, struct err *e)
+{
+	if (*coding != FILTER_IDENTITY)
+		return err_set(e, ERR_INVALID,
+			       "it is gRPC, yet has a content coding");
+	if (!filter_coding_parse(http_value(m, S("grpc-encoding")), coding))
+		*coding = FILTER_IDENTITY;
+	return 0;
+}
+
 static void describe_decoded(struct http_msg *m)
 {
 	m->has_length = false;
 	http_remove(m, S("content-encoding"));
+	http_remove(m, S("grpc-encoding"));
 	http_remove(m, S("content-md5"));
 	http_remove(m, S("content-digest"));
 	http_remove(m, S("repr-digest"));
@@ -105,7 +132,8 @@ int response_filter(struct http_msg *head, const struct scrubber *s,
 
 	*out = NULL;
 	if (read_coding(head, &coding, e) < 0 ||
-	    read_framing(head, &framing, e) < 0)
+	    read_framing(head, &framing, e) < 0 ||
+	    (framing == FILTER_GRPC && read_grpc_coding(head, &coding, e) < 0))
 		return head->has_body
 			       ? err_wrap(e, "the response cannot be scrubbed")
 			       : 0;

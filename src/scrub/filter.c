@@ -3,12 +3,15 @@
 #include "base/mem.h"
 #include "scrub/decoder.h"
 #include "scrub/framer.h"
+#include "scrub/grpc.h"
 
 struct filter {
 	struct slice in; /* unread: the caller's, or the end of backlog */
 	struct buf backlog;
-	struct decoder *decoder; /* NULL for identity */
-	struct slice decoded;	 /* unread, in the decoder */
+	/* One of these two, or neither for identity. */
+	struct decoder *decoder;
+	struct grpc_decoder *grpc;
+	struct slice decoded; /* unread, in the decoder */
 	struct framer framer;
 	bool ended, failed;
 };
@@ -19,7 +22,9 @@ struct filter *filter_new(const struct scrubber *s, enum filter_coding coding,
 	struct filter *f = xmalloc(sizeof(*f));
 
 	*f = (struct filter){.backlog = buf_new_wiped(FILTER_BACKLOG_MAX)};
-	if (coding != FILTER_IDENTITY)
+	if (coding != FILTER_IDENTITY && framing == FILTER_GRPC)
+		f->grpc = grpc_decoder_new(coding);
+	else if (coding != FILTER_IDENTITY)
 		f->decoder = decoder_new(coding);
 	framer_init(&f->framer, s, framing);
 	return f;
@@ -31,6 +36,7 @@ void filter_free(struct filter *f)
 		return;
 	buf_fini(&f->backlog);
 	decoder_free(f->decoder);
+	grpc_decoder_free(f->grpc);
 	framer_fini(&f->framer);
 	free(f);
 }
@@ -65,17 +71,26 @@ static int finish(struct filter *f, struct slice *out, struct err *e)
 {
 	if (f->decoder != NULL && decoder_finish(f->decoder, e) < 0)
 		return -1;
+	if (f->grpc != NULL && grpc_decoder_finish(f->grpc, e) < 0)
+		return -1;
 	return framer_finish(&f->framer, out, e);
+}
+
+static int decode(struct filter *f, struct err *e)
+{
+	if (f->grpc != NULL)
+		return grpc_decoder_step(f->grpc, &f->in, &f->decoded, e);
+	return decoder_step(f->decoder, &f->in, &f->decoded, e);
 }
 
 /* Leaves *out empty if there is no more for now. */
 static int pull(struct filter *f, struct slice *out, struct err *e)
 {
-	struct slice *plain = f->decoder != NULL ? &f->decoded : &f->in;
+	bool coded = f->decoder != NULL || f->grpc != NULL;
+	struct slice *plain = coded ? &f->decoded : &f->in;
 
 	while (out->len == 0) {
-		if (f->decoder != NULL && plain->len == 0 &&
-		    decoder_step(f->decoder, &f->in, plain, e) < 0)
+		if (coded && plain->len == 0 && decode(f, e) < 0)
 			return -1;
 		if (plain->len == 0 && !framer_pending(&f->framer))
 			return f->ended ? finish(f, out, e) : 0;

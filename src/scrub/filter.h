@@ -19,7 +19,10 @@ enum filter_coding {
 /* Nothing is held back past the end of a message. */
 enum filter_framing {
 	FILTER_BYTES,
-	/* Length-prefixed. A compressed message is an error. */
+	/*
+	 * Length-prefixed. The coding is that of the messages that say they are
+	 * compressed, which come out plain; with identity, they are an error.
+	 */
 	FILTER_GRPC,
 	/* Server to client, with no extensions. May be refragmented. */
 	FILTER_WEBSOCKET,
@@ -30,6 +33,9 @@ enum filter_framing {
  * for br. The filter that takes a process's total past this one fails.
  */
 #define FILTER_WINDOWS_MAX (256 * MIB)
+/* A compressed gRPC message when decoded, and all that a process holds. */
+#define FILTER_MESSAGE_MAX (32 * MIB)
+#define FILTER_MESSAGES_MAX (128 * MIB)
 
 /* Looks up a content coding by name. False if we cannot read it. */
 MUST_CHECK bool filter_coding_parse(struct slice name, enum filter_coding *out);

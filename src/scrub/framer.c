@@ -1,12 +1,7 @@
 #include "scrub/framer.h"
 
 #include "base/reader.h"
-
-enum {
-	GRPC_HEAD_LEN = 5,
-	GRPC_COMPRESSED = 0x01,
-	GRPC_WEB_TRAILERS = 0x80,
-};
+#include "scrub/grpc.h"
 
 /* RFC 6455, section 5.2. */
 enum {
@@ -73,7 +68,7 @@ static int grpc_head(struct framer *fr, struct slice *in, struct slice *out,
 	if (flags == GRPC_COMPRESSED)
 		return err_set(
 			e, ERR_INVALID,
-			"a gRPC message is compressed, which was not agreed");
+			"a gRPC message is compressed in an unknown way");
 	if (flags != 0)
 		return err_set(e, ERR_INVALID, "the body is not gRPC");
 	expect_payload(fr, &fr->data, rd_be32(&r));

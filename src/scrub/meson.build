@@ -2,6 +2,7 @@ scrub_sources = files(
   'decoder.c',
   'filter.c',
   'framer.c',
+  'grpc.c',
   'pattern.c',
   'scrub.c',
   'sieve.c',

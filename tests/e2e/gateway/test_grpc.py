@@ -129,4 +129,26 @@ def test_an_echoed_secret_is_masked_in_messages_and_trailers(served):
     masked = "Bearer " + "*" * len(served.token)
     assert reply == masked.encode() + bytes(4096)
     assert trailers["x-text"] == masked
+    assert trailers["x-bin"].startswith(b"Bearer ") and bytes(32) in trailers["x-bin"]
     assert served.token not in str(trailers)
+
+
+def test_a_server_may_compress_some_messages_of_a_stream(scene, origins):
+    def mixed(_, context):
+        context.set_compression(grpc.Compression.Deflate)
+        message = dict(context.invocation_metadata())["authorization"].encode() + bytes(1 << 20)
+        yield message
+        context.disable_next_message_compression()
+        yield message
+        yield message
+
+    origins.grpc(API, "test", {"mixed": grpc.unary_stream_rpc_method_handler(mixed)})
+    s = scene(upstream=None)
+    s.sandbox.eval(CHANNEL)
+    source = """
+        call = channel(host).unary_stream("/test/mixed")
+        replies = call(bytes(4096), timeout=60, compression=grpc.Compression.Gzip)
+        [(reply.rstrip(b"\\0").decode(), len(reply)) for reply in replies]
+    """
+    masked = "Bearer " + "*" * len(s.token)
+    assert s.sandbox.eval(source, host=API) == [(masked, len(masked) + (1 << 20))] * 3

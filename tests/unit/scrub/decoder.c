@@ -11,9 +11,9 @@
 
 /* Each appends text as a stream that is finished, or else only flushed. */
 struct packer {
-	enum filter_coding coding;
 	void (*pack)(struct buf *out, struct slice text, int window_bits,
 		     bool finished);
+	enum filter_coding coding;
 	int window_bits;
 };
 
@@ -71,11 +71,11 @@ static void pack_zstd(struct buf *out, struct slice text, int window_bits,
 }
 
 static const struct packer packers[] = {
-	{FILTER_GZIP, pack_zlib, 16 + MAX_WBITS},
-	{FILTER_ZSTD, pack_zstd, 17},
-	{FILTER_DEFLATE, pack_zlib, MAX_WBITS},
-	{FILTER_DEFLATE, pack_zlib, -MAX_WBITS}, /* with no wrapper */
-	{FILTER_BROTLI, pack_brotli, 18},
+	{pack_zlib, FILTER_GZIP, 16 + MAX_WBITS},
+	{pack_zstd, FILTER_ZSTD, 17},
+	{pack_zlib, FILTER_DEFLATE, MAX_WBITS},
+	{pack_zlib, FILTER_DEFLATE, -MAX_WBITS}, /* with no wrapper */
+	{pack_brotli, FILTER_BROTLI, 18},
 };
 
 #define EACH_PACKER(p)                                                         \
@@ -235,7 +235,8 @@ TEST(a_window_past_the_limit_is_refused)
 }
 
 /* How many filters can be in the middle of this stream at once. */
-static size_t most_at_once(enum filter_coding coding, struct slice in)
+static size_t most_at_once(enum filter_coding coding,
+			   enum filter_framing framing, struct slice in)
 {
 	SCRUBBER(s, S(TOKEN));
 	struct filter *filters[64];
@@ -246,7 +247,7 @@ static size_t most_at_once(enum filter_coding coding, struct slice in)
 
 	do {
 		assert_true(count < ARRAY_LEN(filters));
-		filters[count] = filter_new(s, coding, FILTER_BYTES);
+		filters[count] = filter_new(s, coding, framing);
 		filter_feed(filters[count], in);
 		while ((status = filter_next(filters[count], &out, &e)) > 0)
 			continue;
@@ -266,10 +267,15 @@ TEST(all_windows_together_are_bounded)
 
 	pack_zstd(&zstd, S("x"), 23, false);
 	pack_brotli(&brotli, slice_of(zeros, 5 * MIB), 23, false);
-	assert_in_range(most_at_once(FILTER_ZSTD, buf_slice(&zstd)), 28, 31);
-	assert_in_range(most_at_once(FILTER_BROTLI, buf_slice(&brotli)), 28,
-			31);
-	assert_in_range(most_at_once(FILTER_ZSTD, buf_slice(&zstd)), 28, 31);
+	assert_in_range(
+		most_at_once(FILTER_ZSTD, FILTER_BYTES, buf_slice(&zstd)), 28,
+		31);
+	assert_in_range(
+		most_at_once(FILTER_BROTLI, FILTER_BYTES, buf_slice(&brotli)),
+		28, 31);
+	assert_in_range(
+		most_at_once(FILTER_ZSTD, FILTER_BYTES, buf_slice(&zstd)), 28,
+		31);
 }
 
 TEST(a_bomb_comes_out_in_small_pieces)
@@ -321,6 +327,112 @@ TEST(agrees_with_the_model)
 	}
 }
 
+static void put_message(struct buf *out, const struct packer *p,
+			struct slice text)
+{
+	BYTES(packed);
+
+	if (p != NULL)
+		pack(p, &packed, text);
+	buf_u8(out, p != NULL);
+	buf_str32(out, p != NULL ? buf_slice(&packed) : text);
+}
+
+TEST(grpc_messages_are_decoded_one_by_one)
+{
+	SCRUBBER(s, S(TOKEN));
+	const struct slice sent[] = {S("a " TOKEN), S(""), S("ghp_")};
+	const struct slice masked[] = {S("a " STARS), S(""), S("ghp_")};
+
+	for (EACH_PACKER(p)) {
+		BYTES(in);
+		BYTES(expected);
+
+		for (size_t i = 0; i < 2 * ARRAY_LEN(sent); i++) {
+			put_message(&in, i % 2 ? p : NULL, sent[i / 2]);
+			put_message(&expected, NULL, masked[i / 2]);
+		}
+		buf_put(&in, S("\1\0\0\0\0"));
+		put_message(&expected, NULL, S(""));
+		assert_every_split(s, p->coding, FILTER_GRPC, buf_slice(&in),
+				   buf_slice(&expected));
+	}
+}
+
+TEST(long_grpc_messages_reach_a_reader_that_pauses)
+{
+	SCRUBBER(s, S(TOKEN));
+
+	for (uint64_t round = 0; round < 10; round++) {
+		FILTER(f, s, FILTER_GZIP, FILTER_GRPC);
+		uint64_t seed = round;
+		BYTES(in);
+		BYTES(expected);
+		BYTES(out);
+		struct err e;
+
+		for (size_t i = 0; i < 4; i++) {
+			BYTES(text);
+			BYTES(masked);
+
+			put_random(&text, &seed, S("ghp_ "),
+				   below(&seed, 300 * KIB));
+			buf_put(&masked, buf_slice(&text));
+			buf_put(&text, S(TOKEN));
+			buf_put(&masked, S(STARS));
+			put_message(&in, i % 2 ? packers : NULL,
+				    buf_slice(&text));
+			put_message(&expected, NULL, buf_slice(&masked));
+		}
+		assert_int_equal(
+			pour_randomly(f, buf_slice(&in), &seed, &out, &e), 0);
+		assert_same(&out, buf_slice(&expected));
+	}
+}
+
+static struct err grpc_failure_of(struct slice in)
+{
+	SCRUBBER(s, S(TOKEN));
+	FILTER(f, s, FILTER_GZIP, FILTER_GRPC);
+	BYTES(out);
+	struct err e;
+
+	assert_int_equal(pour_split(f, in, in.len, in.len, &out, &e), -1);
+	assert_int_equal(buf_len(&out), 0);
+	return e;
+}
+
+TEST(nothing_comes_of_a_bad_grpc_message)
+{
+	BYTES(in);
+
+	put_message(&in, packers, S(TOKEN));
+	for (size_t len = 1; len < buf_len(&in); len++)
+		assert_contains(grpc_failure_of(slice_of(in.mem, len)).text,
+				"gRPC message is cut short");
+	in.mem[4]--;
+	assert_contains(grpc_failure_of(buf_slice(&in)).text,
+			"gzip body is cut short");
+	assert_contains(grpc_failure_of(S("\1\0\0\0\5plain")).text,
+			"cannot decode");
+	assert_contains(grpc_failure_of(S("\2\0\0\0\0")).text, "not gRPC");
+}
+
+TEST(grpc_messages_are_bounded_alone_and_together)
+{
+	AUTO(freep) uint8_t *zeros = xcalloc(1, FILTER_MESSAGE_MAX + 1);
+	BYTES(in);
+
+	put_message(&in, packers, slice_of(zeros, FILTER_MESSAGE_MAX + 1));
+	assert_contains(grpc_failure_of(buf_slice(&in)).text,
+			"longer than 32 MiB");
+	buf_clear(&in);
+	put_message(&in, packers, slice_of(zeros, FILTER_MESSAGE_MAX));
+	assert_int_equal(most_at_once(FILTER_GZIP, FILTER_GRPC,
+				      slice_of(in.mem, buf_len(&in) - 1)),
+			 FILTER_MESSAGES_MAX / FILTER_MESSAGE_MAX);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -335,6 +447,10 @@ int main(void)
 		cmocka_unit_test(all_windows_together_are_bounded),
 		cmocka_unit_test(a_bomb_comes_out_in_small_pieces),
 		cmocka_unit_test(agrees_with_the_model),
+		cmocka_unit_test(grpc_messages_are_decoded_one_by_one),
+		cmocka_unit_test(long_grpc_messages_reach_a_reader_that_pauses),
+		cmocka_unit_test(nothing_comes_of_a_bad_grpc_message),
+		cmocka_unit_test(grpc_messages_are_bounded_alone_and_together),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
