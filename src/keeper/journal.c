@@ -7,6 +7,7 @@
 #include "audit/summary.h"
 #include "base/log.h"
 #include "base/mem.h"
+#include "keeper/notice.h"
 
 #define FAULTS_SAID_MAX 10
 
@@ -16,6 +17,7 @@ struct journal {
 	struct audit_summary *summary;
 	struct deferred flush;
 	unsigned faults_said;
+	struct err loss; /* a failure to write, if it has a text */
 	bool loss_said;
 };
 
@@ -32,6 +34,13 @@ int journal_open(struct loop *loop, int folder, struct journal **out,
 	return 0;
 }
 
+static void say_loss(struct journal *j)
+{
+	if (j->loss.text[0] != '\0' && !j->loss_said)
+		log_say("%s", j->loss.text);
+	j->loss_said = j->loss.text[0] != '\0';
+}
+
 static void on_flush(struct deferred *d)
 {
 	struct journal *j = CONTAINER_OF(d, struct journal, flush);
@@ -39,8 +48,9 @@ static void on_flush(struct deferred *d)
 
 	if (audit_log_flush(j->log, &e) == 0 || j->loss_said)
 		return;
-	log_say("%s", e.text);
-	j->loss_said = true;
+	j->loss = e;
+	if (notice_has_room())
+		say_loss(j);
 }
 
 void journal_close(struct journal *j)
@@ -49,6 +59,7 @@ void journal_close(struct journal *j)
 		return;
 	deferred_cancel(&j->flush);
 	on_flush(&j->flush);
+	say_loss(j);
 	audit_summary_print(j->summary);
 	audit_summary_free(j->summary);
 	audit_log_free(j->log);
@@ -75,7 +86,8 @@ static void note(struct journal *j, enum audit_verdict verdict, const char *fmt,
 			       .verdict = verdict,
 			       .reason = slice_str(text),
 		       });
-	if (verdict == AUDIT_ERROR && j->faults_said < FAULTS_SAID_MAX) {
+	if (verdict == AUDIT_ERROR && j->faults_said < FAULTS_SAID_MAX &&
+	    notice_has_room()) {
 		j->faults_said++;
 		log_say("%s", text);
 	}

@@ -6,6 +6,7 @@
 
 #include "base/fd.h"
 #include "base/log.h"
+#include "keeper/notice.h"
 
 #define LOG_PREFIX "airlock: "
 
@@ -15,7 +16,7 @@ static void say_line(struct relay *r)
 
 	if (slice_starts(line, S(LOG_PREFIX)))
 		line = slice_skip(line, strlen(LOG_PREFIX));
-	if (line.len > 0 && r->said < RELAY_LINES_MAX) {
+	if (line.len > 0 && r->said < RELAY_LINES_MAX && notice_has_room()) {
 		r->said++;
 		log_say("gateway: %.*s", SLICE_FMT(line));
 	}

@@ -3,12 +3,13 @@
 import contextlib
 import json
 import os
+import select
 import socket
 import struct
 
 import pytest
 
-from support import PATIENCE, machine
+from support import PATIENCE, machine, wait_until
 from support import stand_in as wire
 from support.policies import credentialed, policy, selector
 from support.scene import API, OTHER
@@ -241,3 +242,16 @@ def test_only_the_owner_may_set_the_policy(airlock):
     assert not airlock.audit(reason="policy 2 is in force")
     airlock.cli("policy", "set", "latest", airlock.policy_file(policy()), check=True)
     assert airlock.audit(reason="policy 2 is in force")
+
+
+def test_a_full_standard_error_does_not_stall_the_keeper(airlock, gateways):
+    unread, stderr = os.pipe()
+    gateways.callback(os.close, unread)
+    gateways.callback(os.close, stderr)
+    airlock.popen("run", "--allow", API, "--", "sh", "-c", "yes >&2", stderr=stderr)
+    first = gateways.next().apply()
+    wait_until(lambda: not select.select([], [stderr], [], 0)[1], "the pipe to fill")
+    os.write(first.stderr, (b"x" * 1000 + b"\n") * 20)
+    first.sock.close()
+    assert gateways.next().apply().dial(OTHER, 443).denied
+    assert airlock.audit(kind="sandbox", verdict="error")
