@@ -13,6 +13,7 @@
 /* Behind a proxy, our own resolver may well never answer. */
 #define PROXIED_LOOKUP_MS 1000
 #define PROXY_WANTS_LOGIN 407
+#define PROXY_REJECTS_LOGIN 401 /* as tinyproxy has it */
 
 struct dialler {
 	struct loop *loop;
@@ -159,7 +160,7 @@ static void on_tunnel(struct tunnel *t, int fd)
 		hand_over(d, fd);
 		return;
 	}
-	if (t->status == PROXY_WANTS_LOGIN)
+	if (t->status == PROXY_WANTS_LOGIN || t->status == PROXY_REJECTS_LOGIN)
 		snprintf(d->result.remedy, sizeof(d->result.remedy),
 			 "check the user and password in upstream_proxy");
 	fail(d, &t->error, true);

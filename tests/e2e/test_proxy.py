@@ -31,7 +31,7 @@ class Proxy(TcpServer):
 
     def __init__(self, ca):
         super().__init__(self._tunnel)
-        self.ca, self.hosts, self.asked = ca, {}, []
+        self.ca, self.hosts, self.asked, self.challenge = ca, {}, [], 407
         self.password = f"p@ss:/{canary()}"
         self.basic = base64.b64encode(f"CORP\\me:{self.password}".encode()).decode()
 
@@ -43,7 +43,7 @@ class Proxy(TcpServer):
         method, target, _ = request.split()
         self.asked.append(target)
         if f"Proxy-Authorization: Basic {self.basic}" not in fields:
-            sock.sendall(b"HTTP/1.1 407 Who\r\nProxy-Authenticate: Basic\r\n\r\n")
+            sock.sendall(b"HTTP/1.1 %d Who\r\nProxy-Authenticate: Basic\r\n\r\n" % self.challenge)
         elif method != "CONNECT" or target not in self.hosts:
             sock.sendall(b"HTTP/1.1 403 No\r\nContent-Length: 2\r\n\r\nno")
         else:
@@ -101,11 +101,12 @@ def test_an_upstream_is_still_verified(airlock, proxy, ca):
     assert impostor.connections and not impostor.requests
 
 
-def test_a_wrong_password_is_explained_and_shown_nowhere(airlock, proxy):
-    wrong = canary()
+@pytest.mark.parametrize("status", [407, 401])
+def test_a_wrong_password_is_explained_and_shown_nowhere(airlock, proxy, status):
+    wrong, proxy.challenge = canary(), status
     sandbox = airlock.start("--upstream-proxy", proxy.url(wrong), "--allow", API)
     body = refusal(clients.connect(sandbox, API).get(), 502)
-    assert "407" in body["reason"] and "password" in body["remedy"]
+    assert str(status) in body["reason"] and "password" in body["remedy"]
     arguments = Path(f"/proc/{sandbox.process.pid}/cmdline").read_text()
     inside = sandbox.sh("env; cat /proc/*/cmdline").stdout
     sandbox.stop()

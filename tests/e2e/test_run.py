@@ -1,7 +1,9 @@
 """What `airlock run` says before and after the command, and what it exits with."""
 
+import resource
 import shlex
 import shutil
+from subprocess import PIPE
 
 import pytest
 
@@ -176,6 +178,16 @@ def test_the_summary_has_the_last_packet_of_a_command_that_is_killed(airlock):
     result = airlock.python(code)
     assert result.returncode == 137
     assert f"--allow {API}:22" in result.stderr
+
+
+def test_an_audit_log_that_cannot_be_written_is_reported_once(airlock):
+    pipes = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE}
+    run = airlock.popen("run", "--", "sh", "-c", "echo ready; read x; exit 3", **pipes)
+    assert run.stdout.readline() == b"ready\n"
+    resource.prlimit(run.pid, resource.RLIMIT_FSIZE, (0, 0))
+    airlock.cli("policy", "set", "latest", airlock.policy_file(policy()), check=True)
+    (line,) = run.communicate()[1].decode().splitlines()
+    assert "audit" in line and run.returncode == 3
 
 
 # airlock policy set
