@@ -2,118 +2,56 @@
 
 #include "scrub/sieve.h"
 
-/* So much of each end is compared with no early exit. */
-#define END_LEN ((size_t)32)
-
-static bool is_token(uint8_t c)
-{
-	return is_alnum(c) || (c != 0 && strchr("-._~+/=", c) != NULL);
-}
-
-static void alphabet_add(struct pattern *p, uint8_t c)
-{
-	p->alphabet[c / 8] |= (uint8_t)(1U << c % 8);
-}
-
-static bool alphabet_has(const struct pattern *p, uint8_t c)
-{
-	return p->alphabet[c / 8] >> c % 8 & 1;
-}
-
-/*
- * How far text[at..] agrees with the pattern. This is the Z algorithm: what an
- * earlier call matched is not read again, so repetitive secrets cost no more.
+/* In any spelling, this covers dozens of a secret's bytes: too many to guess.
  */
-static size_t agreement(struct pattern *p, struct slice text, size_t at)
+#define END_LEN ((size_t)384)
+
+/* In a time that depends on len alone. */
+static bool same(const uint8_t *a, const uint8_t *b, size_t len)
 {
-	struct pattern_memo *m = &p->memo;
-	size_t most = MIN(p->sp.text.len, text.len - at);
-	size_t len = at < m->to ? m->to - at : 0;
+	__attribute__((vector_size(16))) uint64_t bits = {0}, x, y;
+	uint64_t rest = 0;
 
-	if (len > 0 && p->overlaps[at - m->from] < len)
-		return p->overlaps[at - m->from];
-	while (len < most && text.ptr[at + len] == p->sp.text.ptr[len])
-		len++;
-	m->from = at;
-	m->to = at + len;
-	return len;
-}
-
-struct pattern *pattern_new(struct arena *a, const struct spelling *sp)
-{
-	struct pattern *p = arena_alloc(a, 1, sizeof(*p));
-	size_t len = sp->text.len;
-
-	p->sp = *sp;
-	p->sp.text = arena_copy(a, sp->text);
-	for (uint8_t c = '!'; c <= '~'; c++)
-		if (is_token(c))
-			alphabet_add(p, c);
-	for (size_t i = 0; i < len; i++)
-		alphabet_add(p, sp->text.ptr[i]);
-	if (len > 2 * END_LEN) {
-		p->overlaps = arena_alloc(a, len, sizeof(*p->overlaps));
-		p->overlaps[0] = (uint32_t)len;
-		for (size_t i = 1; i < len; i++)
-			p->overlaps[i] = (uint32_t)agreement(p, p->sp.text, i);
+	if (len < sizeof(x)) {
+		for (size_t i = 0; i < len; i++)
+			rest |= (uint64_t)(a[i] ^ b[i]);
+		return rest == 0;
 	}
-	return p;
-}
+	for (size_t i = 0; i < len; i += sizeof(x)) {
+		size_t at = MIN(i, len - sizeof(x)); /* the last overlaps */
 
-/* Zero if equal, in a time that depends on len alone. */
-static uint64_t difference(const uint8_t *a, const uint8_t *b, size_t len)
-{
-	uint64_t bits = 0, x = 0, y = 0;
-	size_t i = 0;
-
-	for (; i + sizeof(x) <= len; i += sizeof(x)) {
-		memcpy(&x, a + i, sizeof(x));
-		memcpy(&y, b + i, sizeof(y));
+		memcpy(&x, a + at, sizeof(x));
+		memcpy(&y, b + at, sizeof(y));
 		bits |= x ^ y;
 	}
-	for (; i < len; i++)
-		bits |= (uint64_t)(a[i] ^ b[i]);
-	return bits;
+	return (bits[0] | bits[1]) == 0;
 }
 
-bool pattern_matches(struct pattern *p, struct slice text, size_t at)
+bool pattern_matches(const struct pattern *p, struct slice text)
 {
-	const uint8_t *want = p->sp.text.ptr, *have = text.ptr + at;
+	const uint8_t *want = p->sp.text.ptr;
 	size_t len = p->sp.text.len;
 
-	if (len > text.len - at)
+	if (len > text.len)
 		return false;
-	if (p->overlaps == NULL)
-		return difference(want, have, len) == 0;
+	if (len > 2 * END_LEN) {
+		size_t last = len - END_LEN;
+		unsigned ends = same(want, text.ptr, END_LEN);
 
-	size_t last = len - END_LEN;
-	uint64_t ends = difference(want, have, END_LEN) |
-			difference(want + last, have + last, END_LEN);
-	return ends == 0 && agreement(p, text, at) == len;
-}
-
-static size_t plausible_run(struct pattern *p, struct slice text)
-{
-	struct pattern_memo *m = &p->memo;
-	size_t most = MIN(p->sp.text.len, text.len);
-
-	while (!m->run_known && m->run_length < most &&
-	       alphabet_has(p, text.ptr[text.len - 1 - m->run_length]))
-		m->run_length++;
-	m->run_known = true;
-	return m->run_length;
+		ends += same(want + last, text.ptr + last, END_LEN);
+		if (ends < 2)
+			return false;
+	}
+	return same(want, text.ptr, len);
 }
 
 /*
- * Holding back just the true starts of a secret would let a guest with an echo
- * spell it out, by watching which guesses are delayed.
+ * Holding back just the true starts of a secret would let a guest spell it out,
+ * by downloading its own guesses and watching which are delayed.
  */
-bool pattern_may_begin(struct pattern *p, struct slice text, size_t at)
+bool pattern_may_begin(const struct pattern *p, struct slice text)
 {
-	size_t len = text.len - at;
-
-	return len < p->sp.text.len + p->sp.edge_after &&
-	       difference(p->sp.text.ptr, text.ptr + at,
-			  MIN(len, SIEVE_WIDTH)) == 0 &&
-	       len <= plausible_run(p, text);
+	return text.len < p->reach &&
+	       same(p->sp.text.ptr, text.ptr, MIN(text.len, SIEVE_WIDTH)) &&
+	       !slice_has(text, '\n') && !slice_has(text, '\r');
 }

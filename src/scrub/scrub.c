@@ -32,7 +32,6 @@ struct pass {
 	const struct scrubber *scrubber;
 	struct search *state;
 	struct slice text;
-	uint64_t text_id;
 	size_t masked_to;
 };
 
@@ -68,7 +67,7 @@ static void index_add(struct index *index, struct pattern *p)
 		sieve_add(&index->sieve, head.ptr);
 	p->chain = *slot;
 	*slot = p;
-	index->reach = MAX(index->reach, p->sp.text.len + 1);
+	index->reach = MAX(index->reach, p->reach);
 }
 
 static void index_rebuild(struct scrubber *s)
@@ -89,7 +88,19 @@ static void on_spelling(void *arg, const struct spelling *sp)
 		if (slice_eq((*end)->sp.text, sp->text) &&
 		    (*end)->sp.edge_after == sp->edge_after)
 			return;
-	*end = pattern_new(&known->arena, sp);
+	*end = arena_alloc(&known->arena, 1, sizeof(**end));
+	(*end)->sp = *sp;
+	(*end)->sp.text = arena_copy(&known->arena, sp->text);
+}
+
+static void set_reach(struct pattern *patterns)
+{
+	size_t longest = 0;
+
+	for (struct pattern *p = patterns; p != NULL; p = p->sibling)
+		longest = MAX(longest, p->sp.text.len);
+	for (struct pattern *p = patterns; p != NULL; p = p->sibling)
+		p->reach = longest + 1; /* for edge_after */
 }
 
 static struct known_secret take_secret(struct scrubber *s, size_t i)
@@ -120,6 +131,7 @@ void scrubber_add(struct scrubber *s, struct slice secret)
 	}
 	known.value = arena_copy(&known.arena, secret);
 	spellings_visit(secret, on_spelling, &known);
+	set_reach(known.patterns);
 	s->secrets[s->count++] = known;
 	index_rebuild(s);
 }
@@ -166,18 +178,9 @@ static struct pattern *patterns_at(const struct pass *pass, size_t at)
 
 static void mask_matches(struct pass *pass, size_t at)
 {
-	for (struct pattern *p = patterns_at(pass, at); p != NULL;
-	     p = p->chain) {
-		pattern_focus(p, pass->text_id);
-		if (pattern_matches(p, pass->text, at))
+	for (struct pattern *p = patterns_at(pass, at); p != NULL; p = p->chain)
+		if (pattern_matches(p, slice_skip(pass->text, at)))
 			mask_match(pass, &p->sp, at);
-	}
-}
-
-static bool may_begin(const struct pass *pass, struct pattern *p, size_t at)
-{
-	pattern_focus(p, pass->text_id);
-	return pattern_may_begin(p, pass->text, at);
 }
 
 static bool must_wait(const struct pass *pass, size_t at)
@@ -185,7 +188,7 @@ static bool must_wait(const struct pass *pass, size_t at)
 	if (pass->text.len - at >= search_reach(pass->scrubber))
 		return false;
 	for (struct pattern *p = patterns_at(pass, at); p != NULL; p = p->chain)
-		if (may_begin(pass, p, at))
+		if (pattern_may_begin(p, slice_skip(pass->text, at)))
 			return true;
 	return false;
 }
@@ -200,7 +203,7 @@ static bool must_wait_at_end(const struct pass *pass, size_t at)
 	for (size_t i = 0; i < s->count; i++)
 		for (struct pattern *p = s->secrets[i].patterns; p != NULL;
 		     p = p->sibling)
-			if (may_begin(pass, p, at))
+			if (pattern_may_begin(p, slice_skip(pass->text, at)))
 				return true;
 	return false;
 }
@@ -227,8 +230,7 @@ static size_t run_pass(struct pass *pass, bool last)
 struct slice search_piece(const struct scrubber *s, struct search *state,
 			  struct slice text, bool last)
 {
-	static _Thread_local uint64_t texts_seen;
-	struct pass pass = {s, state, text, ++texts_seen, state->owed};
+	struct pass pass = {s, state, text, state->owed};
 
 	buf_clear(&state->copy);
 	mask(&pass, 0, MIN(state->owed, text.len));

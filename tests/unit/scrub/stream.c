@@ -64,17 +64,20 @@ TEST(holds_back_only_what_may_begin_a_secret)
 		{"data: ghq_Canary", 0},
 		{"data: ghp_Canary\n", 0},
 		{"data: ghp_Canary\r", 0},
-		{"data: ghp_Canary\"", 0},
-		{"data: ghp_Canary ", 0},
+		{"data: ghp_Canary\" ", 12},
 		{"data: " TOKEN "\n", 0},
-		{"longer than any spelling: ghp_000000000000000000000000000000000",
-		 0},
 	};
 	SCRUBBER(s, S(TOKEN));
 
 	for (size_t i = 0; i < ARRAY_LEN(cases); i++)
 		assert_int_equal(held_after(s, slice_str(cases[i].in)),
 				 cases[i].held);
+
+	BYTES(longest); /* each byte as \u00XX */
+	buf_printf(&longest, "%-*s", 6 * (int)strlen(TOKEN), "ghp");
+	assert_int_equal(held_after(s, buf_slice(&longest)), buf_len(&longest));
+	buf_u8(&longest, ' ');
+	assert_int_equal(held_after(s, buf_slice(&longest)), 0);
 }
 
 /* Or a guest with an echo could spell the secret out, byte by byte. */
@@ -91,6 +94,61 @@ TEST(a_right_guess_is_held_like_a_wrong_one)
 					 len);
 		}
 		assert_int_equal(held_after(s, slice_of(TOKEN, len)), len);
+	}
+}
+
+/* The length of each piece that comes out, when text goes in by steps. */
+static void put_cuts(struct buf *out, const struct scrubber *s,
+		     struct slice text, size_t step)
+{
+	FILTER(f, s, FILTER_IDENTITY, FILTER_BYTES);
+	struct slice piece;
+	struct err e;
+
+	for (; text.len > 0; text = slice_skip(text, step)) {
+		filter_feed(f, slice_head(text, step));
+		while (filter_next(f, &piece, &e) > 0)
+			buf_be64(out, piece.len);
+		buf_be64(out, 0);
+	}
+}
+
+static void on_guess(void *arg, const struct spelling *sp)
+{
+	struct buf *text = arg;
+	uint64_t seed = buf_len(text);
+
+	buf_put(text, slice_head(sp->text, below(&seed, sp->text.len)));
+	buf_u8(text, 0);
+	put_random(text, &seed, S("a !\"/\n"), below(&seed, 8));
+}
+
+TEST(cuts_tell_only_the_length_and_the_first_three_bytes)
+{
+	const struct slice alphabets[] = {S("abcXYZ019"),
+					  S("a!\" /+%\xc3\xa9")};
+
+	for (uint64_t round = 0; round < 30; round++) {
+		uint64_t seed = round;
+		size_t len = 8 + below(&seed, 60), step = 1 + below(&seed, 300);
+		BYTES(one);
+		BYTES(other);
+		BYTES(text);
+		BYTES(cuts);
+		BYTES(other_cuts);
+
+		put_random(&one, &seed, S("ghp_k/+"), 3);
+		buf_put(&other, buf_slice(&one));
+		put_random(&one, &seed, alphabets[0], len);
+		put_random(&other, &seed, alphabets[round % 2], len);
+		spellings_visit(buf_slice(&one), on_guess, &text);
+		spellings_visit(buf_slice(&other), on_guess, &text);
+
+		SCRUBBER(s, buf_slice(&one));
+		SCRUBBER(t, buf_slice(&other));
+		put_cuts(&cuts, s, buf_slice(&text), step);
+		put_cuts(&other_cuts, t, buf_slice(&text), step);
+		assert_same(&cuts, buf_slice(&other_cuts));
 	}
 }
 
@@ -267,8 +325,7 @@ static void on_beginning(void *arg, const struct spelling *sp)
 {
 	struct beginning *b = arg;
 
-	b->possible |= b->held.len <= sp->text.len &&
-		       slice_starts(sp->text, slice_head(b->held, 3));
+	b->possible |= slice_starts(sp->text, slice_head(b->held, 3));
 }
 
 TEST(whatever_is_held_begins_like_a_spelling)
@@ -289,7 +346,7 @@ TEST(whatever_is_held_begins_like_a_spelling)
 		times_held++;
 		spellings_visit(S(TOKEN), on_beginning, &b);
 		assert_true(b.possible);
-		assert_false(slice_has(b.held, ' ') || slice_has(b.held, '\n'));
+		assert_false(slice_has(b.held, '\n'));
 	}
 	assert_in_range(times_held, 100, 1900);
 }
@@ -301,6 +358,8 @@ int main(void)
 		cmocka_unit_test(masking_one_secret_does_not_hide_another),
 		cmocka_unit_test(holds_back_only_what_may_begin_a_secret),
 		cmocka_unit_test(a_right_guess_is_held_like_a_wrong_one),
+		cmocka_unit_test(
+			cuts_tell_only_the_length_and_the_first_three_bytes),
 		cmocka_unit_test(clean_bytes_are_not_copied),
 		cmocka_unit_test(a_secret_added_meanwhile_is_masked),
 		cmocka_unit_test(the_secret_least_recently_added_is_forgotten),
