@@ -117,15 +117,13 @@ void text_base64(struct buf *out, struct slice s)
 	}
 }
 
+/* Or -1. Without branches, which random digits would mispredict. */
 static int base64_digit(uint8_t c)
 {
-	if (c >= 'A' && c <= 'Z')
-		return c - 'A';
-	if (c >= 'a' && c <= 'z')
-		return c - 'a' + 26;
-	if (c >= '0' && c <= '9')
-		return c - '0' + 52;
-	return c == '+' ? 62 : c == '/' ? 63 : -1;
+	return -1 + ((uint8_t)(c - 'A') < 26) * (c - 'A' + 1) +
+	       ((uint8_t)(c - 'a') < 26) * (c - 'a' + 27) +
+	       ((uint8_t)(c - '0') < 10) * (c - '0' + 53) + (c == '+') * 63 +
+	       (c == '/') * 64;
 }
 
 bool text_unbase64(struct buf *out, struct slice s)

@@ -7,16 +7,18 @@ TAILQ_HEAD(dials, dial);
 
 struct dialler {
 	struct channel *keeper;
+	struct journal *journal;
 	struct dials queued, asked;
 	size_t unanswered; /* counts cancelled dials too */
 	uint32_t last_id;
 };
 
-struct dialler *dialler_new(struct channel *keeper)
+struct dialler *dialler_new(struct channel *keeper, struct journal *journal)
 {
 	struct dialler *dl = NEW(struct dialler);
 
 	dl->keeper = keeper;
+	dl->journal = journal;
 	TAILQ_INIT(&dl->queued);
 	TAILQ_INIT(&dl->asked);
 	return dl;
@@ -44,6 +46,8 @@ static void ask(struct dialler *dl)
 		buf_be32(&body, d->id);
 		buf_be16(&body, d->to->port);
 		buf_str8(&body, slice_str(d->to->host.text));
+		/* So that the log has a lookup before its dial. */
+		journal_flush(dl->journal);
 		channel_send(dl->keeper, GATEWAY_DIAL, buf_slice(&body));
 	}
 }

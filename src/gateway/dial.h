@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "gateway/journal.h"
 #include "gateway/refusal.h"
 #include "wire/channel.h"
 
@@ -26,7 +27,8 @@ struct dial {
 	void (*on_done)(struct dial *d, int fd, const struct refusal *why);
 };
 
-MUST_CHECK struct dialler *dialler_new(struct channel *keeper);
+MUST_CHECK struct dialler *dialler_new(struct channel *keeper,
+				       struct journal *journal);
 void dialler_free(struct dialler *dl);
 
 /* Handle KEEPER_DIALLED and KEEPER_DIAL_FAILED. */

@@ -21,7 +21,8 @@ struct exchange {
 	struct download download;
 	struct audit_record record; /* its texts live in the head's arena */
 
-	struct timer patience; /* with the vault */
+	const struct refusal *flaw; /* that it came with; in that arena too */
+	struct timer patience;	    /* with the vault */
 	struct pool_wait wait;
 	unsigned tries;
 	bool answered; /* the guest has a final head */
@@ -314,8 +315,10 @@ static void proceed(struct exchange *x)
 	struct refusal why;
 
 	pool_cancel(&x->wait);
-	if (judge(x, &d, &x->treatment, &why) < 0) {
-		refuse(x, &why);
+	if (journal_is_behind(g->journal))
+		return;
+	if (x->flaw != NULL || judge(x, &d, &x->treatment, &why) < 0) {
+		refuse(x, x->flaw != NULL ? x->flaw : &why);
 		return;
 	}
 	/* Even with nothing to inject, the scrubber has to know the secrets. */
@@ -454,7 +457,7 @@ void exchange_start(struct gateway *g, const struct route *route,
 			     fault->text);
 	if (fault != NULL ||
 	    route_check_request(route, &x->head, &x->name, &why) < 0)
-		refuse(x, &why);
-	else
-		proceed(x);
+		x->flaw = memcpy(arena_alloc(&x->head.arena, 1, sizeof(why)),
+				 &why, sizeof(why));
+	proceed(x);
 }

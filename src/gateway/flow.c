@@ -184,8 +184,13 @@ static void on_error(void *owner, UNUSED const struct err *e)
 static void review(struct activity *a)
 {
 	struct flow *f = CONTAINER_OF(a, struct flow, activity);
+	struct refusal why;
 
-	if (f->probed && !admit(f).verdict.allow)
+	if (!f->probed)
+		return;
+	if (dial_is_denied(&f->probe, a->gateway->policy, &why))
+		refuse(f, &why);
+	else if (!admit(f).verdict.allow)
 		dispatch(f);
 }
 

@@ -89,8 +89,8 @@ struct gateway *gateway_new(struct loop *loop, struct channel *keeper)
 	g->keeper = keeper;
 	TAILQ_INIT(&g->activities);
 	g->credentials = credentials_new();
-	g->dialler = dialler_new(keeper);
 	g->journal = journal_new(loop, keeper);
+	g->dialler = dialler_new(keeper, g->journal);
 	g->lease = lease_new(g);
 	g->leaves = leaves_new(g);
 	g->names = names_new();

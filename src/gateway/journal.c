@@ -5,12 +5,14 @@
 
 #define BATCH_LEN (64 * KIB)
 #define BATCH_MS 100
+#define BEHIND_AT (4 * BATCH_LEN)
 
 struct journal {
 	struct loop *loop;
 	struct channel *keeper;
 	struct buf batch;
 	struct timer due;
+	bool behind;
 };
 
 void journal_flush(struct journal *j)
@@ -19,6 +21,17 @@ void journal_flush(struct journal *j)
 	if (buf_len(&j->batch) > 0)
 		channel_send(j->keeper, GATEWAY_AUDIT, buf_slice(&j->batch));
 	buf_clear(&j->batch);
+}
+
+bool journal_is_behind(struct journal *j)
+{
+	j->behind |= channel_backlog(j->keeper) >= BEHIND_AT;
+	return j->behind;
+}
+
+bool journal_catch_up(struct journal *j)
+{
+	return TAKE_LEAVING(j->behind, false);
 }
 
 static void on_due(struct timer *t)

@@ -13,3 +13,11 @@ void journal_free(struct journal *j);
 /* Copies r. If it has a time, it lasted until now; if not, it happened now. */
 void journal_add(struct journal *j, const struct audit_record *r);
 void journal_flush(struct journal *j);
+
+/*
+ * Whether the keeper has too much still to write. Nothing new may begin then,
+ * or a guest could make records faster than they are kept, and so lose some.
+ */
+bool journal_is_behind(struct journal *j);
+/* For when the channel has drained: whether anything was told to wait. */
+bool journal_catch_up(struct journal *j);

@@ -48,7 +48,8 @@ static bool resolve(struct gateway *g, const struct host *name,
 	/* Before the guest hears it, so that our successor knows it too. */
 	if (added)
 		channel_send(g->keeper, GATEWAY_NAME, slice_str(name->text));
-	audit(g, name, added);
+	if (added || !journal_is_behind(g->journal))
+		audit(g, name, added);
 	return added;
 }
 

@@ -20,5 +20,5 @@ struct relay_start {
 	struct peer peer;
 };
 
-/* For a route that relay_judge() has passed. */
+/* For a route that relay_judge() has passed, and a peer that is not denied. */
 void relay_start(struct gateway *g, const struct relay_start *start);

@@ -229,7 +229,8 @@ void request_clean(struct http_msg *m, const struct treatment *t,
 	if (t->scrubbed) {
 		http_remove_if(m, offers_unreadable, NULL);
 		limit_codings(m);
-		/* Without the field, some servers take any coding as offered. */
+		/* Without the field, some servers take any coding as offered.
+		 */
 		if (slice_starts_nocase(http_value(m, S("content-type")),
 					S("application/grpc")))
 			http_add(m, S("grpc-accept-encoding"), S("identity"));

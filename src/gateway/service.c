@@ -57,7 +57,22 @@ static bool accept_one(struct service *s)
 
 static void on_connection(struct watch *w, UNUSED int events)
 {
-	accept_one(CONTAINER_OF(w, struct service, tcp_io));
+	struct service *s = CONTAINER_OF(w, struct service, tcp_io);
+
+	if (journal_is_behind(s->gateway->journal))
+		watch_stop(w);
+	else
+		accept_one(s);
+}
+
+static void on_drain(void *owner)
+{
+	struct service *s = owner;
+
+	if (!journal_catch_up(s->gateway->journal))
+		return;
+	watch_set(&s->tcp_io, WATCH_READ);
+	gateway_review(s->gateway);
 }
 
 static void on_accept_pause_over(struct timer *t)
@@ -197,6 +212,7 @@ static const struct channel_ops channel_ops = {
 	.max_body = GATEWAY_INPUT_MAX,
 	.max_queue = QUEUE_MAX,
 	.on_close = on_close,
+	.on_drain = on_drain,
 };
 
 struct service *service_new(struct loop *loop, int keeper, int tcp, int dns)
