@@ -1,10 +1,13 @@
 """`airlock audit`, and the log behind it."""
 
+import contextlib
 import datetime
 import json
 import re
 import shutil
+import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -186,6 +189,38 @@ def test_a_flood_is_bounded_counted_and_hides_no_denied_host(airlock, flooded):
     assert allowed == ["/first", "/last"]
     assert any(r.get("host") == OTHER and r["verdict"] == "deny" for r in records)
     assert sum(lost(r) or 1 for r in records) == max(stored(folder)) > 24000
+
+
+def is_at_rest(pid):
+    """Gone, or asleep and not woken for a moment."""
+
+    def look():
+        with contextlib.suppress(OSError):
+            return Path(f"/proc/{pid}/schedstat").read_text()
+
+    before = look()
+    time.sleep(0.3)
+    return not machine.alive(pid) or (look() == before and machine.process(pid).state == "S")
+
+
+def test_a_slow_keeper_loses_no_record(airlock, flooded):
+    s, count = flooded, 20000
+    gateway, keeper = s.sandbox.pid("airlock-gateway"), s.sandbox.process
+    # The keeper stops once it has dialled for curl, and before the flood begins.
+    s.origin.handler = lambda _: keeper.send_signal(signal.SIGSTOP) or Response(b"ok")
+    script = f"curl -s {URL} && h2load -m32 -n{count} {FLOOD}"
+    s.sandbox.begin(
+        "subprocess.run(script, shell=True, capture_output=True).returncode", script=script
+    )
+    try:
+        wait_until(lambda: machine.process(keeper.pid).state == "T", "the keeper to stop")
+        wait_until(lambda: is_at_rest(gateway), "the gateway to rest")
+    finally:
+        keeper.send_signal(signal.SIGCONT)
+    assert s.sandbox.result() == 0
+    records = s.audit()
+    assert "gateway" not in s.sandbox.stderr
+    assert sum(lost(r) or r["verdict"] == "deny" for r in records) == count
 
 
 # Stored logs
