@@ -66,14 +66,18 @@ static size_t json_character(struct buf *out, struct slice s)
 	uint32_t code = 0;
 	size_t len = utf8_next(s, &code);
 
-	if (len == 0)
+	if (len == 0) {
 		buf_str(out, "\\ufffd");
-	else if (code == '"' || code == '\\')
-		buf_printf(out, "\\%c", (int)code);
-	else if (is_control(code))
-		buf_printf(out, "\\u%04x", code);
-	else
+	} else if (code == '"' || code == '\\') {
+		buf_put(out, code == '"' ? S("\\\"") : S("\\\\"));
+	} else if (is_control(code)) {
+		uint8_t unit[] = {(uint8_t)(code >> 8), (uint8_t)code};
+
+		buf_str(out, "\\u");
+		text_hex(out, slice_of(unit, sizeof(unit)));
+	} else {
 		buf_put(out, slice_head(s, len));
+	}
 	return MAX(len, 1);
 }
 
