@@ -96,9 +96,10 @@ static SSL_CTX *server_context(struct tls *t)
 	t->server = context_new(TLS_server_method());
 	SSL_CTX_set_options(t->server, SSL_OP_CIPHER_SERVER_PREFERENCE);
 	SSL_CTX_set_alpn_select_cb(t->server, on_alpn, NULL);
-	/* Tickets keep the state with the client. */
+	/* With no distance to cross, a ticket costs more than it could save. */
+	SSL_CTX_set_options(t->server, SSL_OP_NO_TICKET);
 	SSL_CTX_set_session_cache_mode(t->server, SSL_SESS_CACHE_OFF);
-	SSL_CTX_set_num_tickets(t->server, 1);
+	SSL_CTX_set_num_tickets(t->server, 0);
 	return t->server;
 }
 
