@@ -304,6 +304,8 @@ TEST(ambiguous_framing)
 		check_joined(REQUESTS, POST, slice_str(cases[i]), "[invalid]");
 		check_joined(RESPONSES, OK, slice_str(cases[i]), "[invalid]");
 	}
+	check(RESPONSES_TO_HEAD, S(OK "Content-Length: 5\r\n" CHUNKED "\r\n"),
+	      "[invalid]");
 }
 
 TEST(malformed_chunks)
