@@ -18,6 +18,9 @@ from support.sandbox import Sandbox
 
 PYTHON = "/usr/bin/python3"
 SANITIZER_REPORT = re.compile(r"(Address|Leak|UndefinedBehavior)Sanitizer|\d: runtime error: ")
+# The keeper restarts it, and a client sees only what a refusal would also show.
+FAULTS = signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV, signal.SIGSYS
+GATEWAY_CRASHES = [f"the gateway: it ended with status {128 + number}" for number in FAULTS]
 
 
 def _link_or_copy(source, target):
@@ -191,9 +194,10 @@ class Airlock:
     @staticmethod
     def check_output(text):
         assert not SANITIZER_REPORT.search(text), f"a sanitizer reported:\n{text}"
+        assert not any(sign in text for sign in GATEWAY_CRASHES), f"the gateway crashed:\n{text}"
 
     def finish(self):
-        """Ends what the test left running, then looks for sanitizer reports in every log."""
+        """Ends what the test left running, then looks for signs of a crash in every log."""
         for sandbox in self._sandboxes:
             sandbox.stop()
         for child in self._children:

@@ -1,6 +1,7 @@
 """The only resolver that airlock is ever given."""
 
 import socket
+import threading
 
 from dnslib import AAAA, QTYPE, RCODE, RR, A, DNSRecord
 
@@ -8,10 +9,15 @@ from support.tcp import background
 
 
 class Resolver:
-    """`names` maps a name to its addresses; `queries` lists each (name, type) asked."""
+    """
+    `names` maps a name to its addresses; `queries` lists each (name, type) asked. While
+    `answering` is clear, they wait.
+    """
 
     def __init__(self):
         self.names, self.queries = {}, []
+        self.answering = threading.Event()
+        self.answering.set()
         self._socket = socket.socket(type=socket.SOCK_DGRAM)
         self._socket.bind(("127.0.0.1", 0))
         self.address = "{}:{}".format(*self._socket.getsockname())
@@ -32,12 +38,14 @@ class Resolver:
     def _serve(self):
         while (received := self._socket.recvfrom(4096))[0]:
             packet, client = received
+            self.answering.wait()
             self._socket.sendto(self._answer(DNSRecord.parse(packet)).pack(), client)
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
+        self.answering.set()
         self._socket.sendto(b"", self._socket.getsockname())
         self._thread.join()
         self._socket.close()

@@ -43,6 +43,7 @@ unit_tests = {
   'http/h1_write': http_dep,
   'http/h2_fields': http_dep,
   'http/msg': http_dep,
+  'http/session': http_dep,
   'gateway/credentials': gateway_dep,
   'gateway/dns': gateway_dep,
   'gateway/names': gateway_dep,

@@ -4,6 +4,7 @@ import contextlib
 import queue
 import random
 import threading
+import time
 
 import pytest
 
@@ -254,6 +255,7 @@ def test_connect_opens_no_tunnel(scene, way):
         else:
             response = client.raw(f"CONNECT {API}:443 HTTP/1.1\r\nHost: {API}\r\n\r\n".encode())
         assert response.status >= 400
+        assert way == "http2" or client.sock.read() == b""
     assert not s.origin.requests
 
 
@@ -278,3 +280,13 @@ def test_a_body_that_may_never_come_is_not_awaited(scene):
     response = client.request("PUT", "/", {"expect": "100-continue", "content-length": 100})
     assert (response.status, response.headers.get("connection")) == (403, "close")
     assert client.sock.read() == b""
+
+
+def test_a_long_pipeline_waits_behind_a_slow_answer(scene):
+    def answer(request):
+        time.sleep(0.3 if request.method == "GET" else 0)
+        return Response(str(len(request.body)))
+
+    client = scene(answer).connect()
+    sent = [client.send("GET"), client.send("PUT", body=bytes(1 << 19))]
+    assert [int(client.response(exchange).body) for exchange in sent] == [0, 1 << 19]

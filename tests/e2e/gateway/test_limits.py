@@ -1,8 +1,10 @@
 """Each limit is above what real clients need, and past it comes a clear refusal."""
 
+import contextlib
 import os
 import queue
 import resource
+import signal
 import threading
 import time
 from functools import partial
@@ -11,11 +13,11 @@ import pytest
 import zstandard
 from dnslib import DNSRecord
 
-from support import PATIENCE, clients, wait_until
+from support import PATIENCE, clients, machine, wait_until
 from support.bulk import MIB
 from support.clients import CutShort, each_tls_way, each_upstream, each_way, refusal, refused
 from support.messages import Response
-from support.policies import policy
+from support.policies import policy, selector
 from support.sandbox import GuestError
 from support.scene import API, OTHER, URL
 
@@ -23,6 +25,7 @@ HEAD_MAX = 64 * 1024
 FIELDS_MAX = 256
 CONNECTIONS_MAX = 1024
 UPSTREAMS_MAX = 1024
+DIALS_MAX = 256
 STREAMS_MAX = 256
 NAMES_MAX = 16384
 
@@ -278,11 +281,16 @@ def test_connections_that_the_guest_never_closes_are_let_go(scene):
 
 
 @pytest.mark.soak
-def test_more_names_than_certificates_are_kept(scene):
+def test_only_the_latest_certificates_are_kept(scene):
     s = scene()
-    for number in range(CONNECTIONS_MAX + 10):
-        s.connect(host=f"n{number}.example.org").sock.close()
-    refusal(s.connect(host="n0.example.org").get())
+
+    def certificate(number):
+        with contextlib.closing(s.connect(host=f"n{number}.example.org").sock) as sock:
+            return sock.getpeercert(True)
+
+    issued = [certificate(number) for number in range(CONNECTIONS_MAX + 10)]
+    assert certificate(CONNECTIONS_MAX) == issued[CONNECTIONS_MAX]
+    assert certificate(0) != issued[0]
     assert s.connect().get().body == b"ok"
 
 
@@ -290,3 +298,32 @@ def test_a_client_cannot_renegotiate(scene):
     s = scene()
     command = f"echo R | timeout {PATIENCE} openssl s_client -no_ign_eof -tls1_2 -connect {API}:443"
     assert "no renegotiation" in s.sandbox.sh(command).stderr
+
+
+def test_dials_wait_their_turn(scene, resolver):
+    """The keeper would end a gateway that asked for them all at once."""
+    s = scene(upstream=None)
+    gateway = s.sandbox.pid("airlock-gateway")
+    resolver.answering.clear()
+    waiting = [s.connect("plain") for _ in range(DIALS_MAX + 10)]
+    for client in waiting:
+        client.send("GET")
+    refusal(s.connect("plain", OTHER).get())  # by now it has read the others
+    resolver.answering.set()
+    assert {client.response("GET").status for client in waiting} <= {502, 504}
+    assert s.sandbox.pid("airlock-gateway") == gateway
+
+
+def test_requests_wait_for_a_log_that_is_stuck(scene):
+    h2load = machine.need("h2load", "/usr/bin")
+    s = scene(policy=policy(API, deny=[selector(API, path_prefix="/denied")]))
+    assert s.connect().get().body == b"ok"  # so that the gateway has its certificate
+    gateway = s.sandbox.pid("airlock-gateway")
+    flood = f"sleep 0.2; {h2load} -m32 -n12000 {URL}/denied/{'x' * 1000}"
+    s.sandbox.eval("child = subprocess.Popen(flood, shell=True, stdout=-1)", flood=flood)
+    with s.memory_under(8 * MIB):
+        s.sandbox.process.send_signal(signal.SIGSTOP)
+        time.sleep(2)
+        s.sandbox.process.send_signal(signal.SIGCONT)
+    assert b"12000 4xx" in s.sandbox.eval("child.communicate()[0]")
+    assert s.sandbox.pid("airlock-gateway") == gateway

@@ -133,8 +133,10 @@ def test_other_raw_connections_are_reset(scene, origins, case):
 
 def test_a_denied_client_that_waits_for_a_greeting_is_reset(scene, origins):
     server = origins.tcp(OTHER, 25, greet_then_echo)
+    s = scene()
     with pytest.raises(GuestError, match="ConnectionResetError"):
-        scene().sandbox.connect(OTHER, 25).recv(1)
+        s.sandbox.connect(OTHER, 25).recv(1)
+    assert not s.audit(kind="dial"), "the keeper was asked"
     assert not server.connections
 
 
@@ -229,7 +231,7 @@ def test_a_malformed_hello_is_not_passed_as_raw_bytes(scene, origins):
 
 def test_tls_without_sni_cannot_dodge_a_rule_on_requests(scene, origins):
     server = origins.https(ADDRESS)
-    rules = policy(selector(ADDRESS, path_prefix="/public"), exempt=[OTHER])
+    rules = policy(selector(ADDRESS, path_prefix="/public"))
     sock = scene(policy=rules).sandbox.connect(ADDRESS, 443)
     refusal(Http1(sock.start_tls(None, verify=False), ADDRESS).get("/private"))
     assert not server.connections

@@ -1,12 +1,11 @@
 """What is under way outlasts minutes of silence; what never begins is given up."""
 
-import queue
 import threading
 import time
 
 import pytest
 
-from support import PATIENCE, wait_until
+from support import wait_until
 from support.clients import TLS_WAYS, UPGRADE, client_hello, refusal
 from support.messages import Response
 from support.policies import credentialed, policy, selector
@@ -66,8 +65,7 @@ def test_streams_slow_answers_and_tunnels_survive(scene, origins, upstream, seco
 @pytest.mark.soak
 def test_what_never_begins_is_given_up(scene, origins):
     """Each of these waits lasts half a minute, so they share one."""
-    hung_up = queue.SimpleQueue()
-    origins.tcp(OTHER, 443, lambda sock: hung_up.put(read_until(sock)))
+    stalled = origins.tcp(OTHER, 443, read_until)
     s = scene(policy=policy(API, OTHER))
     mute, half_a_hello, half_a_handshake = (s.sandbox.connect(API, 443) for _ in range(3))
     half_a_hello.sendall(client_hello(API)[:20])
@@ -77,7 +75,7 @@ def test_what_never_begins_is_given_up(scene, origins):
     assert client.get().body == b"ok"
 
     refusal(s.connect(host=OTHER).get(), 504)
-    assert hung_up.get(timeout=PATIENCE)
+    wait_until(lambda: stalled.connections[0].fileno() < 0, "the stalled upstream to be closed")
     assert [sock.read() for sock in (mute, half_a_hello, no_question)] == [b""] * 3
     assert half_a_handshake.read_all()
     wait_until(lambda: s.origin.connections[0].fileno() < 0, "the idle upstream to be closed")

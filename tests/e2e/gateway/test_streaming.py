@@ -2,6 +2,7 @@
 
 import gzip
 import queue
+import socket
 import threading
 import zlib
 from pathlib import Path
@@ -115,16 +116,19 @@ def test_an_upstream_that_dies_is_an_error_for_curl(scene, way, upstream, header
 
 
 @each_tls_way
-@pytest.mark.parametrize("ending", ["reset", "gzip"])
+@pytest.mark.parametrize("ending", ["reset", "half a record", "gzip"])
 def test_a_body_that_ends_with_its_connection_can_still_be_cut_short(scene, origins, way, ending):
     begun = threading.Event()
 
     def answer(sock):
         read_until(sock, b"\r\n\r\n")
-        if ending == "reset":
+        if ending != "gzip":
             sock.sendall(b"HTTP/1.1 200 OK\r\n\r\npartial\n")
             begun.wait(PATIENCE)
-            reset(sock)
+            if ending == "reset":
+                reset(sock)
+            else:
+                socket.socket.send(sock, b"\x17\3\3\0\x40half")
         else:
             sock.sendall(b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n")
             sock.sendall(gzip.compress(b"partial\n")[:-4])

@@ -168,7 +168,8 @@ def test_an_exchange_ends_if_it_would_now_be_treated_with_more_care(scene, airlo
         list(pieces)
 
 
-def test_a_request_that_waits_for_its_upstream_is_judged_again(scene, airlock, origins, ca):
+@pytest.mark.parametrize("change", ["denied", "guarded"])
+def test_a_request_that_waits_for_its_upstream_is_judged_again(scene, airlock, origins, ca, change):
     dialled, changed = threading.Event(), threading.Event()
 
     def stall(*_):
@@ -178,13 +179,16 @@ def test_a_request_that_waits_for_its_upstream_is_judged_again(scene, airlock, o
     tls = ca.server_context(API)
     tls.sni_callback = stall
     origin = origins.https(API, tls=tls)
-    client = scene(upstream=None).connect()
-    exchange = client.send("GET", "/admin")
+    client = scene(upstream=None, policy=policy(API)).connect()
+    key = {"x-api-key": "guests-own-key"}
+    exchange = client.send("PUT", "/admin", key, b"x", trailers=key)
     assert dialled.wait(PATIENCE)
-    set_policy(airlock, policy(API, deny=[selector(API, path_prefix="/admin")]))
+    denying = policy(API, deny=[selector(API, path_prefix="/admin")])
+    set_policy(airlock, denying if change == "denied" else credentialed(API))
     changed.set()
-    refusal(client.response(exchange))
-    assert not origin.requests
+    assert client.response(exchange).status == (403 if change == "denied" else 200)
+    assert len(origin.requests) == (change == "guarded")
+    assert "guests-own-key" not in str(origin.requests)
 
 
 def test_a_kept_connection_is_not_used_once_its_real_address_is_denied(
@@ -205,20 +209,15 @@ def test_a_kept_connection_is_not_used_once_its_real_address_is_denied(
 def test_a_tunnel_in_which_nobody_has_spoken_is_judged_again(
     scene, airlock, origins, resolver, denied
 ):
-    heard = queue.SimpleQueue()
-    server = origins.tcp("unused.example.net", 1, lambda sock: heard.put(sock.recv(1)))
+    server = origins.tcp("unused.example.net", 1, echo)
     resolver.names[API] = ["127.0.0.1"]
     allow, grant = selector(API, ports=[server.port]), f"127.0.0.1:{server.port}"
     s = scene(upstream=None, policy=policy(allow), options=["--allow-private", grant])
     sock = s.sandbox.connect(API, server.port)
     wait_until(lambda: server.connections, "the gateway to dial ahead")
     set_policy(airlock, policy(allow, deny=[API if denied == "name" else "127.0.0.1"]))
-    if denied == "address":
-        with contextlib.suppress(GuestError):
-            sock.sendall(b"\0")
     assert sock.read() == b""
     wait_until(lambda: server.connections[0].fileno() < 0, "the connection to end")
-    assert heard.empty() or heard.get() == b""
 
 
 def test_only_the_raw_tunnels_that_are_now_denied_close(scene, airlock, origins):
@@ -299,11 +298,25 @@ def test_a_new_policy_may_have_as_many_secrets_as_the_last(scene, airlock):
     assert "vault" not in s.sandbox.stderr
 
 
-def test_a_handshake_that_needs_the_vault_ends_if_it_stays_away(scene, airlock):
-    s = scene()
+def lose_the_vault(s):
     assert s.connect().get().status == 200
-    (airlock.home / "vault/master.key").unlink()
-    os.kill(*airlock.pids("airlock-vault"), signal.SIGKILL)
+    (s.airlock.home / "vault/master.key").unlink()
+    os.kill(*s.airlock.pids("airlock-vault"), signal.SIGKILL)
     wait_until(lambda: "the vault is away" in s.sandbox.stderr, "the keeper to notice")
+
+
+def test_a_denied_tunnel_closes_though_the_vault_is_away(scene, airlock, origins):
+    origins.tcp(OTHER, 7001, echo)
+    s = scene(policy=policy(API, selector(OTHER, ports=[7001])))
+    sock = s.sandbox.connect(OTHER, 7001)
+    lose_the_vault(s)
+    assert is_open(sock)
+    set_policy(airlock, policy(API))
+    assert not is_open(sock)
+
+
+def test_a_handshake_that_needs_the_vault_ends_if_it_stays_away(scene):
+    s = scene()
+    lose_the_vault(s)
     with pytest.raises(GuestError, match="ALERT_INTERNAL_ERROR"):
         s.connect(host=OTHER)
