@@ -327,3 +327,33 @@ def test_requests_wait_for_a_log_that_is_stuck(scene):
         s.sandbox.process.send_signal(signal.SIGCONT)
     assert b"12000 4xx" in s.sandbox.eval("child.communicate()[0]")
     assert s.sandbox.pid("airlock-gateway") == gateway
+
+
+@pytest.mark.as_root  # to signal a process of the guest's
+def test_connections_wait_for_a_log_that_is_stuck(scene, airlock):
+    """With the keeper stopped, the guest and the test take turns by way of a `sleep`."""
+    source = """
+        address = socket.gethostbyname(host)
+        def refused():
+            try:
+                with socket.create_connection((address, 7000), timeout=2) as sock:
+                    sock.sendall(bytes(8))
+                    sock.recv(1)
+            except OSError as error:
+                return not isinstance(error, TimeoutError)
+        subprocess.run(["sleep", "600"])
+        stalled = not all(refused() for _ in range(10_000))
+        subprocess.Popen(["sleep", "600"])
+        stalled
+    """
+    s = scene()
+    s.sandbox.begin(source, host=".".join(["x" * 60] * 4))
+    (first,) = wait_until(lambda: airlock.pids("sleep"), "the guest to be ready")
+    s.sandbox.process.send_signal(signal.SIGSTOP)
+    try:
+        os.kill(first, signal.SIGKILL)
+        wait_until(lambda: set(airlock.pids("sleep")) - {first}, "the guest to be done")
+    finally:
+        s.sandbox.process.send_signal(signal.SIGCONT)
+    assert s.sandbox.result()
+    assert s.connect().get().body == b"ok"
