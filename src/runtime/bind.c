@@ -199,58 +199,68 @@ static int open_target(const struct bind *b, struct err *e)
 }
 
 /*
- * Covers `path` in the tree. A mount point cannot be renamed, so in a writable
- * tree each folder on the way becomes one: else a command could move what is
- * hidden to where the next sandbox would not look for it.
+ * Covers `path`, which is below the source, or else the first folder on the way
+ * that we cannot enter: a command has other ids than ours, and modes change.
+ * Cuts `path` down to what it covered.
+ *
+ * A mount point cannot be renamed, so in a writable tree each folder on the way
+ * becomes one: else a command could move what is hidden to where the next
+ * sandbox would not look for it.
  */
-static int cover_below(const struct bind *b, const char *path)
+static int cover_below(const struct bind *b, char *path)
 {
-	AUTO(freep) char *parts = xstrdup(path);
+	const char *below = path_below(path, b->source);
+	AUTO(freep) char *parts = xstrdup(below);
 	AUTO(closep) int at = fcntl(b->tree, F_DUPFD_CLOEXEC, 0);
 
-	if (at < 0)
-		return -1;
-	for (char *rest = parts; rest != NULL;) {
+	for (char *rest = parts; at >= 0 && rest != NULL;) {
 		const char *name = strsep(&rest, "/");
 		AUTO(closep) int dir = TAKE_FD(at);
 
 		at = path_open(dir, name, RESOLVE_NO_SYMLINKS);
+		if (at < 0 && errno == EACCES && name != parts) {
+			path[(below - path) + (name - parts) - 1] = '\0';
+			return cover(dir);
+		}
 		if (at >= 0 && rest != NULL && b->flags & BIND_WRITABLE) {
 			if (mount_on_itself(at, INERT) < 0)
 				return -1;
 			closep(&at);
 			at = path_open(dir, name, RESOLVE_NO_SYMLINKS);
 		}
-		/* What we cannot reach, with every capability, nor can they. */
-		if (at < 0)
-			return errno == EACCES || errno == ENOENT ? 0 : -1;
 	}
-	return cover(at);
+	return at < 0 ? -1 : cover(at);
 }
 
+/* What is not where it was may be anywhere in the tree, so that is an error. */
 static int hide(const struct bind *b, const struct hidden_path *h,
-		struct err *e)
+		struct hidden *covered, struct err *e)
 {
-	const char *below = path_below(h->path, b->source);
-
 	if (path_below(b->source, h->path) != NULL)
 		return err_set(
 			e, ERR_DENIED,
 			"%s holds airlock's state or its key, which no sandbox may see",
 			h->path);
-	if (below != NULL && h->missing)
+	if (path_below(h->path, b->source) == NULL ||
+	    hidden_holds(covered, h->path))
+		return 0;
+	if (h->missing)
 		return err_set(
 			e, ERR_DENIED,
 			"%s must be hidden in it, and cannot be until it exists",
 			h->path);
-	if (below != NULL && cover_below(b, below) < 0)
+
+	AUTO(freep) char *path = xstrdup(h->path);
+	if (cover_below(b, path) < 0)
 		return err_sys(e, "hide %s", h->path);
+	hidden_append(covered, path, false);
 	return 0;
 }
 
 static int attach(const struct bind *b, const struct hidden *hidden,
 		  struct err *e)
 {
+	AUTO(hidden_fini) struct hidden covered = {0};
 	AUTO(closep) int place = open_target(b, e);
 	struct stat st;
 
@@ -262,7 +272,7 @@ static int attach(const struct bind *b, const struct hidden *hidden,
 	if (tree_attach(b->tree, place) < 0)
 		return err_sys(e, "attach it");
 	for (size_t i = 0; i < hidden->count; i++)
-		if (hide(b, &hidden->paths[i], e) < 0)
+		if (hide(b, &hidden->paths[i], &covered, e) < 0)
 			return -1;
 	return 0;
 }

@@ -20,3 +20,8 @@ struct hidden {
 MUST_CHECK int hidden_add(struct hidden *h, const char *path,
 			  const struct mount_table *table, struct err *e);
 void hidden_fini(struct hidden *h);
+
+/* Adds a copy of this one path, which must be normal. */
+void hidden_append(struct hidden *h, const char *path, bool missing);
+/* Whether a normal path is one of them, or lies below one. */
+bool hidden_holds(const struct hidden *h, const char *path);

@@ -162,6 +162,39 @@ def test_the_state_folder_is_hidden_by_every_path(airlock, marker, source):
     assert done.stdout == "/m/an alias/control\n" * (source == "above") + "ran\n"
 
 
+@pytest.mark.parametrize(("mode", "bits"), [("rw", 0o755), ("ro", 0o750)])
+def test_the_state_folder_is_hidden_below_a_folder_of_another_group(airlock, mode, bits):
+    """Under root, the command may enter such a folder though whoever builds its sandbox cannot."""
+    if os.geteuid() != 0:
+        pytest.skip("needs root, to give a folder another group")
+    os.chown(airlock.work, airlock.uid, 50)
+    airlock.work.chmod(bits)
+    airlock.home = airlock.work / ".local/state/airlock"
+    airlock.env["AIRLOCK_HOME"] = str(airlock.home)
+    airlock.secret("token")
+    key = (airlock.home / "vault/master.key").read_text().strip()
+    airlock.write("control", key)
+    options = [f"--mount=.:/m:{mode}", "--master-key-file", airlock.home / "vault/master.key"]
+    assert search(airlock, key, *options) == ["/m/control"]
+    script = "cd /m; touch .local/state/airlock/config.yaml || mv .local moved || echo held"
+    assert airlock.sh(script, *options).stdout == "held\n"
+
+
+def test_what_is_mounted_in_the_state_folder_is_hidden_at_its_source(airlock, marker):
+    source, target = airlock.mkdir("disk"), airlock.mkdir(airlock.home / "vault")
+    airlock.write("disk/kept", marker)
+    airlock.write("control", marker)
+    hosts.with_mounts(airlock, f"mount --bind {source} {target}")
+    assert search(airlock, marker, "--mount=.:/m") == ["/m/control"]
+
+
+def test_a_path_to_the_state_folder_that_is_mounted_over_does_no_harm(airlock, marker):
+    alias = airlock.mkdir("alias")
+    script = f"mount --bind {airlock.home.parent} {alias}; mount -t tmpfs none {alias}"
+    hosts.with_mounts(airlock, f"{script}; touch {alias}/top")
+    assert airlock.sh("ls /m/alias", "--mount=.:/m").stdout == "top\n"
+
+
 def test_the_state_folder_cannot_be_mounted(airlock, marker):
     (airlock.work / "link").symlink_to(airlock.home)
     for source in [airlock.home, airlock.home / "marker", "link"]:
