@@ -53,6 +53,12 @@ static enum dns_code read_question(struct reader *r, struct dns_query *q)
 	q->wants_address = type == TYPE_A || type == TYPE_ANY;
 	if (class != CLASS_INTERNET)
 		return DNS_UNSUPPORTED;
+
+	struct reader labels = rd_new(start);
+	struct slice first = rd_str8(&labels);
+
+	if (rd_u8(&labels) == 0)
+		q->short_name = first;
 	return code == DNS_OK && parse_name(buf_slice(&text), &q->name)
 		       ? DNS_OK
 		       : DNS_NO_SUCH_NAME;

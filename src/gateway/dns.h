@@ -20,7 +20,9 @@ struct dns_query {
 	struct slice question; /* as it was sent; empty if unreadable */
 	enum dns_code code;    /* what to answer, unless it is DNS_OK */
 	struct host name;      /* if it is */
-	bool wants_address;    /* an IPv4 one; there are no other records */
+	struct slice
+		short_name; /* if it has one label, and so does not exist */
+	bool wants_address; /* an IPv4 one; there are no other records */
 };
 
 /* False if the message deserves no reply at all. */

@@ -274,6 +274,26 @@ static bool is_outdated(const struct exchange *x, const struct decision *d,
 
 /* The request. */
 
+/* The log names what is taken out, since the server may answer as if all were
+ * well. */
+static void clean_request(struct exchange *x, const struct decision *d)
+{
+	const struct policy *p = gateway_of(x)->policy;
+	char names[AUDIT_TEXT_MAX / 4], sentence[AUDIT_TEXT_MAX];
+	struct buf removed = buf_over(names, sizeof(names));
+	struct buf note = buf_over(sentence, sizeof(sentence));
+
+	for (size_t i = 0; i < d->nbindings; i++)
+		request_remove(&x->head, d->bindings[i]->header);
+	request_clean(&x->head, &x->treatment, p, &x->name, &removed);
+	request_clean(&x->upload.trailers, &x->treatment, p, &x->name, NULL);
+	if (buf_len(&removed) == 0)
+		return;
+	buf_str(&note, "removed from the request: ");
+	buf_put(&note, buf_slice(&removed));
+	x->record.reason = arena_copy(&x->head.arena, buf_slice(&note));
+}
+
 static void send_request(struct exchange *x, const struct decision *d)
 {
 	static const struct http_stream_events events = {
@@ -283,10 +303,7 @@ static void send_request(struct exchange *x, const struct decision *d)
 	const struct gateway *g = gateway_of(x);
 
 	note_decision(x, d);
-	request_clean(&x->head, &x->treatment, g->policy, &x->name);
-	request_clean(&x->upload.trailers, &x->treatment, g->policy, &x->name);
-	for (size_t i = 0; i < d->nbindings; i++)
-		request_remove(&x->head, d->bindings[i]->header);
+	clean_request(x, d);
 
 	AUTO(http_msg_fini) struct http_msg sent = http_msg_borrow(&x->head);
 
@@ -366,7 +383,8 @@ static void on_request_end(void *owner, struct http_msg *trailers)
 {
 	struct exchange *x = owner;
 
-	request_clean(trailers, &x->treatment, gateway_of(x)->policy, &x->name);
+	request_clean(trailers, &x->treatment, gateway_of(x)->policy, &x->name,
+		      NULL);
 	upload_end(&x->upload, trailers);
 	finish_if_done(x);
 }

@@ -37,6 +37,19 @@ static void audit(struct gateway *g, const struct host *name, bool has_address)
 	journal_add(g->journal, &record);
 }
 
+/* Or a user whose machine has a search domain would be left guessing. */
+static void audit_short_name(struct gateway *g, struct slice name)
+{
+	struct audit_record record = {.kind = AUDIT_DNS, .host = name};
+	struct refusal why;
+
+	refusal_fill(&why, 403, "a sandbox has no search domain");
+	refusal_advise(&why, "use the host's full name");
+	refusal_record(&why, &record);
+	if (!journal_is_behind(g->journal))
+		journal_add(g->journal, &record);
+}
+
 static bool resolve(struct gateway *g, const struct host *name,
 		    uint32_t *address)
 {
@@ -60,6 +73,8 @@ static bool answer(struct gateway *g, struct slice message, struct buf *reply)
 
 	if (!dns_parse(message, &q))
 		return false;
+	if (q.short_name.len > 0 && q.wants_address)
+		audit_short_name(g, q.short_name);
 	if (q.code == DNS_OK && !resolve(g, &q.name, &address))
 		q.code = DNS_FAILED;
 	dns_reply(&q, address, reply);

@@ -162,7 +162,7 @@ static void on_handshake_error(void *owner, const struct err *e)
 	struct refusal why;
 
 	refusal_of_error(&why, e);
-	if (e->code == ERR_DENIED)
+	if (tls_lacked_root(conn_ssl(l->conn)))
 		refusal_advise(&why, "if a private CA signed it, name that CA "
 				     "with --upstream-ca");
 	SSL_SESSION_free(TAKE(l->origin->tls_session));

@@ -24,12 +24,6 @@ void refusal_advise(struct refusal *r, const char *fmt, ...)
 	va_end(ap);
 }
 
-/* A lookup has no port. */
-static bool needs_port(const struct endpoint *to)
-{
-	return to->port != 0 && !port_is_usual(to->port);
-}
-
 void refusal_of_verdict(struct refusal *r, const struct verdict *v,
 			const struct endpoint *to)
 {
@@ -38,10 +32,12 @@ void refusal_of_verdict(struct refusal *r, const struct verdict *v,
 	refusal_fill(r, 403, "%s", v->reason);
 	r->rule = v->rule;
 	r->lacks_rule = v->by_default;
+	/* Allowing the whole host would undo the narrow rule that it has. */
+	r->lacks_port = v->by_port || !port_is_usual(to->port);
 	if (v->by_default)
 		refusal_advise(r, "--allow %s",
-			       needs_port(to) ? endpoint_format(to, text)
-					      : to->host.text);
+			       r->lacks_port ? endpoint_format(to, text)
+					     : to->host.text);
 }
 
 void refusal_of_error(struct refusal *r, const struct err *e)
@@ -71,12 +67,13 @@ static void put_member(struct buf *out, const char *name, const char *value)
 }
 
 /* The entry of egress.allow that would let it through. */
-static void put_missing_rule(struct buf *out, const struct endpoint *to)
+static void put_missing_rule(struct buf *out, const struct endpoint *to,
+			     bool with_port)
 {
 	buf_printf(out,
 		   ", \"rule\": {\"%s\": ", to->host.is_addr ? "ip" : "domain");
 	text_json(out, slice_str(to->host.text));
-	if (needs_port(to))
+	if (with_port)
 		buf_printf(out, ", \"ports\": [%u]", to->port);
 	buf_str(out, "}");
 }
@@ -89,7 +86,7 @@ void refusal_json(const struct refusal *r, const struct endpoint *to,
 	put_member(out, "reason", r->reason);
 	put_member(out, "denied_by", r->rule);
 	if (r->lacks_rule)
-		put_missing_rule(out, to);
+		put_missing_rule(out, to, r->lacks_port);
 	put_member(out, "remedy", r->remedy);
 	buf_str(out, "}\n");
 }

@@ -17,6 +17,7 @@ struct refusal {
 	char remedy[REFUSAL_TEXT_SIZE]; /* a flag, a sentence, or empty */
 	const char *rule;		/* that decided, or NULL; borrowed */
 	bool lacks_rule; /* no rule names the destination, and one could */
+	bool lacks_port; /* that rule should be for this port alone */
 };
 
 void refusal_fill(struct refusal *r, uint16_t status, const char *fmt, ...)

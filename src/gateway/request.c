@@ -93,16 +93,32 @@ static bool is_listed(struct slice name, const struct slice *list)
 	return false;
 }
 
-static bool is_unwanted_field(struct slice name, const void *treatment)
-{
-	const struct treatment *t = treatment;
+struct cleaning {
+	const struct treatment *treatment;
+	struct buf *removed;
+};
 
+static bool is_barred(const struct cleaning *c, struct slice name,
+		      const struct slice *credentials,
+		      const struct slice *overrides)
+{
+	if (!(c->treatment->guarded && is_listed(name, credentials)) &&
+	    !(c->treatment->narrowed && is_listed(name, overrides)))
+		return false;
+	if (c->removed != NULL) {
+		buf_str(c->removed, buf_len(c->removed) > 0 ? ", " : "");
+		buf_put(c->removed, name);
+	}
+	return true;
+}
+
+static bool is_unwanted_field(struct slice name, const void *cleaning)
+{
 	/* A CDN's own fields can send a request to another of its customers. */
 	if (slice_starts_nocase(name, S("fastly-")) &&
 	    !slice_eq_nocase(name, S("fastly-key")))
 		return true;
-	return (t->guarded && is_listed(name, credential_fields)) ||
-	       (t->narrowed && is_listed(name, override_fields));
+	return is_barred(cleaning, name, credential_fields, override_fields);
 }
 
 static bool is_named(struct slice name, const void *wanted)
@@ -127,7 +143,7 @@ static void remove_bound_fields(struct http_msg *m, const struct policy *p,
 			request_remove(m, b->header);
 }
 
-static bool is_unwanted_pair(struct slice pair, const struct treatment *t)
+static bool is_unwanted_pair(struct slice pair, const struct cleaning *c)
 {
 	char room[3 * KEY_LEN_MAX];
 	struct buf decoded = buf_over(room, sizeof(room));
@@ -138,12 +154,11 @@ static bool is_unwanted_pair(struct slice pair, const struct treatment *t)
 	/* key[] and key[0] are the same key to Rails and PHP. */
 	struct slice rest = buf_slice(&decoded), key = slice_cut(&rest, '[');
 
-	return (t->guarded && is_listed(key, credential_keys)) ||
-	       (t->narrowed && is_listed(key, override_keys));
+	return is_barred(c, key, credential_keys, override_keys);
 }
 
 /* Some servers split at ';' too. What stays is left exactly as it was. */
-static void clean_query(struct http_msg *m, const struct treatment *t)
+static void clean_query(struct http_msg *m, const struct cleaning *c)
 {
 	size_t path_len = slice_find(m->target, '?');
 	struct slice rest = slice_skip(m->target, path_len);
@@ -165,7 +180,7 @@ static void clean_query(struct http_msg *m, const struct treatment *t)
 
 		struct slice pair = slice_skip(slice_head(rest, len), 1);
 
-		if (!is_unwanted_pair(pair, t)) {
+		if (!is_unwanted_pair(pair, c)) {
 			buf_u8(&kept,
 			       buf_len(&kept) == path_len ? '?' : separator);
 			buf_put(&kept, pair);
@@ -218,19 +233,21 @@ static bool offers_unreadable(struct slice name, UNUSED const void *arg)
 }
 
 void request_clean(struct http_msg *m, const struct treatment *t,
-		   const struct policy *p, const struct host *host)
+		   const struct policy *p, const struct host *host,
+		   struct buf *removed)
 {
+	const struct cleaning cleaning = {t, removed};
+
 	http_remove(m, S("host"));
-	http_remove_if(m, is_unwanted_field, t);
+	http_remove_if(m, is_unwanted_field, &cleaning);
 	if (t->guarded)
 		remove_bound_fields(m, p, host);
 	if (t->guarded || t->narrowed)
-		clean_query(m, t);
+		clean_query(m, &cleaning);
 	if (t->scrubbed) {
 		http_remove_if(m, offers_unreadable, NULL);
 		limit_codings(m);
-		/* Without the field, some servers take any coding as offered.
-		 */
+		/* Some servers take silence as an offer of any coding. */
 		if (slice_starts_nocase(http_value(m, S("content-type")),
 					S("application/grpc")))
 			http_add(m, S("grpc-accept-encoding"), S("identity"));

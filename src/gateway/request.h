@@ -15,9 +15,13 @@ struct treatment {
 	bool carries_secret;
 };
 
-/* For a head or for trailers. `host` is what the connection is for. */
+/*
+ * For a head or for trailers. `host` is what the connection is for. Unless it
+ * is NULL, `removed` gets the names of the credentials and overrides that go.
+ */
 void request_clean(struct http_msg *m, const struct treatment *t,
-		   const struct policy *p, const struct host *host);
+		   const struct policy *p, const struct host *host,
+		   struct buf *removed);
 
 /* Removes every field that a server could take for this one. */
 void request_remove(struct http_msg *m, const char *name);

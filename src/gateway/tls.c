@@ -197,3 +197,16 @@ bool tls_chose_http2(const SSL *ssl)
 	SSL_get0_alpn_selected(ssl, &chosen, &len);
 	return slice_eq(slice_of(chosen, len), S("h2"));
 }
+
+bool tls_lacked_root(const SSL *ssl)
+{
+	switch (SSL_get_verify_result(ssl)) {
+	case X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT:
+	case X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN:
+	case X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY:
+	case X509_V_ERR_UNABLE_TO_VERIFY_LEAF_SIGNATURE:
+		return true;
+	default:
+		return false;
+	}
+}

@@ -62,10 +62,10 @@ static struct verdict by_default(const struct policy *p, const struct place *at)
 
 	if (v.allow)
 		return v;
-	v.reason = "no rule allows this host";
 	for (size_t i = 0; i < p->allow.count; i++)
-		if (selector_has_host(&p->allow.items[i], &at->host))
-			v.reason = "no rule allows this port";
+		v.by_port |= selector_has_host(&p->allow.items[i], &at->host);
+	v.reason = v.by_port ? "no rule allows this port"
+			     : "no rule allows this host";
 	return v;
 }
 

@@ -93,6 +93,7 @@ struct verdict {
 	const char *rule;
 	const char *reason; /* of a denial, as a phrase */
 	bool by_default;    /* no selector covers the destination */
+	bool by_port;	    /* though one allows the host on another port */
 };
 
 /* The verdict on a connection, and what it may carry. */

@@ -196,3 +196,10 @@ def test_ipv6_fails_at_once(scene):
     source = "socket.socket(socket.AF_INET6).connect_ex((address, 443))"
     unreachable = (errno.ENETUNREACH, errno.EADDRNOTAVAIL)
     assert scene().sandbox.eval(source, address=ANY_IPV6) in unreachable
+
+
+def test_a_short_name_is_explained(scene):
+    s = scene()
+    assert s.curl("http://intranet/").returncode == 6
+    assert s.audit(kind="dns", host="intranet", verdict="deny")
+    assert "full name" in s.sandbox.stderr

@@ -49,6 +49,7 @@ def test_an_unverifiable_upstream_gets_nothing(scene, origins, ca, tmp_path, fau
         body = refusal(s.connect(way).get(), 502)
         assert body["host"] == API
         assert "certificate" in body["reason"]
+    assert ("--upstream-ca" in body.get("remedy", "")) == fault.endswith("issuer")
     assert origin.connections and not origin.requests
     assert s.audit(kind="http", verdict="error", status=502)
 

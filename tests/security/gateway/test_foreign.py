@@ -111,3 +111,10 @@ def test_trailers_that_come_late_are_guarded_too(scene, way):
         client.state.send_headers(exchange, [("x-api-key", KEY), ("x-kept", "yes")], True)
     assert client.response(exchange).status == 200
     assert s.origin.last.trailers == [("x-kept", "yes")]
+
+
+def test_the_log_names_what_was_removed(scene):
+    s = scene()
+    s.connect().get(f"/?page=2&token={KEY}", {"authorization": KEY, "cookie": KEY})
+    (record,) = s.audit(kind="http")
+    assert record["reason"] == "removed from the request: cookie, token"

@@ -234,3 +234,9 @@ def test_no_upgrade_leads_to_requests_that_go_unjudged(scene, origins, protocol)
     client = scene(upstream=None, policy=RULES).connect()
     assert client.get("/", UPGRADE | {"upgrade": protocol}).status in (400, 403, 502)
     assert not any(tunnelled)
+
+
+def test_the_advice_for_another_port_does_not_undo_a_narrow_allow(scene):
+    s = scene(policy=policy(selector(API, ports=[443], methods=["GET"])))
+    body = refusal(s.connect("plain").get())
+    assert (body["remedy"], body["rule"]) == (f"--allow {API}:80", {"domain": API, "ports": [80]})

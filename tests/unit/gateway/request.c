@@ -21,7 +21,7 @@ static void clean(struct http_msg *m, const struct treatment *t)
 				     "GET", "")));
 	struct host host = host_of(API);
 
-	request_clean(m, t, p, &host);
+	request_clean(m, t, p, &host, NULL);
 }
 
 /* `names` is divided by spaces. Each is sent twice. */
