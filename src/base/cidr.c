@@ -1,5 +1,7 @@
 #include "base/cidr.h"
 
+#include "base/reader.h"
+
 #include <stdio.h>
 
 #define ADDR_BITS 128U
@@ -74,4 +76,24 @@ const char *cidr_format(const struct cidr *c, char out[static CIDR_TEXT_SIZE])
 	snprintf(out, CIDR_TEXT_SIZE, "%s/%u", address,
 		 c->bits - (addr_is_v4(&c->base) ? MAPPED_BITS : 0));
 	return out;
+}
+
+bool addr_inner_v4(const struct addr *a, struct addr *out)
+{
+	static const struct cidr nat64 = CIDR_V6(96, 0x00, 0x64, 0xff, 0x9b);
+	static const struct cidr six_to_four = CIDR_V6(16, 0x20, 0x02);
+	struct slice bytes = slice_of(a->bytes, sizeof(a->bytes));
+	struct slice interface = slice_skip(bytes, 8);
+	struct reader r;
+
+	if (cidr_contains(&six_to_four, a))
+		r = rd_new(slice_skip(bytes, 2));
+	else if (cidr_contains(&nat64, a) ||
+		 slice_starts(interface, S("\x00\x00\x5e\xfe")) ||
+		 slice_starts(interface, S("\x02\x00\x5e\xfe")))
+		r = rd_new(slice_skip(bytes, 12));
+	else
+		return false;
+	*out = addr_from_v4(rd_be32(&r));
+	return true;
 }

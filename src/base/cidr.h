@@ -33,3 +33,6 @@ bool cidr_overlaps(const struct cidr *a, const struct cidr *b);
 
 /* Writes ADDRESS/LENGTH, and returns out. */
 const char *cidr_format(const struct cidr *c, char out[static CIDR_TEXT_SIZE]);
+
+/* The IPv4 address that a NAT64, 6to4 or ISATAP address is delivered to. */
+MUST_CHECK bool addr_inner_v4(const struct addr *a, struct addr *out);

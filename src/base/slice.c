@@ -30,6 +30,12 @@ bool slice_has(struct slice s, uint8_t c)
 	return slice_find(s, c) < s.len;
 }
 
+bool slice_holds(struct slice s, struct slice part)
+{
+	return part.len == 0 ||
+	       (s.len > 0 && memmem(s.ptr, s.len, part.ptr, part.len) != NULL);
+}
+
 struct slice slice_cut(struct slice *rest, uint8_t separator)
 {
 	struct slice before = slice_head(*rest, slice_find(*rest, separator));

@@ -72,6 +72,7 @@ bool slice_ends(struct slice s, struct slice suffix);
 /* The offset of the first c, or s.len when there is none. */
 size_t slice_find(struct slice s, uint8_t c);
 bool slice_has(struct slice s, uint8_t c);
+bool slice_holds(struct slice s, struct slice part);
 
 /*
  * Returns what comes before the first separator and leaves *rest just after

@@ -1,5 +1,6 @@
 #include "gateway/dial.h"
 
+#include "base/cidr.h"
 #include "base/mem.h"
 #include "wire/gateway.h"
 
@@ -135,10 +136,14 @@ int dialler_on_failed(struct dialler *dl, struct frame *f, struct err *e)
 bool dial_is_denied(const struct dial *d, const struct policy *p,
 		    struct refusal *why)
 {
-	const char *rule = d->peer.known ? policy_denies_addr(p, &d->peer.addr,
-							      d->to->port)
-					 : NULL;
+	if (!d->peer.known)
+		return false;
 
+	const char *rule = policy_denies_addr(p, &d->peer.addr, d->to->port);
+	struct addr inner;
+
+	if (rule == NULL && addr_inner_v4(&d->peer.addr, &inner))
+		rule = policy_denies_addr(p, &inner, d->to->port);
 	if (rule == NULL)
 		return false;
 	refusal_fill(why, 403, "the policy denies the address of this host");

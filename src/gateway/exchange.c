@@ -10,6 +10,8 @@
 #include "gateway/upload.h"
 
 #define TRIES_MAX 4
+#define INTERIM_MAX 16 /* more are dropped: nothing slows their sender */
+#define HEADS_COST (4 * HTTP_HEAD_MAX)
 
 struct exchange {
 	struct activity activity;
@@ -24,7 +26,7 @@ struct exchange {
 	const struct refusal *flaw; /* that it came with; in that arena too */
 	struct timer patience;	    /* with the vault */
 	struct pool_wait wait;
-	unsigned tries;
+	unsigned tries, ninterim;
 	bool answered; /* the guest has a final head */
 	struct host name;
 };
@@ -92,6 +94,17 @@ static void fail(struct exchange *x, const struct err *e)
 	refuse(x, &why);
 }
 
+/* Refuses, and returns true, if the gateway cannot keep so many more bytes. */
+static bool is_shed(struct exchange *x, size_t bytes)
+{
+	struct refusal why;
+
+	if (budget_charge(&gateway_of(x)->budget, bytes, &why) == 0)
+		return false;
+	refuse(x, &why);
+	return true;
+}
+
 /*
  * An upload goes on after a success, which some servers send first; after any
  * other answer it is of no use.
@@ -112,6 +125,9 @@ static void on_response_head(void *owner, struct http_msg *head)
 	struct err e;
 
 	upload_commit(&x->upload);
+	if ((!is_final && ++x->ninterim > INTERIM_MAX) ||
+	    is_shed(x, HEADS_COST))
+		return;
 	if (is_final && x->treatment.scrubbed &&
 	    response_filter(head, scrubber_of(x), &x->download.filter, &e) <
 		    0) {
@@ -140,6 +156,8 @@ static void on_response_body(void *owner, struct slice data)
 
 	if (download_write(&x->download, data, &e) < 0)
 		fail(x, &e);
+	else if (x->download.blocked)
+		is_shed(x, 2 * data.len);
 }
 
 static void on_response_end(void *owner, struct http_msg *trailers)
@@ -339,7 +357,8 @@ static void proceed(struct exchange *x)
 		return;
 	}
 	/* Even with nothing to inject, the scrubber has to know the secrets. */
-	if (d.credentialed && !lease_is_ready(g->lease)) {
+	if ((d.credentialed || x->treatment.scrubbed) &&
+	    !lease_is_ready(g->lease) && policy_binding(g->policy, 0) != NULL) {
 		if (!timer_running(&x->patience))
 			timer_start(&x->patience, LEASE_WAIT_MS);
 		return;
@@ -373,10 +392,13 @@ static void on_request_body(void *owner, struct slice data)
 	struct exchange *x = owner;
 	struct refusal why;
 
-	if (upload_write(&x->upload, data))
-		return;
-	refusal_fill(&why, 413, "too much came before the upstream was ready");
-	refuse(x, &why);
+	if (!upload_write(&x->upload, data)) {
+		refusal_fill(&why, 413,
+			     "too much came before the upstream was ready");
+		refuse(x, &why);
+	} else if (x->upload.blocked) {
+		is_shed(x, 2 * data.len);
+	}
 }
 
 static void on_request_end(void *owner, struct http_msg *trailers)
@@ -400,6 +422,24 @@ static void on_guest_drain(void *owner)
 		finish_if_done(x);
 }
 
+/* A request that never went out is logged as what it would have been. */
+static void abandon(struct exchange *x, const char *reason)
+{
+	struct decision d;
+	struct treatment t;
+	struct refusal why;
+
+	if (!x->download.sent)
+		x->record.reason = slice_str(reason);
+	if (x->tries == 0) {
+		x->record.verdict = AUDIT_ERROR;
+		if (x->flaw != NULL || judge(x, &d, &t, &why) < 0)
+			refusal_record(x->flaw != NULL ? x->flaw : &why,
+				       &x->record);
+	}
+	finish(x);
+}
+
 /* Leaving early is the client's right; a malformed body is not. */
 static void on_guest_error(void *owner, const struct err *e,
 			   UNUSED enum http_fate fate)
@@ -407,11 +447,9 @@ static void on_guest_error(void *owner, const struct err *e,
 	struct exchange *x = owner;
 
 	x->guest = NULL;
-	if (!x->download.sent)
-		x->record.reason = slice_str(e->text);
 	if (e->code == ERR_INVALID || e->code == ERR_LIMIT)
 		x->record.verdict = AUDIT_ERROR;
-	finish(x);
+	abandon(x, e->text);
 }
 
 static void review(struct activity *a)
@@ -434,10 +472,8 @@ static void review(struct activity *a)
 
 static void stop(struct activity *a)
 {
-	struct exchange *x = CONTAINER_OF(a, struct exchange, activity);
-
-	x->record.reason = S("the sandbox has ended");
-	finish(x);
+	abandon(CONTAINER_OF(a, struct exchange, activity),
+		"the sandbox has ended");
 }
 
 void exchange_start(struct gateway *g, const struct route *route,
@@ -473,7 +509,7 @@ void exchange_start(struct gateway *g, const struct route *route,
 	if (fault != NULL)
 		refusal_fill(&why, fault->code == ERR_LIMIT ? 431 : 400, "%s",
 			     fault->text);
-	if (fault != NULL ||
+	if (fault != NULL || budget_charge(&g->budget, HEADS_COST, &why) < 0 ||
 	    route_check_request(route, &x->head, &x->name, &why) < 0)
 		x->flaw = memcpy(arena_alloc(&x->head.arena, 1, sizeof(why)),
 				 &why, sizeof(why));

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/loop.h"
+#include "gateway/budget.h"
 #include "policy/policy.h"
 
 #define GATEWAY_CONNECTIONS_MAX 1024 /* from the guest, at once */
@@ -14,6 +15,7 @@ struct gateway {
 	struct channel *keeper;
 	struct policy *policy; /* NULL until the keeper has sent one */
 	bool scrubs;
+	struct budget budget;
 
 	struct credentials *credentials;
 	struct dialler *dialler;

@@ -6,6 +6,8 @@
 #define BATCH_LEN (64 * KIB)
 #define BATCH_MS 100
 #define BEHIND_AT (4 * BATCH_LEN)
+/* Only requests that the guest opens and abandons in a flood get this far. */
+#define DROP_AT (4 * MIB)
 
 struct journal {
 	struct loop *loop;
@@ -13,6 +15,7 @@ struct journal {
 	struct buf batch;
 	struct timer due;
 	bool behind;
+	uint64_t dropped;
 };
 
 void journal_flush(struct journal *j)
@@ -31,6 +34,18 @@ bool journal_is_behind(struct journal *j)
 
 bool journal_catch_up(struct journal *j)
 {
+	char text[64];
+	struct buf reason = buf_over(text, sizeof(text));
+
+	if (j->dropped > 0) {
+		buf_decimal(&reason, TAKE_LEAVING(j->dropped, 0));
+		buf_str(&reason, " records were dropped in a flood");
+		journal_add(j, &(struct audit_record){
+				       .kind = AUDIT_TCP,
+				       .verdict = AUDIT_ERROR,
+				       .reason = buf_slice(&reason),
+			       });
+	}
 	return TAKE_LEAVING(j->behind, false);
 }
 
@@ -44,6 +59,12 @@ void journal_add(struct journal *j, const struct audit_record *r)
 	struct audit_record timed = *r;
 	uint64_t now_ms = loop_now_ms(j->loop);
 
+	if (channel_backlog(j->keeper) >= DROP_AT && r->secret.len == 0 &&
+	    r->verdict != AUDIT_ALLOW) {
+		j->behind = true;
+		j->dropped++;
+		return;
+	}
 	if (timed.time_ms == 0 || timed.time_ms > now_ms)
 		timed.time_ms = now_ms;
 	timed.duration_ms = (uint32_t)MIN(now_ms - timed.time_ms, UINT32_MAX);

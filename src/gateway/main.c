@@ -14,7 +14,7 @@
 #include "wire/gateway.h"
 
 static const struct jail_limits limits = {
-	.memory_bytes = 512 * MIB,
+	.memory_bytes = 3 * BUDGET_MAX,
 	/* Both ends of each relay, the pool, and those that are closing. */
 	.descriptors = 4 * GATEWAY_CONNECTIONS_MAX + POOL_LINKS_MAX,
 };

@@ -1,4 +1,5 @@
 gateway_sources = files(
+  'budget.c',
   'client.c',
   'credentials.c',
   'dial.c',

@@ -5,90 +5,125 @@
 
 #define KEY_LEN_MAX 64 /* longer than any that is listed here */
 
-/* In these lists, a name that starts with '*' stands for any that ends so. */
+/*
+ * These lists hold names as squeeze() leaves them. One that starts with '*'
+ * stands for any that ends so.
+ */
 static const struct slice credential_fields[] = {
-	S_INIT("*authorization"),   S_INIT("cookie"),
-	S_INIT("*api-key"),	    S_INIT("*apikey"),
-	S_INIT("*api-token"),	    S_INIT("*auth-token"),
-	S_INIT("*access-token"),    S_INIT("*security-token"),
-	S_INIT("*session-token"),   S_INIT("*subscription-key"),
-	S_INIT("*application-key"), S_INIT("private-token"),
-	S_INIT("job-token"),	    S_INIT("deploy-token"),
-	S_INIT("x-auth-key"),	    S_INIT("x-vault-token"),
-	S_INIT("fastly-key"),	    {0},
+	S_INIT("*authorization"),
+	S_INIT("cookie"),
+	S_INIT("*apikey"),
+	S_INIT("*apitoken"),
+	S_INIT("*authtoken"),
+	S_INIT("*accesstoken"),
+	S_INIT("*securitytoken"),
+	S_INIT("*sessiontoken"),
+	S_INIT("*subscriptionkey"),
+	S_INIT("*applicationkey"),
+	S_INIT("privatetoken"),
+	S_INIT("jobtoken"),
+	S_INIT("deploytoken"),
+	S_INIT("xauthkey"),
+	S_INIT("xvaulttoken"),
+	S_INIT("fastlykey"),
+	{0},
 };
 
 static const struct slice credential_keys[] = {
 	S_INIT("key"),
 	S_INIT("token"),
 	S_INIT("auth"),
-	S_INIT("*api-key"),
 	S_INIT("*apikey"),
-	S_INIT("*api-token"),
-	S_INIT("*auth-token"),
-	S_INIT("*access-token"),
-	S_INIT("*security-token"),
+	S_INIT("*apitoken"),
+	S_INIT("*authtoken"),
+	S_INIT("*accesstoken"),
+	S_INIT("*securitytoken"),
 	S_INIT("authorization"),
-	S_INIT("oauth-token"),
-	S_INIT("private-token"),
-	S_INIT("job-token"),
-	S_INIT("client-secret"),
-	S_INIT("subscription-key"),
+	S_INIT("oauthtoken"),
+	S_INIT("privatetoken"),
+	S_INIT("jobtoken"),
+	S_INIT("clientsecret"),
+	S_INIT("subscriptionkey"),
 	S_INIT("sig"),
 	S_INIT("awsaccesskeyid"),
 	S_INIT("googleaccessid"),
-	S_INIT("x-amz-credential"),
-	S_INIT("x-amz-signature"),
-	S_INIT("x-goog-credential"),
-	S_INIT("x-goog-signature"),
+	S_INIT("xamzcredential"),
+	S_INIT("xamzsignature"),
+	S_INIT("xgoogcredential"),
+	S_INIT("xgoogsignature"),
 	{0},
 };
 
 /* Frameworks take these in place of the method, the path or the host. */
 static const struct slice override_fields[] = {
-	S_INIT("*method-override"),   S_INIT("x-http-method"),
-	S_INIT("x-original-method"),  S_INIT("x-forwarded-method"),
-	S_INIT("x-original-url"),     S_INIT("x-original-uri"),
-	S_INIT("x-rewrite-url"),      S_INIT("x-forwarded-uri"),
-	S_INIT("x-forwarded-prefix"), S_INIT("x-forwarded-host"),
-	S_INIT("x-original-host"),    S_INIT("x-host"),
-	S_INIT("forwarded"),	      {0},
+	S_INIT("*methodoverride"),  S_INIT("xhttpmethod"),
+	S_INIT("xoriginalmethod"),  S_INIT("xforwardedmethod"),
+	S_INIT("xoriginalurl"),	    S_INIT("xoriginaluri"),
+	S_INIT("xrewriteurl"),	    S_INIT("xforwardeduri"),
+	S_INIT("xforwardedprefix"), S_INIT("xforwardedhost"),
+	S_INIT("xoriginalhost"),    S_INIT("xhost"),
+	S_INIT("forwarded"),	    {0},
 };
 
 static const struct slice override_keys[] = {
 	S_INIT("-method"),
-	S_INIT("$httpmethod"),
-	S_INIT("*method-override"),
+	S_INIT("-httpmethod"),
+	S_INIT("*methodoverride"),
 	{0},
 };
 
-/* CGI makes '-' and '_' alike, and PHP does the same to '.' and ' '. */
-static uint8_t fold(uint8_t c)
+/* Decoding took out the real ones; to some servers these are the same. */
+static const struct slice framing_fields[] = {
+	S_INIT("host"),
+	S_INIT("contentlength"),
+	S_INIT("transferencoding"),
+	{0},
+};
+
+static const struct slice unreadable_offers[] = {
+	S_INIT("grpcacceptencoding"),
+	S_INIT("connectacceptencoding"),
+	S_INIT("secwebsocketextensions"),
+	S_INIT("availabledictionary"),
+	S_INIT("aim"),
+	{0},
+};
+
+static bool is_letter_or_digit(uint8_t c)
 {
-	return c == '_' || c == '.' || c == ' ' || c == '+' ? '-'
-							    : ascii_lower(c);
+	return (c >= '0' && c <= '9') ||
+	       (ascii_lower(c) >= 'a' && ascii_lower(c) <= 'z');
 }
 
-static bool ends_alike(struct slice name, struct slice end)
+/*
+ * Servers fold names: CGI makes '-' and '_' alike, and PHP also '.', ' ' and
+ * '['. So only letters and digits count, in lower case, after a '-' if the name
+ * starts with a mark. Of a long name, only the end is kept.
+ */
+static struct slice squeeze(struct slice name, uint8_t room[static KEY_LEN_MAX])
 {
-	if (name.len < end.len)
-		return false;
-	for (size_t i = 1; i <= end.len; i++)
-		if (fold(name.ptr[name.len - i]) != fold(end.ptr[end.len - i]))
-			return false;
-	return true;
+	size_t first = KEY_LEN_MAX;
+	bool marked = false;
+
+	for (size_t i = name.len; i > 0 && first > 1; i--) {
+		uint8_t c = name.ptr[i - 1];
+
+		if (is_letter_or_digit(c))
+			room[--first] = ascii_lower(c);
+		if (c != ' ' && c != '+' && c != '[')
+			marked = !is_letter_or_digit(c);
+	}
+	if (marked)
+		room[--first] = '-';
+	return slice_of(room + first, KEY_LEN_MAX - first);
 }
 
-static bool is_alike(struct slice a, struct slice b)
-{
-	return a.len == b.len && ends_alike(a, b);
-}
-
-static bool is_listed(struct slice name, const struct slice *list)
+static bool is_listed(struct slice squeezed, const struct slice *list)
 {
 	for (; list->len > 0; list++)
-		if (list->ptr[0] == '*' ? ends_alike(name, slice_skip(*list, 1))
-					: is_alike(name, *list))
+		if (list->ptr[0] == '*'
+			    ? slice_ends(squeezed, slice_skip(*list, 1))
+			    : slice_eq(squeezed, *list))
 			return true;
 	return false;
 }
@@ -98,12 +133,13 @@ struct cleaning {
 	struct buf *removed;
 };
 
+/* Notes the name, as it was sent, if it goes. */
 static bool is_barred(const struct cleaning *c, struct slice name,
-		      const struct slice *credentials,
+		      struct slice squeezed, const struct slice *credentials,
 		      const struct slice *overrides)
 {
-	if (!(c->treatment->guarded && is_listed(name, credentials)) &&
-	    !(c->treatment->narrowed && is_listed(name, overrides)))
+	if (!(c->treatment->guarded && is_listed(squeezed, credentials)) &&
+	    !(c->treatment->narrowed && is_listed(squeezed, overrides)))
 		return false;
 	if (c->removed != NULL) {
 		buf_str(c->removed, buf_len(c->removed) > 0 ? ", " : "");
@@ -114,21 +150,33 @@ static bool is_barred(const struct cleaning *c, struct slice name,
 
 static bool is_unwanted_field(struct slice name, const void *cleaning)
 {
+	const struct cleaning *c = cleaning;
+	uint8_t room[KEY_LEN_MAX];
+	struct slice squeezed = squeeze(name, room);
+
 	/* A CDN's own fields can send a request to another of its customers. */
-	if (slice_starts_nocase(name, S("fastly-")) &&
-	    !slice_eq_nocase(name, S("fastly-key")))
+	if (slice_starts(squeezed, S("fastly")) &&
+	    !slice_eq(squeezed, S("fastlykey")))
 		return true;
-	return is_barred(cleaning, name, credential_fields, override_fields);
+	return is_listed(squeezed, framing_fields) ||
+	       (c->treatment->scrubbed &&
+		is_listed(squeezed, unreadable_offers)) ||
+	       is_barred(c, name, squeezed, credential_fields, override_fields);
 }
 
-static bool is_named(struct slice name, const void *wanted)
+static bool is_named(struct slice name, const void *squeezed)
 {
-	return is_alike(name, slice_str(wanted));
+	uint8_t room[KEY_LEN_MAX];
+
+	return slice_eq(squeeze(name, room), *(const struct slice *)squeezed);
 }
 
 void request_remove(struct http_msg *m, const char *name)
 {
-	http_remove_if(m, is_named, name);
+	uint8_t room[KEY_LEN_MAX];
+	struct slice squeezed = squeeze(slice_str(name), room);
+
+	http_remove_if(m, is_named, &squeezed);
 }
 
 /* A field that some rule binds on this host is a credential, whatever its name.
@@ -143,18 +191,26 @@ static void remove_bound_fields(struct http_msg *m, const struct policy *p,
 			request_remove(m, b->header);
 }
 
+static bool is_unwanted_key(struct slice key, const struct cleaning *c)
+{
+	uint8_t room[KEY_LEN_MAX];
+
+	return is_barred(c, key, squeeze(key, room), credential_keys,
+			 override_keys);
+}
+
 static bool is_unwanted_pair(struct slice pair, const struct cleaning *c)
 {
-	char room[3 * KEY_LEN_MAX];
-	struct buf decoded = buf_over(room, sizeof(room));
-	struct slice spelt = slice_cut(&pair, '=');
+	AUTO(buf_fini) struct buf decoded = buf_new(pair.len);
 
-	text_unpercent(&decoded, slice_head(spelt, sizeof(room)));
+	text_unpercent(&decoded, slice_cut(&pair, '='));
 
-	/* key[] and key[0] are the same key to Rails and PHP. */
-	struct slice rest = buf_slice(&decoded), key = slice_cut(&rest, '[');
+	struct slice rest = buf_slice(&decoded), key = slice_cut(&rest, '\0');
+	/* To Rails and PHP, key[0] is a part of key. */
+	struct slice stem = slice_head(key, slice_find(key, '['));
 
-	return is_barred(c, key, credential_keys, override_keys);
+	return is_unwanted_key(key, c) ||
+	       (stem.len < key.len && is_unwanted_key(stem, c));
 }
 
 /* Some servers split at ';' too. What stays is left exactly as it was. */
@@ -219,33 +275,18 @@ static void limit_codings(struct http_msg *m)
 	}
 }
 
-static bool offers_unreadable(struct slice name, UNUSED const void *arg)
-{
-	static const struct slice fields[] = {
-		S_INIT("*-accept-encoding"), /* gRPC's, Connect's */
-		S_INIT("sec-websocket-extensions"),
-		S_INIT("available-dictionary"),
-		S_INIT("a-im"),
-		{0},
-	};
-
-	return is_listed(name, fields);
-}
-
 void request_clean(struct http_msg *m, const struct treatment *t,
 		   const struct policy *p, const struct host *host,
 		   struct buf *removed)
 {
 	const struct cleaning cleaning = {t, removed};
 
-	http_remove(m, S("host"));
 	http_remove_if(m, is_unwanted_field, &cleaning);
 	if (t->guarded)
 		remove_bound_fields(m, p, host);
 	if (t->guarded || t->narrowed)
 		clean_query(m, &cleaning);
 	if (t->scrubbed) {
-		http_remove_if(m, offers_unreadable, NULL);
 		limit_codings(m);
 		/* Some servers take silence as an offer of any coding. */
 		if (slice_starts_nocase(http_value(m, S("content-type")),

@@ -97,7 +97,7 @@ void roots_load_issuers(struct roots *r, const X509 *certificate,
 	for (struct root **at = &r->unloaded; *at != NULL;) {
 		struct slice der = buf_slice(&(*at)->der);
 
-		if (memmem(der.ptr, der.len, name, name_len) != NULL) {
+		if (slice_holds(der, slice_of(name, name_len))) {
 			load(der, store);
 			*at = root_free(*at);
 		} else {

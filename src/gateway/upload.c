@@ -2,6 +2,7 @@
 
 static void pause_source(struct upload *u, bool paused)
 {
+	u->blocked = paused;
 	if (u->has_body)
 		u->from->ops->pause(u->from, paused);
 }

@@ -15,7 +15,7 @@ struct upload {
 	struct buf kept;
 	struct http_msg trailers;
 	uint64_t bytes;
-	bool has_body, ended;
+	bool has_body, blocked, ended;
 	bool is_whole; /* nothing has been sent that is not kept */
 };
 

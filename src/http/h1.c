@@ -19,6 +19,8 @@ struct h1 {
 	bool paused, wants_websocket, tunnel;
 	bool awaits_continue; /* the peer may never send the body */
 	bool heard;	      /* anything of the response */
+	bool sent_body;
+	uint8_t body_tail[4]; /* the last bytes of it */
 	bool ruined;	      /* what we sent cannot be completed */
 
 	bool reused, eof;
@@ -123,9 +125,10 @@ static void on_response(struct h1 *h)
 		m->has_length = false;
 	} else if (!http_is_interim(m)) {
 		h->receiving = m->has_body;
-		/* An answer before the body ended may mean that it went unread.
-		 */
-		h->writer.last |= !h->parser.keep_alive || h->sending;
+		/* Either may mean that the body went unread. */
+		h->writer.last |=
+			h->sending || (h->sent_body && m->status >= 300);
+		h->writer.last |= !h->parser.keep_alive;
 	}
 	h->stream.events->on_head(h->stream.owner, m);
 }
@@ -309,17 +312,41 @@ static void on_error(void *owner, const struct err *e)
 	end(owner, e);
 }
 
+static bool expects_body(struct slice method)
+{
+	return slice_eq(method, S("POST")) || slice_eq(method, S("PUT")) ||
+	       slice_eq(method, S("PATCH"));
+}
+
+/*
+ * A server that ignores a body reads it as a further request, and that one
+ * could take the next, with its credential, for its own body. So the connection
+ * ends with this request if the method has no use for a body, if the answer is
+ * no success, or if the body holds what a request line must.
+ */
 static void send_request(struct h1 *h, const struct http_msg *head)
 {
-	bool is_head = slice_eq(head->method, S("HEAD"));
-
-	h->parser.to_head = is_head;
+	h->parser.to_head = slice_eq(head->method, S("HEAD"));
 	h->wants_websocket = head->websocket;
-	h->sending = head->has_body;
-	/* A server that ignores such a body would read it as a request. */
-	h->writer.last =
-		head->has_body && (is_head || slice_eq(head->method, S("GET")));
+	h->sending = h->sent_body = head->has_body;
+	h->writer.last = head->has_body && !expects_body(head->method);
 	h1_write_head(&h->writer, head);
+}
+
+static void watch_body(struct h1 *h, struct slice data)
+{
+	const struct slice mark = S("HTTP/");
+	uint8_t room[2 * sizeof(h->body_tail)];
+	struct buf seam = buf_over(room, sizeof(room));
+
+	buf_put(&seam, slice_of(h->body_tail, sizeof(h->body_tail)));
+	buf_put(&seam, slice_head(data, sizeof(h->body_tail)));
+	h->writer.last =
+		slice_holds(buf_slice(&seam), mark) || slice_holds(data, mark);
+	if (data.len < sizeof(h->body_tail))
+		data = buf_slice(&seam);
+	memcpy(h->body_tail, data.ptr + data.len - sizeof(h->body_tail),
+	       sizeof(h->body_tail));
 }
 
 static void send_response(struct h1 *h, const struct http_msg *head)
@@ -357,6 +384,8 @@ static bool send_body(struct http_stream *s, struct slice data)
 {
 	struct h1 *h = h1_of(s);
 
+	if (h->role == HTTP_CLIENT && !h->writer.last)
+		watch_body(h, data);
 	if (!h->ruined && h1_write_body(&h->writer, data) < 0)
 		ruin(h);
 	return conn_has_room(h->conn);

@@ -10,7 +10,7 @@
 #define FRAME_HEADER_LEN 9
 /* More than one read brings, so that a stream in full flow never pauses. */
 #define FULL_AT (CONN_READ_MAX + 64 * KIB)
-#define UNSENT_MAX (FULL_AT + 2 * HTTP_UNPAUSED_MAX)
+#define UNSENT_MAX (FULL_AT + HTTP_UNPAUSED_MAX + 2 * CONN_READ_MAX)
 #define QUEUED_MAX 16384 /* frames; more than one read can call for */
 
 struct h2 {
@@ -22,7 +22,10 @@ struct h2 {
 	LIST_HEAD(, h2_stream) streams;
 	struct h2_block block; /* only one arrives at a time */
 	struct deferred pump, reap;
+	uint64_t nreads;
 	bool reused, has_new_room;
+	bool in_doubt; /* the peer may be gone; no stream opens until it speaks
+			*/
 };
 
 struct h2_stream {
@@ -31,6 +34,7 @@ struct h2_stream {
 	struct h2 *h;
 	int32_t id;
 	bool live; /* nghttp2 has it */
+	uint64_t opened_at_read;
 
 	bool headed, received, paused;
 	size_t unacknowledged; /* delivered while paused */
@@ -306,6 +310,18 @@ static void acknowledge(struct h2_stream *s)
 	pump_later(s->h);
 }
 
+/* Or a client that times out would meet the same dead connection again. */
+static void cancel(struct h2_stream *s)
+{
+	struct h2 *h = s->h;
+
+	reset(s, NGHTTP2_CANCEL);
+	if (s->opened_at_read == h->nreads && !h->in_doubt) {
+		h->in_doubt = true;
+		nghttp2_submit_ping(h->ng, 0, NULL);
+	}
+}
+
 static void stream_pause(struct http_stream *base, bool paused)
 {
 	stream_of(base)->paused = paused;
@@ -323,7 +339,7 @@ static void stream_close(struct http_stream *base)
 	base->events = NULL;
 	stream_pause(base, false);
 	if (s->h->role == HTTP_CLIENT && !(s->ended && s->received))
-		reset(s, NGHTTP2_CANCEL);
+		cancel(s);
 	else if (!s->answered)
 		reset(s, NGHTTP2_INTERNAL_ERROR);
 	else
@@ -339,6 +355,7 @@ static struct h2_stream *stream_new(struct h2 *h)
 	s->base.ops = &ops;
 	s->h = h;
 	s->live = true;
+	s->opened_at_read = h->nreads;
 	s->unsent = buf_new(UNSENT_MAX);
 	LIST_INSERT_HEAD(&h->streams, s, link);
 	h->session.nstreams++;
@@ -474,6 +491,10 @@ static int on_stream_closed(UNUSED nghttp2_session *ng, int32_t id,
 static void on_data(void *owner, struct slice data)
 {
 	struct h2 *h = owner;
+
+	h->nreads++;
+	h->has_new_room |= TAKE_LEAVING(h->in_doubt, false);
+
 	ssize_t n = nghttp2_session_mem_recv(h->ng, data.ptr, data.len);
 
 	if (n < 0)
@@ -504,7 +525,8 @@ static struct http_stream *session_open(struct http_session *s)
 	uint32_t most = nghttp2_session_get_remote_settings(
 		h->ng, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
 
-	if (is_closed(h) || s->nstreams >= MIN(most, HTTP_STREAMS_MAX) ||
+	if (is_closed(h) || h->in_doubt ||
+	    s->nstreams >= MIN(most, HTTP_STREAMS_MAX) ||
 	    !nghttp2_session_check_request_allowed(h->ng))
 		return NULL;
 	return &stream_new(h)->base;

@@ -112,7 +112,7 @@ static int check_with_owner(struct dial *d)
 		const char *rule = d->ops->denies(d->owner, a, d->port);
 		struct addr inner;
 
-		if (rule == NULL && guard_inner_v4(a, &inner))
+		if (rule == NULL && addr_inner_v4(a, &inner))
 			rule = d->ops->denies(d->owner, &inner, d->port);
 		if (rule != NULL)
 			return refuse(d, a, rule,

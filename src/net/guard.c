@@ -1,7 +1,5 @@
 #include "net/guard.h"
 
-#include "base/reader.h"
-
 #define LOOPBACK "a loopback address"
 #define PRIVATE "a private address"
 #define LINK_LOCAL "a link-local address"
@@ -37,26 +35,6 @@ static const struct {
 	{CIDR_V6(8, 0xff), MULTICAST},
 };
 
-bool guard_inner_v4(const struct addr *a, struct addr *out)
-{
-	static const struct cidr nat64 = CIDR_V6(96, 0x00, 0x64, 0xff, 0x9b);
-	static const struct cidr six_to_four = CIDR_V6(16, 0x20, 0x02);
-	struct slice bytes = slice_of(a->bytes, sizeof(a->bytes));
-	struct slice interface = slice_skip(bytes, 8);
-	struct reader r;
-
-	if (cidr_contains(&six_to_four, a))
-		r = rd_new(slice_skip(bytes, 2));
-	else if (cidr_contains(&nat64, a) ||
-		 slice_starts(interface, S("\x00\x00\x5e\xfe")) ||
-		 slice_starts(interface, S("\x02\x00\x5e\xfe")))
-		r = rd_new(slice_skip(bytes, 12));
-	else
-		return false;
-	*out = addr_from_v4(rd_be32(&r));
-	return true;
-}
-
 static const char *classify(const struct guard *g, const struct addr *a)
 {
 	size_t i = 0;
@@ -80,7 +58,7 @@ const char *guard_refuses(const struct guard *g, const struct endpoint *to,
 	const char *what = classify(g, a);
 	struct addr inner;
 
-	if (what == NULL && guard_inner_v4(a, &inner))
+	if (what == NULL && addr_inner_v4(a, &inner))
 		what = classify(g, &inner);
 	host_from_addr(a, &found.host);
 	if (net_patterns_match(g->grants, to) ||

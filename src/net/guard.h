@@ -18,6 +18,3 @@ struct guard {
  */
 const char *guard_refuses(const struct guard *g, const struct endpoint *to,
 			  const struct addr *a);
-
-/* The IPv4 address that a NAT64, 6to4 or ISATAP address is delivered to. */
-MUST_CHECK bool guard_inner_v4(const struct addr *a, struct addr *out);

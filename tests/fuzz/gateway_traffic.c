@@ -159,8 +159,7 @@ static void check_requests(struct slice sent)
 
 static bool holds_secret(struct slice s)
 {
-	return s.len > 0 &&
-	       memmem(s.ptr, s.len, RIG_SECRET, strlen(RIG_SECRET));
+	return slice_holds(s, S(RIG_SECRET));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -88,7 +88,9 @@ TEST(override_fields_go_where_a_rule_narrows)
 
 TEST(fields_that_could_name_another_site_always_go)
 {
-	check_fields("Host Fastly-Host fastly-ff", &none, false);
+	check_fields(
+		"Host Fastly-Host Fastly_FF Content_Length Transfer.Encoding",
+		&none, false);
 }
 
 TEST(other_fields_stay)
@@ -102,12 +104,13 @@ TEST(query_keys_go_in_any_spelling)
 {
 	check_keys(
 		"key token auth api_key API-KEY api.key api+key api%20key api%5Fkey %6b%65%79 key[] key%5B0%5D "
-		"hapikey api_token auth_token access_token X-Amz-Security-Token authorization oauth_token "
+		"+token api[key accessToken key%00x hapikey api_token auth_token access_token X-Amz-Security-Token authorization oauth_token "
 		"private_token job_token client_secret subscription-key sig AWSAccessKeyId GoogleAccessId "
 		"X-Amz-Credential X-Amz-Signature X-Goog-Credential X-Goog-Signature",
 		&guarded, &narrowed);
-	check_keys("_method %5Fmethod .method $httpMethod _HttpMethod_override",
-		   &narrowed, &guarded);
+	check_keys(
+		"_method %20_method [_method] _method%00 %5Fmethod .method $httpMethod _HttpMethod_override",
+		&narrowed, &guarded);
 }
 
 TEST(the_rest_of_a_target_is_untouched)
@@ -117,6 +120,7 @@ TEST(the_rest_of_a_target_is_untouched)
 		{"/a?", "/a?"},
 		{"/a?&&b=%zz;;c", "/a?&&b=%zz;;c"},
 		{"/a?monkey=key&page_token=1", "/a?monkey=key&page_token=1"},
+		{"/a?method=1&_key=2&f[key]=3", "/a?method=1&_key=2&f[key]=3"},
 		{"/a?key", "/a"},
 		{"/a?key=1&key=2&b=%2F+", "/a?b=%2F+"},
 		{"/a?b&key=1;c=?", "/a?b;c=?"},
