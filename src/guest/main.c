@@ -16,19 +16,24 @@
 
 #define STREAM_FD 3
 
-struct reaper {
-	struct sigwatch watch;
+struct guest {
+	struct sigwatch children, leases;
 	struct session *session;
 };
 
 static void on_child(struct sigwatch *s, UNUSED int signo)
 {
-	struct reaper *r = CONTAINER_OF(s, struct reaper, watch);
+	struct guest *g = CONTAINER_OF(s, struct guest, children);
 	int status = 0;
 	pid_t pid;
 
 	while ((pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0)
-		session_reaped(r->session, pid, status);
+		session_reaped(g->session, pid, status);
+}
+
+static void on_lease_break(struct sigwatch *s, UNUSED int signo)
+{
+	session_want_trust(CONTAINER_OF(s, struct guest, leases)->session);
 }
 
 static void reset_signals(void)
@@ -44,7 +49,7 @@ static void reset_signals(void)
 
 int main(void)
 {
-	struct reaper reaper = {0};
+	struct guest guest = {0};
 
 	/* Anywhere else, we would replace the machine's own roots. */
 	if (getpid() != 1 || fcntl(STREAM_FD, F_SETFD, FD_CLOEXEC) < 0) {
@@ -59,8 +64,9 @@ int main(void)
 	launch_init();
 
 	struct loop *loop = loop_new();
-	reaper.session = session_new(loop, STREAM_FD, root);
-	sigwatch_start(&reaper.watch, loop, SIGCHLD, on_child);
+	guest.session = session_new(loop, STREAM_FD, root);
+	sigwatch_start(&guest.children, loop, SIGCHLD, on_child);
+	sigwatch_start(&guest.leases, loop, SIGIO, on_lease_break);
 	loop_run(loop);
 	/* Not exit(): LeakSanitizer would need to trace us. */
 	_exit(0);

@@ -13,7 +13,8 @@ enum phase {
 struct session {
 	struct loop *loop;
 	struct channel *channel;
-	int root;
+	struct trust trust;
+	bool may_want_trust;
 	enum phase phase;
 	struct environment environment;
 	struct arena arena; /* holds the environment */
@@ -83,11 +84,34 @@ static int on_bind(struct session *s, struct frame *f, struct err *e)
 
 static int on_trust(struct session *s, struct frame *f, struct err *e)
 {
-	if (trust_install(s->root, rd_rest(&f->body), e) < 0)
+	if (trust_install(&s->trust, rd_rest(&f->body), e) < 0)
 		return err_wrap(e, "set up trust");
 	s->environment.trusting = true;
+	s->may_want_trust = false;
 	channel_send(s->channel, GUEST_TRUSTED, S(""));
 	return 0;
+}
+
+static int on_trust_later(struct session *s, struct frame *f, struct err *e)
+{
+	bool leased = false;
+
+	if (frame_done(f, e) < 0)
+		return -1;
+	if (s->environment.trusting)
+		return err_set(e, ERR_INVALID, "trust is set up already");
+	if (trust_hold(&s->trust, &leased, e) < 0)
+		return err_wrap(e, "set up trust");
+	s->environment.trusting = s->may_want_trust = true;
+	if (!leased)
+		session_want_trust(s);
+	return 0;
+}
+
+static int on_trust_failed(struct session *s, struct frame *f, struct err *e)
+{
+	trust_release(&s->trust);
+	return frame_done(f, e);
 }
 
 static int on_spawn(struct session *s, struct frame *f, struct err *e)
@@ -190,6 +214,8 @@ static const struct {
 	[LINK_CLOSE] = {PHASE_BOUND, on_close},
 	[LINK_RESIZE] = {PHASE_BOUND, on_resize},
 	[LINK_SIGNAL] = {PHASE_BOUND, on_signal},
+	[LINK_TRUST_LATER] = {PHASE_GREETED | PHASE_BOUND, on_trust_later},
+	[LINK_TRUST_FAILED] = {PHASE_GREETED | PHASE_BOUND, on_trust_failed},
 };
 
 static int on_frame(void *owner, struct frame *f, struct err *e)
@@ -220,6 +246,8 @@ static const struct frame_rule rules[] = {
 	{LINK_CLOSE, .on_frame = on_frame},
 	{LINK_RESIZE, .on_frame = on_frame},
 	{LINK_SIGNAL, .on_frame = on_frame},
+	{LINK_TRUST_LATER, .on_frame = on_frame},
+	{LINK_TRUST_FAILED, .on_frame = on_frame},
 };
 
 static const struct channel_ops channel_ops = {
@@ -238,7 +266,7 @@ struct session *session_new(struct loop *loop, int stream, int root)
 	struct buf hello = buf_over(room, sizeof(room));
 
 	s->loop = loop;
-	s->root = root;
+	trust_init(&s->trust, root);
 	s->phase = PHASE_NEW;
 	s->channel = channel_new(loop, stream, &channel_ops, s);
 	LIST_INIT(&s->processes);
@@ -251,9 +279,17 @@ void session_free(struct session *s)
 {
 	while (!LIST_EMPTY(&s->processes))
 		process_free(LIST_FIRST(&s->processes));
+	trust_release(&s->trust);
 	channel_free(s->channel);
 	arena_fini(&s->arena);
 	free(s);
+}
+
+void session_want_trust(struct session *s)
+{
+	if (s->may_want_trust)
+		channel_send(s->channel, GUEST_WANT_TRUST, S(""));
+	s->may_want_trust = false;
 }
 
 void session_reaped(struct session *s, pid_t pid, int status)

@@ -19,3 +19,6 @@ void session_free(struct session *s);
 
 /* A child has been reaped: one of the keeper's commands, or an orphan. */
 void session_reaped(struct session *s, pid_t pid, int status);
+
+/* A client waits for the roots: see trust_hold(). */
+void session_want_trust(struct session *s);

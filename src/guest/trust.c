@@ -17,6 +17,9 @@ static const char *const folders[] = {
 	"/etc/ssl/certs", "/etc/ssl/certs/java",
 };
 
+static const char *const files[TRUST_FILES] = {TRUST_CA, TRUST_BUNDLE,
+					       TRUST_KEYSTORE};
+
 /* For clients that ignore their variable, or have lost it, as under sudo. */
 static const struct {
 	const char *ours, *usual;
@@ -57,27 +60,80 @@ static void link_if_possible(int root, const char *ours, const char *usual)
 	unlinkat(root, relative(STAGING), 0);
 }
 
-int trust_install(int root, struct slice bundle, struct err *e)
+static void make_folders(int root)
+{
+	for (size_t i = 0; i < ARRAY_LEN(folders); i++)
+		mkdirat(root, relative(folders[i]), 0755);
+}
+
+static int point_clients_at_files(int root, struct err *e)
+{
+	for (size_t i = 0; i < ARRAY_LEN(usual_places); i++)
+		link_if_possible(root, usual_places[i].ours,
+				 usual_places[i].usual);
+	return replace(root, TRUST_PYTHON "/sitecustomize.py", S(SITECUSTOMIZE),
+		       e);
+}
+
+void trust_init(struct trust *t, int root)
+{
+	t->root = root;
+	for (size_t i = 0; i < TRUST_FILES; i++)
+		t->held[i] = -1;
+}
+
+int trust_hold(struct trust *t, bool *leased, struct err *e)
+{
+	int flags = O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC;
+
+	*leased = true;
+	make_folders(t->root);
+	for (size_t i = 0; i < TRUST_FILES; i++) {
+		t->held[i] = openat(t->root, relative(files[i]), flags, 0644);
+		if (t->held[i] < 0)
+			return err_sys(e, "make %s", files[i]);
+		if (fcntl(t->held[i], F_SETLEASE, F_WRLCK) < 0)
+			*leased = false;
+	}
+	return point_clients_at_files(t->root, e);
+}
+
+void trust_release(struct trust *t)
+{
+	for (size_t i = 0; i < TRUST_FILES; i++) {
+		/* Closing is not enough while a new child has a copy. */
+		if (t->held[i] >= 0)
+			fcntl(t->held[i], F_SETLEASE, F_UNLCK);
+		closep(&t->held[i]);
+	}
+}
+
+int trust_install(struct trust *t, struct slice bundle, struct err *e)
 {
 	AUTO(buf_fini) struct buf keystore = buf_new(KEYSTORE_MAX);
 	struct slice rest = bundle, first;
 
 	if (!pem_next_certificate(&rest, &first))
 		return err_set(e, ERR_INVALID, "the bundle has no certificate");
-	struct slice ca = slice_head(bundle, bundle.len - rest.len + 1);
 	if (keystore_write(&keystore, bundle, e) < 0)
 		return -1;
 
-	for (size_t i = 0; i < ARRAY_LEN(folders); i++)
-		mkdirat(root, relative(folders[i]), 0755);
-	if (replace(root, TRUST_CA, ca, e) < 0 ||
-	    replace(root, TRUST_BUNDLE, bundle, e) < 0 ||
-	    replace(root, TRUST_KEYSTORE, buf_slice(&keystore), e) < 0 ||
-	    replace(root, TRUST_PYTHON "/sitecustomize.py", S(SITECUSTOMIZE),
-		    e) < 0)
+	const struct slice contents[TRUST_FILES] = {
+		slice_head(bundle, bundle.len - rest.len + 1),
+		bundle,
+		buf_slice(&keystore),
+	};
+	make_folders(t->root);
+	for (size_t i = 0; i < TRUST_FILES; i++) {
+		/* Those who wait have found the old file already. */
+		if (t->held[i] >= 0 &&
+		    fd_write_all(t->held[i], contents[i], e) < 0)
+			return err_wrap(e, "write %s", files[i]);
+		if (replace(t->root, files[i], contents[i], e) < 0)
+			return -1;
+	}
+	if (point_clients_at_files(t->root, e) < 0)
 		return -1;
-	for (size_t i = 0; i < ARRAY_LEN(usual_places); i++)
-		link_if_possible(root, usual_places[i].ours,
-				 usual_places[i].usual);
+	trust_release(t);
 	return 0;
 }

@@ -13,8 +13,27 @@
 #define TRUST_KEYSTORE "/etc/airlock/bundle.p12"
 #define TRUST_PYTHON "/etc/airlock/python"
 
+#define TRUST_FILES 3
+
+struct trust {
+	int root;	       /* the folder that stands for / */
+	int held[TRUST_FILES]; /* empty files that are yet to be filled, or -1
+				*/
+};
+
+void trust_init(struct trust *t, int root);
+
 /*
- * Installs a PEM bundle, which begins with the sandbox's CA, beneath the folder
- * root. Each file is replaced in one step, so running clients never see a part.
+ * Installs a PEM bundle, which begins with the sandbox's CA. Each file is
+ * replaced in one step, so running clients never see a part.
  */
-MUST_CHECK int trust_install(int root, struct slice bundle, struct err *e);
+MUST_CHECK int trust_install(struct trust *t, struct slice bundle,
+			     struct err *e);
+
+/*
+ * Installs empty files, under leases: whoever opens one raises SIGIO in this
+ * process, and waits for trust_install() to fill it or for trust_release().
+ * *leased is false if the kernel grants none, and so nobody will wait.
+ */
+MUST_CHECK int trust_hold(struct trust *t, bool *leased, struct err *e);
+void trust_release(struct trust *t);

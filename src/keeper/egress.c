@@ -11,7 +11,7 @@
 enum job {
 	JOB_NONE,
 	JOB_START,
-	JOB_WAKE, /* the first packet has come */
+	JOB_WAKE, /* the first packet has come, or a client wants roots */
 	JOB_REPLACE,
 	JOB_FINISH,
 };
@@ -42,9 +42,12 @@ struct egress {
 		ROOTS_NONE,
 		ROOTS_CA,
 		ROOTS_ALL
-	} roots; /* that the guest has */
+	} roots;	   /* that the guest has */
+	bool roots_wanted; /* a client is held up for them */
 	struct timer trust_wait;
 };
+
+static void wake(struct egress *g);
 
 static void set_job(struct egress *g, enum job job)
 {
@@ -66,9 +69,15 @@ static void end_job(struct egress *g, const struct err *e)
 	enum job job = g->job;
 
 	/* With no CA, the gateway still has denials to give and to record. */
-	if (job == JOB_WAKE)
+	if (job == JOB_WAKE) {
 		supervisor_start(g->supervisor);
+		if (g->roots == ROOTS_NONE)
+			link_trust_failed(g->link);
+		g->roots_wanted = false;
+	}
 	set_job(g, JOB_NONE);
+	if (g->roots_wanted && g->roots == ROOTS_NONE)
+		wake(g);
 	if (job == JOB_REPLACE)
 		g->ops->on_replaced(g->owner, e);
 	else if (job == JOB_START && e != NULL)
@@ -88,6 +97,15 @@ static void advance(struct egress *g)
 		end_job(g, NULL);
 }
 
+static void on_roots_wanted(void *owner)
+{
+	struct egress *g = owner;
+
+	g->roots_wanted = true;
+	if (g->job == JOB_NONE && g->roots == ROOTS_NONE)
+		wake(g);
+}
+
 static int update_roots(struct egress *g, const struct policy *p, struct err *e)
 {
 	AUTO(buf_fini) struct buf bundle = buf_new(TRUST_BUNDLE_MAX);
@@ -98,6 +116,9 @@ static int update_roots(struct egress *g, const struct policy *p, struct err *e)
 	};
 	unsigned wanted = from.relays_tls ? ROOTS_ALL : ROOTS_CA;
 
+	/* Starting a vault would take longer than building the sandbox. */
+	if (from.ca.len == 0 && g->job == JOB_START)
+		link_trust_later(g->link, on_roots_wanted, g);
 	if (from.ca.len == 0 || g->roots >= wanted)
 		return 0;
 	if (trust_bundle(&from, &bundle, e) < 0)
@@ -173,12 +194,15 @@ static void consult_vault(struct egress *g, const struct policy *p,
 		loop_defer(ctx->loop, &g->skip_vault, on_skip_vault);
 }
 
-static void on_first_packet(struct watch *w, UNUSED int events)
+static void wake(struct egress *g)
 {
-	struct egress *g = CONTAINER_OF(w, struct packet_watch, io)->egress;
-
 	set_job(g, JOB_WAKE);
 	consult_vault(g, g->ctx->policy, buf_slice(&g->ctx->policy_json));
+}
+
+static void on_first_packet(struct watch *w, UNUSED int events)
+{
+	wake(CONTAINER_OF(w, struct packet_watch, io)->egress);
 }
 
 static void on_trust_wait_over(struct timer *t)

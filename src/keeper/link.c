@@ -16,6 +16,8 @@ struct link {
 	struct timer hello_deadline;
 	bool greeted;
 	unsigned bundles_pending;
+	void (*on_trust_wanted)(void *arg); /* while the guest may ask */
+	void *trust_arg;
 	uint32_t last_id;
 	size_t nprocesses;
 	LIST_HEAD(, link_process) processes;
@@ -116,6 +118,16 @@ static int on_trusted(void *owner, struct frame *f, struct err *e)
 		return out_of_turn(f, e);
 	if (--l->bundles_pending == 0 && l->ops->on_trusted != NULL)
 		l->ops->on_trusted(l->owner);
+	return 0;
+}
+
+static int on_want_trust(void *owner, struct frame *f, struct err *e)
+{
+	struct link *l = owner;
+
+	if (!l->greeted || l->on_trust_wanted == NULL || !rd_done(&f->body))
+		return out_of_turn(f, e);
+	TAKE(l->on_trust_wanted)(l->trust_arg);
 	return 0;
 }
 
@@ -248,6 +260,7 @@ static const struct frame_rule rules[] = {
 	{GUEST_MODES, .on_frame = on_modes},
 	{GUEST_EXITED, .on_frame = on_exited},
 	{GUEST_DONE, .on_frame = on_done},
+	{GUEST_WANT_TRUST, .on_frame = on_want_trust},
 };
 
 static const struct channel_ops channel_ops = {
@@ -309,6 +322,18 @@ void link_trust(struct link *l, struct slice bundle)
 {
 	l->bundles_pending++;
 	send_frame(l, LINK_TRUST, bundle);
+}
+
+void link_trust_later(struct link *l, void (*on_wanted)(void *arg), void *arg)
+{
+	l->on_trust_wanted = on_wanted;
+	l->trust_arg = arg;
+	send_frame(l, LINK_TRUST_LATER, S(""));
+}
+
+void link_trust_failed(struct link *l)
+{
+	send_frame(l, LINK_TRUST_FAILED, S(""));
 }
 
 int link_spawn(struct link *l, const struct guest_command *command,

@@ -43,6 +43,14 @@ MUST_CHECK int link_bind(struct link *l, const char *hostname, char *const *env,
 /* Installs a bundle from trust_bundle(). Repeat when the policy changes. */
 void link_trust(struct link *l, struct slice bundle);
 
+/*
+ * Puts off the first bundle until a client opens it. That client waits, and
+ * on_wanted is called, at most once. Answer with link_trust() or
+ * link_trust_failed().
+ */
+void link_trust_later(struct link *l, void (*on_wanted)(void *arg), void *arg);
+void link_trust_failed(struct link *l);
+
 struct link_process;
 
 struct link_exit {

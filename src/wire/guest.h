@@ -70,6 +70,13 @@ enum link_frame {
 	LINK_RESIZE,
 	/* be32 id, u8 signal, for the process's group */
 	LINK_SIGNAL,
+	/*
+	 * There is no bundle yet. The guest makes the files empty, holds up
+	 * whoever opens one, and says WANT_TRUST. At most once, before TRUST.
+	 */
+	LINK_TRUST_LATER,
+	/* The bundle that was wanted cannot be had: hold nobody up. */
+	LINK_TRUST_FAILED,
 };
 
 /* Guest to keeper. */
@@ -89,6 +96,8 @@ enum guest_frame {
 	GUEST_EXITED,
 	/* be32 id: after EXITED and the last output. The id is free again. */
 	GUEST_DONE,
+	/* At most once, after TRUST_LATER. */
+	GUEST_WANT_TRUST,
 };
 
 enum guest_end {
