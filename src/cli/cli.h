@@ -30,6 +30,7 @@ struct cli_args {
 };
 
 #define CLI_UNLIMITED SIZE_MAX
+#define EXIT_USAGE 2
 
 struct cli_command {
 	const char *name;     /* one or two words: "run", "secret set" */
@@ -62,6 +63,9 @@ MUST_CHECK int cli_parse(const struct cli_command *command,
 			 struct err *e);
 void cli_args_fini(struct cli_args *args);
 
+/* Reports a wrong use of the command, and returns the status to exit with. */
+int cli_misuse(const struct cli_args *args, const char *why);
+
 void cli_help(const struct cli_command *command, struct buf *out);
 /* One row of a two-column list, wrapped to the width of a terminal. */
 void cli_help_row(struct buf *out, struct slice term, const char *text,
@@ -74,6 +78,7 @@ extern const struct cli_command audit_command;
 extern const struct cli_command doctor_command;
 extern const struct cli_command policy_check_command;
 extern const struct cli_command policy_set_command;
+extern const struct cli_command ps_command;
 extern const struct cli_command sandbox_run_command;
 extern const struct cli_command secret_set_command;
 extern const struct cli_command secret_list_command;

@@ -4,7 +4,6 @@
 #include "base/nearest.h"
 #include "cli/cli.h"
 
-#define EXIT_USAGE 2
 #define HELP_MAX (64 * KIB)
 #define COMMAND_COLUMN 18
 
@@ -12,7 +11,7 @@
 static const struct cli_command *const commands[] = {
 	&sandbox_run_command, &secret_set_command,   &secret_list_command,
 	&secret_rm_command,   &policy_check_command, &policy_set_command,
-	&audit_command,	      &doctor_command,
+	&ps_command,	      &audit_command,	     &doctor_command,
 };
 
 static bool is_word(const char *word, const char *expected)
@@ -144,10 +143,8 @@ static int run_command(const struct cli_command *c, const char *const *words)
 	AUTO(cli_args_fini) struct cli_args args = {0};
 	struct err e;
 
-	if (cli_parse(c, words, &args, &e) < 0) {
-		log_say("%s\nSee `airlock %s --help`.", e.text, c->name);
-		return c->failure_status != 0 ? c->failure_status : EXIT_USAGE;
-	}
+	if (cli_parse(c, words, &args, &e) < 0)
+		return cli_misuse(&args, e.text);
 	if (args.help)
 		return show_help(c);
 	int status = c->run(&args, &e);

@@ -20,6 +20,7 @@ cli_sources = files(
   'policy_options.c',
   'policy_set.c',
   'prompt.c',
+  'ps.c',
   'run.c',
   'secret.c',
 )

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/log.h"
 #include "base/mem.h"
 #include "base/nearest.h"
 #include "cli/cli.h"
@@ -191,4 +192,12 @@ int cli_print(const struct buf *text, struct err *e)
 	if (fd_write_all(STDOUT_FILENO, buf_slice(text), e) < 0)
 		return err_wrap(e, "standard output");
 	return 0;
+}
+
+int cli_misuse(const struct cli_args *args, const char *why)
+{
+	const struct cli_command *c = args->command;
+
+	log_say("%s\nSee `airlock %s --help`.", why, c->name);
+	return c->failure_status != 0 ? c->failure_status : EXIT_USAGE;
 }

@@ -1,22 +1,5 @@
 /* airlock policy check */
-#include "base/log.h"
 #include "cli/policy_options.h"
-
-#define ADVICE_MAX (16 * KIB)
-
-static void warn(const struct policy *p)
-{
-	AUTO(buf_fini) struct buf advice = buf_new(ADVICE_MAX);
-
-	policy_advise(p, &advice);
-	for (struct slice rest = buf_slice(&advice); slice_has(rest, '\n');) {
-		struct slice line = slice_cut(&rest, '\n');
-
-		log_say("warning: %.*s", SLICE_FMT(line));
-	}
-	if (advice.bad)
-		log_say("further warnings are left out");
-}
 
 static int policy_check(const struct cli_args *args, struct err *e)
 {
@@ -24,13 +7,13 @@ static int policy_check(const struct cli_args *args, struct err *e)
 	AUTO(policy_freep) struct policy *p = NULL;
 	const char *path = args->operands.items[0];
 
-	if (path == NULL && !cli_flag(args, "with") && !cli_flag(args, "allow"))
-		return err_set(
-			e, ERR_INVALID,
+	if (!policy_is_given(args, path))
+		return cli_misuse(
+			args,
 			"nothing to check; give a FILE, --with or --allow");
 	if (policy_load_options(args, path, &p, e) < 0)
 		return -1;
-	warn(p);
+	policy_warn(p);
 	policy_write_json(p, &json);
 	return cli_print(&json, e);
 }

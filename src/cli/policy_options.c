@@ -4,6 +4,31 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/log.h"
+#include "policy/advise.h"
+
+#define ADVICE_MAX (16 * KIB)
+#define QUICK_ADVICE_COST 100000 /* under a millisecond */
+
+bool policy_is_given(const struct cli_args *args, const char *path)
+{
+	return path != NULL || cli_flag(args, "with") ||
+	       cli_flag(args, "allow");
+}
+
+void policy_warn(const struct policy *p)
+{
+	AUTO(buf_fini) struct buf advice = buf_new(ADVICE_MAX);
+
+	policy_advise(p, &advice);
+	for (struct slice rest = buf_slice(&advice); slice_has(rest, '\n');) {
+		struct slice line = slice_cut(&rest, '\n');
+
+		log_say("warning: %.*s", SLICE_FMT(line));
+	}
+	if (advice.bad)
+		log_say("further warnings are left out");
+}
 
 static int read_policy(const char *path, struct policy **out, struct err *e)
 {
@@ -51,6 +76,8 @@ int policy_from_options(const struct cli_args *args, const char *path,
 
 	if (policy_load_options(args, path, &p, e) < 0)
 		return -1;
+	if (policy_advice_cost(p) <= QUICK_ADVICE_COST)
+		policy_warn(p);
 	policy_write_json(p, out);
 	if (out->bad)
 		return err_set(e, ERR_LIMIT, "the policy is over %zu bytes",

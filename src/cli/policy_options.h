@@ -22,7 +22,8 @@
 
 /*
  * The policy in the file at path, with --with and --allow added. "-" is
- * standard input, and NULL no file. The second appends it as JSON.
+ * standard input, and NULL no file. The second appends it as JSON, and warns of
+ * its idle entries unless finding them would cause a delay.
  */
 MUST_CHECK int policy_load_options(const struct cli_args *args,
 				   const char *path, struct policy **out,
@@ -30,3 +31,8 @@ MUST_CHECK int policy_load_options(const struct cli_args *args,
 MUST_CHECK int policy_from_options(const struct cli_args *args,
 				   const char *path, struct buf *out,
 				   struct err *e);
+
+/* Whether there is a file, a --with or an --allow. */
+bool policy_is_given(const struct cli_args *args, const char *path);
+/* Names on standard error each entry that will not do what it seems to. */
+void policy_warn(const struct policy *p);

@@ -128,32 +128,42 @@ static int write_hosts(struct cli_list hosts, struct buf *out, struct err *e)
 	return 0;
 }
 
-/* Checks the arguments first, so that nobody types a value in vain. */
-static int secret_set(const struct cli_args *args, struct err *e)
+/* Writes the name and the id to fields, and the hosts, which come last, apart.
+ */
+static int read_arguments(const struct cli_args *args, struct buf *fields,
+			  struct buf *hosts, struct err *e)
 {
-	AUTO(settings_fini) struct settings settings = {0};
-	AUTO(buf_fini) struct buf fields = buf_new_wiped(VAULT_REQUEST_MAX);
-	AUTO(buf_fini) struct buf hosts = buf_new(VAULT_REQUEST_MAX);
 	const char *given_id = cli_value(args, "id");
 	char name[VAULT_NAME_LEN + 1], id[VAULT_UUID_LEN + 1] = "";
 
-	if (load_settings(args, &settings, e) < 0)
-		return -1;
 	if (args->operands.count > 1)
 		return err_set(
 			e, ERR_INVALID,
 			"a value never goes on the command line, where other processes and your shell's history see it; pipe it in, or type it at the prompt");
 	if (vault_secret_name_parse(slice_str(args->operands.items[0]), name,
 				    e) < 0 ||
-	    write_hosts(cli_values(args, "host"), &hosts, e) < 0)
+	    write_hosts(cli_values(args, "host"), hosts, e) < 0)
 		return -1;
 	if (given_id != NULL && !vault_uuid_parse(slice_str(given_id), id))
 		return err_set(
 			e, ERR_INVALID,
 			"--id takes a UUID, such as 123e4567-e89b-42d3-a456-426614174000");
-	buf_str8(&fields, slice_str(name));
-	buf_str8(&fields, slice_str(id));
-	if (forbid_core_dumps(e) < 0 || write_value(name, &fields, e) < 0)
+	buf_str8(fields, slice_str(name));
+	buf_str8(fields, slice_str(id));
+	return 0;
+}
+
+/* Checks the arguments first, so that nobody types a value in vain. */
+static int secret_set(const struct cli_args *args, struct err *e)
+{
+	AUTO(settings_fini) struct settings settings = {0};
+	AUTO(buf_fini) struct buf fields = buf_new_wiped(VAULT_REQUEST_MAX);
+	AUTO(buf_fini) struct buf hosts = buf_new(VAULT_REQUEST_MAX);
+
+	if (read_arguments(args, &fields, &hosts, e) < 0)
+		return cli_misuse(args, e->text);
+	if (load_settings(args, &settings, e) < 0 || forbid_core_dumps(e) < 0 ||
+	    write_value(args->operands.items[0], &fields, e) < 0)
 		return -1;
 	buf_put(&fields, buf_slice(&hosts));
 	return ask_vault(&settings, VAULT_SET, buf_slice(&fields), NULL, e);
@@ -246,8 +256,10 @@ const struct cli_command secret_set_command = {
 	.summary = "Store a secret, or replace its value",
 	.details =
 		"The value comes from standard input, less one line end, or from a hidden prompt:\n\n"
-		"  printf %s \"$TOKEN\" | airlock secret set github --host api.github.com\n\n"
-		"Replacing a value keeps the id and the hosts, unless new ones are given.\n"
+		"  printf %s \"$TOKEN\" | airlock secret set github\n"
+		"  printf %s \"$KEY\" | airlock secret set openai --host api.openai.com\n\n"
+		"Replacing a value keeps the id and the hosts, unless new ones are given: --host\n"
+		"replaces the whole list, so give it once for each host.\n"
 		"Running sandboxes have stopped using the old value when the command returns.",
 	.options = set_options,
 	.min_operands = 1,

@@ -40,7 +40,11 @@ static void reset_signals(void)
 static int enter_folder(const struct launch *l, struct err *e)
 {
 	if (l->cwd != NULL && l->cwd[0] != '\0')
-		return chdir(l->cwd) < 0 ? err_sys(e, "enter %s", l->cwd) : 0;
+		return chdir(l->cwd) < 0
+			       ? err_sys(e,
+					 "--workdir: cannot enter %s in the sandbox",
+					 l->cwd)
+			       : 0;
 	if (chdir(l->account->home) < 0 && chdir("/") < 0)
 		return err_sys(e, "enter /");
 	return 0;
@@ -63,6 +67,26 @@ static int prepare(const struct launch *l, struct err *e)
 	return 0;
 }
 
+static void explain_not_found(const char *program, struct err *e)
+{
+	bool is_path = strchr(program, '/') != NULL;
+	char here[PATH_MAX];
+
+	if (is_path && access(program, F_OK) == 0)
+		err_fill(e, ERR_NOT_FOUND,
+			 "%s: its interpreter was not found in the sandbox",
+			 program);
+	else if (is_path && program[0] != '/' &&
+		 getcwd(here, sizeof(here)) != NULL)
+		err_fill(
+			e, ERR_NOT_FOUND,
+			"%s: not found in the sandbox, where the working folder is %s; to start in a mounted folder, give --workdir, as in --mount .:/src --workdir /src",
+			program, here);
+	else
+		err_fill(e, ERR_NOT_FOUND, "%s: not found in the sandbox",
+			 program);
+}
+
 /* Returns only after a failure. */
 static enum guest_end execute(const struct launch *l, struct err *e)
 {
@@ -76,9 +100,7 @@ static enum guest_end execute(const struct launch *l, struct err *e)
 		err_fill_sys(e, "execute %s", program);
 		return END_NOT_EXECUTABLE;
 	}
-	bool exists = strchr(program, '/') != NULL && !access(program, F_OK);
-	err_fill(e, ERR_NOT_FOUND, "%s: %s in the sandbox", program,
-		 exists ? "its interpreter was not found" : "not found");
+	explain_not_found(program, e);
 	return END_NOT_FOUND;
 }
 

@@ -1,4 +1,7 @@
-/* Entries that are valid, but that the rest of the policy makes idle. */
+/* Entries that are valid, but will not do what they seem to. */
+#include "policy/advise.h"
+
+#include "policy/field.h"
 #include "policy/model.h"
 
 static void start_line(struct buf *out, const struct selector *s)
@@ -19,6 +22,31 @@ static const struct selector *find_wider(const struct selectors *list,
 	return NULL;
 }
 
+static bool is_loopback(const struct selector *s)
+{
+	static const struct selector loopback[] = {
+		{SELECT_CIDR, .range = CIDR_V4(127, 0, 0, 0, 8)},
+		{SELECT_CIDR, .range = CIDR_V6(128, [15] = 1)},
+	};
+
+	return selector_includes(&loopback[0], s) ||
+	       selector_includes(&loopback[1], s);
+}
+
+static void advise_on_methods(const struct selector *s, struct buf *out)
+{
+	for (size_t i = 0; i < s->methods.count; i++) {
+		const char *meant = field_method_meant(s->methods.items[i]);
+
+		if (meant == NULL)
+			continue;
+		start_line(out, s);
+		buf_printf(out,
+			   "unknown method \"%.*s\"; did you mean \"%s\"?\n",
+			   SLICE_FMT(s->methods.items[i]), meant);
+	}
+}
+
 static void advise_on_allow(const struct policy *p, const struct selector *s,
 			    struct buf *out)
 {
@@ -26,7 +54,15 @@ static void advise_on_allow(const struct policy *p, const struct selector *s,
 	const struct selector *allow =
 		selector_narrows(s) ? find_wider(&p->allow, s) : NULL;
 
-	if (deny != NULL) {
+	advise_on_methods(s, out);
+	if (is_loopback(s)) {
+		unsigned port =
+			s->ports.count == 1 ? s->ports.items[0] : EXAMPLE_PORT;
+
+		start_line(out, s);
+		buf_printf(out, "allows nothing, as %.*s " LOOPBACK_ADVICE "\n",
+			   SLICE_FMT(s->text), port, port, port);
+	} else if (deny != NULL) {
 		start_line(out, s);
 		buf_printf(out,
 			   "allows nothing, as %s wins; narrow that deny\n",
@@ -49,6 +85,13 @@ static void advise_on_rule(const struct policy *p, size_t index,
 	struct admission admission;
 	size_t first = 0;
 
+	advise_on_methods(&r->where, out);
+	if (field_is_pattern(r->where.path_prefix)) {
+		start_line(out, &r->where);
+		buf_str(out,
+			"its path_prefix is taken literally, as " PATTERN_ADVICE
+			"\n");
+	}
 	policy_admit(p, (struct destination){.to = &to}, &admission);
 	if (!admission.verdict.allow) {
 		start_line(out, &r->where);
@@ -74,4 +117,16 @@ void policy_advise(const struct policy *p, struct buf *out)
 		advise_on_allow(p, &p->allow.items[i], out);
 	for (size_t i = 0; i < p->nrules; i++)
 		advise_on_rule(p, i, out);
+}
+
+size_t policy_advice_cost(const struct policy *p)
+{
+	size_t entries =
+		p->allow.count + p->deny.count + p->exempt.count + p->nrules;
+	size_t cost = p->allow.count * p->deny.count + p->nrules * entries;
+
+	for (size_t i = 0; i < p->allow.count; i++)
+		if (selector_narrows(&p->allow.items[i]))
+			cost += p->allow.count;
+	return cost;
 }

@@ -24,6 +24,12 @@ int policy_add_allow(struct policy *p, struct slice host_and_port,
 	if (slice_starts(host, S("[")) && slice_ends(host, S("]")) &&
 	    slice_has(host, ':'))
 		host = slice_of(host.ptr + 1, host.len - 2);
+	if (slice_eq_nocase(host, S("localhost"))) {
+		unsigned n = *port != 0 ? *port : EXAMPLE_PORT;
+
+		return err_set(e, ERR_INVALID, "localhost " LOOPBACK_ADVICE, n,
+			       n, n);
+	}
 	if (selector_parse(selector_guess(host), host, &p->arena, s, e) < 0)
 		return -1;
 	s->ports = *port != 0 ? (struct ports){port, 1}

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/nearest.h"
 #include "base/text.h"
 #include "policy/path.h"
 
@@ -262,4 +263,21 @@ int field_methods(const struct doc *d,
 	out->items = items;
 	out->count = sort_unique(items, count, sizeof(*items), compare_methods);
 	return 0;
+}
+
+const char *field_method_meant(struct slice method)
+{
+	static const char *const usual[] = {"GET",   "HEAD",   "POST",
+					    "PUT",   "PATCH",  "DELETE",
+					    "TRACE", "OPTIONS"};
+	struct nearest near = nearest_to(method);
+
+	for (size_t i = 0; i < ARRAY_LEN(usual); i++)
+		nearest_offer(&near, usual[i]);
+	return near.distance == 1 ? near.best : NULL;
+}
+
+bool field_is_pattern(struct slice path_prefix)
+{
+	return slice_has(path_prefix, '*') || slice_has(path_prefix, '{');
 }

@@ -43,3 +43,8 @@ MUST_CHECK int
 field_methods(const struct doc *d,
 	      int (*check)(const struct doc *method, struct err *e),
 	      struct arena *arena, struct methods *out, struct err *e);
+
+/* The usual method that this one is a single slip away from, or NULL. */
+const char *field_method_meant(struct slice method);
+/* Whether its writer seems to expect wildcards or variables. */
+bool field_is_pattern(struct slice path_prefix);

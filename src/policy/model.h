@@ -8,6 +8,13 @@
 #define POLICY_PLACEHOLDERS_MAX 256
 #define SECRET_MARK "{secret}"
 
+#define PATTERN_ADVICE                                                         \
+	"patterns are not supported; /v1 already covers everything under /v1/"
+/* Follows a host, and takes a port three times. */
+#define LOOPBACK_ADVICE                                                        \
+	"is the sandbox's own loopback; to reach a service on this machine, make up a name for it: --allow host.internal:%u --connect-to host.internal:%u:127.0.0.1:%u"
+#define EXAMPLE_PORT 8080U
+
 struct selectors {
 	const char *field; /* such as "egress.allow" */
 	struct selector *items;

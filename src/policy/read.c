@@ -1,5 +1,4 @@
 /* From a document to a policy: its top level and its selectors. */
-#include "base/nearest.h"
 #include "policy/field.h"
 #include "policy/model.h"
 
@@ -15,17 +14,12 @@ static int check_allowed_method(const struct doc *d, struct err *e)
 /* A misspelt method in a deny would let the real one through. */
 static int check_denied_method(const struct doc *d, struct err *e)
 {
-	static const char *const usual[] = {"GET",   "HEAD",   "POST",
-					    "PUT",   "PATCH",  "DELETE",
-					    "TRACE", "OPTIONS"};
-	struct nearest near = nearest_to(slice_str(d->text));
+	const char *meant = field_method_meant(slice_str(d->text));
 
-	for (size_t i = 0; i < ARRAY_LEN(usual); i++)
-		nearest_offer(&near, usual[i]);
-	if (near.best != NULL && near.distance == 1)
+	if (meant != NULL)
 		return doc_fail(d, e,
 				"unknown method \"%s\"; did you mean \"%s\"?",
-				d->text, near.best);
+				d->text, meant);
 	return 0;
 }
 
@@ -80,10 +74,8 @@ static int read_selector(struct policy *p, const struct doc *d,
 	    field_path_prefix(d, &p->arena, &s->path_prefix, e) < 0 ||
 	    field_optional(d, "methods", &methods, e) < 0)
 		return -1;
-	if (slice_has(s->path_prefix, '*') || slice_has(s->path_prefix, '{'))
-		return doc_fail(
-			doc_get(d, "path_prefix"), e,
-			"patterns are not supported; /v1 already covers everything under /v1/");
+	if (field_is_pattern(s->path_prefix))
+		return doc_fail(doc_get(d, "path_prefix"), e, PATTERN_ADVICE);
 	if (methods == NULL)
 		return 0;
 	return field_methods(methods, check_method, &p->arena, &s->methods, e);

@@ -189,6 +189,23 @@ void folder_sweep(int home, bool (*clean_up)(const struct folder *dead))
 	}
 }
 
+void folder_each_running(int home,
+			 void (*visit)(void *arg, const struct folder *f),
+			 void *arg)
+{
+	AUTO(closedirp) DIR *list = list_open(home, LIVE);
+
+	for (const char *id; (id = list_next_id(list)) != NULL;) {
+		AUTO(folder_close)
+		struct folder f = {.fd = openat(dirfd(list), id, OPEN_FOLDER)};
+
+		memcpy(f.id, id, sizeof(f.id));
+		if (f.fd >= 0 && flock(f.fd, LOCK_SH | LOCK_NB) < 0 &&
+		    errno == EWOULDBLOCK)
+			visit(arg, &f);
+	}
+}
+
 struct dated {
 	char id[SANDBOX_ID_LEN + 1];
 	struct timespec ended;

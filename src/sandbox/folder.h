@@ -32,6 +32,11 @@ MUST_CHECK int folder_find(int home, const char *name, struct folder *out,
 			   struct err *e);
 void folder_close(struct folder *f);
 
+/* Calls visit for each sandbox whose keeper lives, in no order. */
+void folder_each_running(int home,
+			 void (*visit)(void *arg, const struct folder *f),
+			 void *arg);
+
 /*
  * Retires each live folder whose keeper has died, after clean_up has undone
  * what it records. If that returns false, a later sweep tries again.

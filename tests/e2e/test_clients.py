@@ -138,6 +138,37 @@ def test_a_client_reaches_intercepted_and_exempt_hosts(airlock, origins, tmp_pat
     assert {r["host"] for r in airlock.audit(kind="http", verdict="allow")} == {INTERCEPTED}
 
 
+@pytest.mark.parametrize("client", SCRIPTS)
+def test_with_nothing_allowed_a_client_gets_as_far_as_the_403(airlock, client):
+    script = f"set -e; url=https://{INTERCEPTED}; {SCRIPTS[client]}"
+    result = airlock.sh(script, *options_for(airlock, client))
+    assert f"allow it with --allow {INTERCEPTED}" in result.stderr
+    assert airlock.audit(kind="http", host=INTERCEPTED, status=403)
+
+
+@pytest.mark.each_user
+@pytest.mark.parametrize("user", ["user", "root"])
+def test_with_nothing_allowed_every_first_reader_finds_the_ca(airlock, user):
+    files = "/etc/airlock/ca.pem $SSL_CERT_FILE /etc/ssl/certs/ca-certificates.crt"
+    script = f"for f in {files}; do openssl x509 -noout -subject -in $f & done; wait"
+    result = airlock.sh(script, "--user", user, check=True)
+    assert result.stdout.count("airlock sandbox CA") == 3
+
+
+def test_a_reader_of_the_roots_is_let_go_if_the_vault_fails(airlock):
+    key = airlock.write("key", "not a key", 0o600)
+    result = airlock.sh("wc -c <$SSL_CERT_FILE", "--master-key-file", key, "--timeout=20s")
+    assert (result.returncode, result.stdout) == (0, "0\n")
+    assert str(key) in result.stderr
+
+
+def test_a_sandbox_that_began_with_nothing_allowed_is_ready_for_a_policy(airlock, origins):
+    origins.https(INTERCEPTED)
+    box = airlock.start()
+    airlock.cli("policy", "set", "latest", "--allow", INTERCEPTED, check=True)
+    assert box.sh(f"url=https://{INTERCEPTED}; {SCRIPTS['certifi']}").stdout == "ok\n"
+
+
 def test_a_scoped_npm_package_keeps_its_encoded_slash(airlock, origins):
     token = airlock.secret("token")
     server = origins.https(INTERCEPTED, registries.npm_registry(INTERCEPTED, "installed"))

@@ -111,7 +111,7 @@ def test_a_mistake_gets_its_place_and_a_remedy(airlock, right, wrong, message):
 )
 def test_what_is_no_policy_is_named(airlock, arguments, message):
     result = airlock.cli("policy", "check", *arguments)
-    assert (result.returncode, result.stdout) == (1, "")
+    assert (result.returncode, result.stdout) == (1 if arguments else 2, "")
     assert message in result.stderr
 
 

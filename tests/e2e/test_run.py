@@ -1,5 +1,6 @@
 """What `airlock run` says before and after the command, and what it exits with."""
 
+import re
 import resource
 import shlex
 import shutil
@@ -9,7 +10,7 @@ import pytest
 
 from support import canary, wait_until
 from support.messages import Response
-from support.policies import credential, credentialed, policy
+from support.policies import credential, credentialed, policy, selector
 from support.scene import API, OTHER, URL
 
 
@@ -56,6 +57,7 @@ def test_every_missing_secret_is_named_at_once(airlock):
         ("--mount absent", "--mount: absent"),
         ("--env TOKEN", "NAME=VALUE"),
         ("--workdir src", "absolute"),
+        ("--workdir /nope", "--workdir: cannot enter /nope"),
         ("--upstream-ca absent.pem", "absent.pem"),
         ("--connect-to example.com:443", "HOST:PORT:ADDR:PORT"),
         ("--allow-private *", "--allow-private: "),
@@ -66,6 +68,45 @@ def test_every_missing_secret_is_named_at_once(airlock):
 )
 def test_a_bad_option_is_named(airlock, options, cause):
     assert_nothing_ran(airlock.run("echo", "ran", options=shlex.split(options)), cause)
+
+
+def test_a_command_in_a_mount_that_is_not_the_working_folder_draws_a_hint(airlock):
+    airlock.write("agent", "#!/bin/sh\necho ran\n", 0o755)
+    lost = airlock.run("./agent", options=["--mount", "."])
+    assert lost.returncode == 127 and "working folder is /home/user" in lost.stderr
+    assert airlock.run("./agent", options=lost.stderr.split("as in ")[1].split()).stdout == "ran\n"
+
+
+@pytest.mark.parametrize("command", ["run", "policy set"])
+def test_the_warnings_of_policy_check_are_given_too(airlock, command):
+    airlock.secret("token")
+    rule = credential("api.exmaple.com", methods=["GET", "PSOT"], path_prefix="/v1/*")
+    path = airlock.policy_file(policy(selector(API, ports=[443], methods=["GET"]), rules=[rule]))
+    warnings = airlock.cli("policy", "check", path, "--allow", API, check=True).stderr
+    for cause in ("limit nothing", 'did you mean "POST"', "taken literally", "never applies"):
+        assert cause in warnings
+    if command == "run":
+        result = airlock.run("true", options=["--policy", path, "--allow", API], check=True)
+    else:
+        airlock.start()
+        result = airlock.cli("policy", "set", "latest", path, "--allow", API, check=True)
+    assert result.stderr == warnings
+
+
+def test_only_policy_check_searches_a_huge_policy_for_idle_entries(airlock):
+    names = [f"h{n}.example.com" for n in range(800)]
+    document = policy(*names[:400], deny=names[399:])
+    assert "allows nothing" in airlock.cli("policy", "check", airlock.policy_file(document)).stderr
+    assert airlock.run("true", policy=document, check=True).stderr == ""
+
+
+@pytest.mark.parametrize(("host", "status"), [("127.0.0.1", 0), ("[::1]", 0), ("localhost", 125)])
+def test_an_allow_of_loopback_draws_a_recipe_that_works(airlock, origins, host, status):
+    port = origins.http("unused.example.com").port
+    result = airlock.run("true", options=["--allow", f"{host}:{port}"])
+    assert result.returncode == status and "the sandbox's own loopback" in result.stderr
+    recipe = result.stderr.split("a name for it: ")[1].split()
+    assert airlock.run("curl", "-fsS", f"http://{recipe[1]}", options=recipe).stdout == "ok"
 
 
 def test_a_command_is_required(airlock):
@@ -207,6 +248,30 @@ def test_policy_set_needs_a_running_sandbox(airlock):
     killed.kill()
     killed.wait()
     assert "is not running" in refusal("latest")
+
+
+def test_running_sandboxes_are_listed_and_offered_in_place_of_an_ended_one(airlock):
+    assert airlock.cli("ps", check=True).stdout == ""
+    ids = []
+    for _ in range(3):
+        last = airlock.start().process
+        ids.append(str((airlock.home / "latest").readlink()))
+    last.kill()
+    last.wait()
+    killed = ids.pop()
+    rows = sorted(airlock.cli("ps", check=True).stdout.splitlines())
+    for name, row in zip(sorted(ids), rows, strict=True):
+        assert re.match(rf"{name}  \d{{4}}-\S+Z  runs /usr/bin/python3 ", row)
+    refusal = airlock.cli("policy", "set", "latest", "--allow", API).stderr
+    ended, *offered = re.findall(r"[0-9a-f]{16}", refusal)
+    assert (ended, sorted(offered)) == (killed, sorted(ids))
+
+
+def test_policy_set_with_no_policy_changes_nothing(airlock):
+    airlock.start("--allow", API)
+    result = airlock.cli("policy", "set", "latest")
+    assert result.returncode == 2 and "no policy to set" in result.stderr
+    assert not airlock.audit(reason="policy 2 is in force")
 
 
 def test_a_policy_that_lacks_a_secret_is_not_put_in_force(airlock):

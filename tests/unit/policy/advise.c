@@ -35,6 +35,15 @@ TEST(an_idle_entry_is_named_with_its_cause)
 		{DENY("") OPENED RULES(TO("r", "exact_host: a.com")
 					       TO("r", "exact_host: b.com")),
 		 "network_credential_rules[1]: has the rule_id of network_credential_rules[0]"},
+		{DENY("") OPENED RULES(
+			 TO("r", "exact_host: a.com, path_prefix: '/v1/*'")),
+		 "network_credential_rules[0]: its path_prefix is taken literally"},
+		{ALLOW("{domain: a.com, methods: [GET, PSOT, PURGE]}") OPENED,
+		 "unknown method \"PSOT\"; did you mean \"POST\"?"},
+		{ALLOW("{ip: '::1', ports: [81]}"),
+		 "::1 is the sandbox's own loopback"},
+		{ALLOW("{cidr: 127.0.0.0/8}, {cidr: 0.0.0.0/0}, {ip: 128.0.0.1}"),
+		 "egress.allow[0]: allows nothing, as 127.0.0.0/8 is"},
 	};
 
 	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
