@@ -96,9 +96,10 @@ def test_bad_input_is_explained_is_not_repeated_and_loses_nothing(airlock):
         (["other", "--id", UUID], "x", "secret token already has id"),
         ([], "x", "expected NAME"),
     ]
+    failures = {"the value is empty", "longer than 16384 bytes", "secret token already has id"}
     for args, value, cause in cases:
         done = airlock.cli("secret", "set", *args, input=value)
-        assert done.returncode in (1, 2), args
+        assert done.returncode == (1 if cause in failures else 2), args
         assert cause in done.stderr
         assert slip not in done.stdout + done.stderr
     assert stored(airlock) == {"token": kept.encode()}
@@ -331,6 +332,17 @@ def test_a_bound_secret_goes_to_its_host_and_stops_any_other_run(airlock, origin
     assert done.returncode == 125
     assert f"secret token is bound to {API}, but rule api sends it to other.example" in done.stderr
     assert other.requests == []
+
+
+def test_the_examples_store_secrets_that_their_presets_can_use(airlock):
+    manual = (Path(__file__).parents[2] / "docs/secrets.md").read_text().replace("\\\n", "")
+    text = manual + airlock.cli("secret", "set", "--help").stdout
+    examples = re.findall(r'" \| airlock secret set (.*)', text)
+    assert len(examples) == 4
+    for name, *options in map(str.split, examples):
+        airlock.secret(name, None, *options)
+        airlock.run("true", options=["--with", name], check=True)
+        airlock.cli("secret", "rm", name, check=True)
 
 
 @pytest.mark.each_user
