@@ -5,13 +5,17 @@
 #include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <netinet/in.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/jail_filter.h"
+#include "base/landlock.h"
 
 /* Just below the sandboxes' ids, and no account's. */
 #define JAIL_ID 0x6fffffff
@@ -60,6 +64,7 @@ static int apply_limits(const struct jail_limits *limits, struct err *e)
 static int leave_root(struct err *e)
 {
 	static const uid_t ids[] = {JAIL_ID, NOBODY_ID};
+	struct stat proc;
 
 	for (size_t i = 0; i < ARRAY_LEN(ids); i++) {
 		uid_t id = ids[i];
@@ -70,7 +75,16 @@ static int leave_root(struct err *e)
 		if (errno != EINVAL)
 			return err_sys(e, "give up root");
 	}
-	/* Neither exists: this is a user namespace with one id, called 0. */
+	/*
+	 * Neither exists, so this is a user namespace, whose 0 may be anyone.
+	 * Whatever it calls the host's root, that is who owns /proc.
+	 */
+	if (stat("/proc/version", &proc) < 0)
+		return err_sys(e, "give up root: /proc");
+	if (proc.st_uid == 0)
+		return err_set(
+			e, ERR_DENIED,
+			"this user namespace has no id but the host's root");
 	return 0;
 }
 
@@ -87,14 +101,34 @@ static int drop_privilege(struct err *e)
 	return 0;
 }
 
+static int load_filter(const struct sock_filter *filter, unsigned short len,
+		       struct err *e)
+{
+	struct sock_fprog program = {len, (struct sock_filter *)filter};
+
+	if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) < 0)
+		return err_sys(e, "load the seccomp filter");
+	return 0;
+}
+
+static bool is_udp(int fd)
+{
+	int protocol = 0;
+	socklen_t len = sizeof(protocol);
+
+	return getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &len) == 0 &&
+	       protocol == IPPROTO_UDP;
+}
+
 int jail_enter(const struct jail_limits *limits, struct err *e)
 {
-	struct sock_fprog program = {ARRAY_LEN(jail_filter),
-				     (struct sock_filter *)jail_filter};
 	pid_t parent = getppid();
 
-	REQUIRE(!jailed);
+	REQUIRE(!jailed && limits->descriptors <= JAIL_DESCRIPTORS_MAX);
 	jailed = true;
+	if (!is_udp(JAIL_UDP_FD))
+		return err_set(e, ERR_INVALID, "descriptor %d is no UDP socket",
+			       JAIL_UDP_FD);
 	if (apply_limits(limits, e) < 0 || drop_privilege(e) < 0)
 		return -1;
 	/* Only now, because changing ids resets both. */
@@ -103,7 +137,17 @@ int jail_enter(const struct jail_limits *limits, struct err *e)
 		return err_sys(e, "protect the process");
 	if (getppid() != parent)
 		return err_set(e, ERR_FAILED, "the parent process has gone");
-	if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) < 0)
-		return err_sys(e, "load the seccomp filter");
-	return 0;
+	if (landlock_deny_all(e) < 0)
+		return -1;
+	return load_filter(jail_filter, ARRAY_LEN(jail_filter), e);
+}
+
+int jail_enter_daemon(struct err *e)
+{
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0)
+		return err_sys(e, "give up new privileges");
+	if (SANITIZED)
+		return load_filter(sanitized_daemon_filter,
+				   ARRAY_LEN(sanitized_daemon_filter), e);
+	return load_filter(daemon_filter, ARRAY_LEN(daemon_filter), e);
 }

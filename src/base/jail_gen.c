@@ -1,4 +1,4 @@
-/* The system calls left to a jailed process. Every other fails with EPERM. */
+/* The filters of base/jail.h. What they refuse fails with EPERM. */
 #include <errno.h>
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -7,15 +7,31 @@
 #include <sys/socket.h>
 
 #include "base/filter_gen.h"
+#include "base/jail.h"
 
 #define ALLOW(call, ...) FILTER_RULE(SCMP_ACT_ALLOW, call, __VA_ARGS__)
 #define ALLOW_OPTION(level, name)                                              \
 	ALLOW(setsockopt, ARG_IS(1, level), ARG_IS(2, name))
+#define DENY(call, ...) FILTER_RULE(SCMP_ACT_ERRNO(EPERM), call, __VA_ARGS__)
 
-static const struct filter_rule rules[] = {
+/*
+ * "Any other descriptor" is "one that differs in some bit". A test for
+ * inequality would count the upper half too, which the kernel ignores.
+ */
+#define CLOSE_BY_BIT(n)                                                        \
+	ALLOW(close, ARG_BITS(0, 1u << (n), ~(unsigned)JAIL_UDP_FD & 1u << (n)))
+#define CLOSE_BY_BITS(n)                                                       \
+	CLOSE_BY_BIT(n), CLOSE_BY_BIT((n) + 1), CLOSE_BY_BIT((n) + 2),         \
+		CLOSE_BY_BIT((n) + 3)
+_Static_assert(JAIL_DESCRIPTORS_MAX == 1 << 16, "each bit needs a rule");
+
+static const struct filter_rule jail_rules[] = {
 	/* Descriptors that it already holds. */
 	ALLOW(accept4),
-	ALLOW(close),
+	CLOSE_BY_BITS(0),
+	CLOSE_BY_BITS(4),
+	CLOSE_BY_BITS(8),
+	CLOSE_BY_BITS(12),
 	ALLOW(fcntl, ARG_IS(1, F_DUPFD_CLOEXEC)),
 	ALLOW(fcntl, ARG_IS(1, F_GETFD)),
 	ALLOW(fcntl, ARG_IS(1, F_GETFL)),
@@ -33,9 +49,13 @@ static const struct filter_rule rules[] = {
 	ALLOW(write),
 	ALLOW(writev),
 
+	/*
+	 * Anywhere else it could pass a descriptor, and one that lingers would
+	 * hold up the peer that has to close it.
+	 */
+	ALLOW(sendmsg, ARG_IS(0, JAIL_UDP_FD)),
+
 	/* A passed socket is on the host's network: Fast Open would redial. */
-	ALLOW(sendmmsg, ARG_LACKS(3, MSG_FASTOPEN)),
-	ALLOW(sendmsg, ARG_LACKS(2, MSG_FASTOPEN)),
 	ALLOW(sendto, ARG_LACKS(3, MSG_FASTOPEN)),
 	ALLOW_OPTION(IPPROTO_TCP, TCP_KEEPCNT),
 	ALLOW_OPTION(IPPROTO_TCP, TCP_KEEPIDLE),
@@ -80,9 +100,30 @@ static const struct filter_rule rules[] = {
 	ALLOW(time),
 };
 
+static const struct filter_rule daemon_rules[] = {
+	DENY(execve),
+	DENY(execveat),
+
+	/* No network, directly or through a ring. */
+	DENY(connect),
+	DENY(io_uring_setup),
+	DENY(socket),
+	DENY(socketpair, ARG_ABOVE(0, AF_UNIX)),
+
+	/* Other processes. The last rule is left out for the leak check. */
+	DENY(pidfd_getfd),
+	DENY(process_vm_readv),
+	DENY(process_vm_writev),
+	DENY(ptrace),
+};
+
 int main(void)
 {
-	filter_print("jail_filter", SCMP_ACT_ERRNO(EPERM), rules,
-		     ARRAY_LEN(rules));
+	filter_print("jail_filter", SCMP_ACT_ERRNO(EPERM), jail_rules,
+		     ARRAY_LEN(jail_rules));
+	filter_print("daemon_filter", SCMP_ACT_ALLOW, daemon_rules,
+		     ARRAY_LEN(daemon_rules));
+	filter_print("sanitized_daemon_filter", SCMP_ACT_ALLOW, daemon_rules,
+		     ARRAY_LEN(daemon_rules) - 1);
 	return 0;
 }

@@ -13,6 +13,8 @@
 #include "gateway/service.h"
 #include "wire/gateway.h"
 
+_Static_assert(GATEWAY_FD_DNS == JAIL_UDP_FD, "DNS replies need sendmsg()");
+
 static const struct jail_limits limits = {
 	.memory_bytes = 3 * BUDGET_MAX,
 	/* Both ends of each relay, the pool, and those that are closing. */

@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 
 #include "base/fd.h"
+#include "base/jail.h"
 #include "base/log.h"
 #include "crypto/crypto.h"
 #include "vault/vault.h"
@@ -64,14 +65,13 @@ static void raise_limit(__rlimit_resource_t resource)
 static int harden(struct err *e)
 {
 	if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 ||
-	    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
 	    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) < 0)
 		return err_sys(e, "protect the vault's memory");
 	umask(077);
 	signal(SIGXFSZ, SIG_IGN); /* an error to report, like a full disk */
 	raise_limit(RLIMIT_NOFILE);
 	raise_limit(RLIMIT_MEMLOCK);
-	return 0;
+	return jail_enter_daemon(e);
 }
 
 int main(int argc, char **argv)

@@ -10,6 +10,8 @@
 #define HEADER_LEN 6
 #define FLAG_FD 1
 #define READ_LEN (64 * KIB)
+#define JOINED_MAX (4 * KIB)
+#define SEND_FLAGS (MSG_DONTWAIT | MSG_NOSIGNAL)
 /* A read ends at a descriptor, so only a split frame lets two meet. */
 #define FDS_WAITING_MAX 2
 
@@ -74,25 +76,55 @@ static void drop_first_unsent(struct channel *ch)
 	free(u);
 }
 
-/* Returns how many bytes are dealt with. Closes *fd once it has gone. */
-static size_t transmit(struct channel *ch, struct slice head, struct slice body,
-		       int *fd)
+static ssize_t send_with_fd(int sock, struct slice head, struct slice body,
+			    int fd)
 {
 	alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};
 	struct iovec iov[] = {{(void *)head.ptr, head.len},
 			      {(void *)body.ptr, body.len}};
-	struct msghdr msg = {.msg_iov = iov, .msg_iovlen = ARRAY_LEN(iov)};
+	struct msghdr msg = {.msg_iov = iov,
+			     .msg_iovlen = ARRAY_LEN(iov),
+			     .msg_control = control,
+			     .msg_controllen = sizeof(control)};
+	struct cmsghdr *c = CMSG_FIRSTHDR(&msg);
 
-	if (*fd >= 0) {
-		msg.msg_control = control;
-		msg.msg_controllen = sizeof(control);
-		struct cmsghdr *c = CMSG_FIRSTHDR(&msg);
-		c->cmsg_level = SOL_SOCKET;
-		c->cmsg_type = SCM_RIGHTS;
-		c->cmsg_len = CMSG_LEN(sizeof(int));
-		memcpy(CMSG_DATA(c), fd, sizeof(int));
-	}
-	ssize_t n = sendmsg(ch->fd, &msg, MSG_DONTWAIT | MSG_NOSIGNAL);
+	c->cmsg_level = SOL_SOCKET;
+	c->cmsg_type = SCM_RIGHTS;
+	c->cmsg_len = CMSG_LEN(sizeof(int));
+	memcpy(CMSG_DATA(c), &fd, sizeof(int));
+	return sendmsg(sock, &msg, SEND_FLAGS);
+}
+
+/* A jailed process has no sendmsg(). A short frame still takes one call. */
+static ssize_t send_plain(int sock, struct slice head, struct slice body)
+{
+	uint8_t room[JOINED_MAX];
+	struct buf joined = buf_over(room, sizeof(room));
+
+	if (body.len == 0)
+		return send(sock, head.ptr, head.len, SEND_FLAGS);
+	struct slice start = slice_head(body, sizeof(room) - head.len);
+	struct slice rest = slice_skip(body, start.len);
+
+	buf_put(&joined, head);
+	buf_put(&joined, start);
+	REQUIRE(!joined.bad);
+	ssize_t n = send(sock, room, buf_len(&joined), SEND_FLAGS);
+	explicit_bzero(room, buf_len(&joined));
+	if (rest.len == 0 || n != (ssize_t)buf_len(&joined))
+		return n;
+	/* If this fails, so will the attempt to send what is queued. */
+	ssize_t more = send(sock, rest.ptr, rest.len, SEND_FLAGS);
+	return n + MAX(more, 0);
+}
+
+/* Returns how many bytes are dealt with. Closes *fd once it has gone. */
+static size_t transmit(struct channel *ch, struct slice head, struct slice body,
+		       int *fd)
+{
+	ssize_t n = *fd >= 0 ? send_with_fd(ch->fd, head, body, *fd)
+			     : send_plain(ch->fd, head, body);
+
 	if (n < 0 && (errno == EAGAIN || errno == EINTR))
 		return 0;
 	if (n < 0 && (errno == EPIPE || errno == ECONNRESET)) {

@@ -1,14 +1,17 @@
 /*
  * Enters the gateway's jail, makes one attempt, and prints "ok" or the error.
  *
- *	jail_probe jailed|free ATTEMPT FD PORT PATH
+ *	jail_probe jailed|unfiltered|daemon|free ATTEMPT FD PORT PATH
  *
  * FD is a TCP socket that the test passes; PORT is one of its listeners, on
  * loopback; PATH is a file that the test has made. Run "free", it shows that
- * the attempt works where nothing stops it.
+ * the attempt works where nothing stops it; "unfiltered" is the jail without
+ *its seccomp filter, and "daemon" is the vault's confinement.
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <signal.h>
@@ -16,6 +19,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -25,7 +29,10 @@
 #include "base/mem.h"
 #include "base/slice.h"
 
+#define UPPER_BIT (1L << 32) /* which the kernel ignores in a descriptor */
+
 static int passed;
+static int pair[2]; /* like the channels to the keeper and the vault */
 static struct sockaddr_in elsewhere;
 static const char *path;
 
@@ -56,6 +63,16 @@ static long try_fork(void)
 static long try_signal(void)
 {
 	return kill(getpid(), 0);
+}
+
+static long try_signal_parent(void)
+{
+	return kill(getppid(), SIGCONT);
+}
+
+static long try_trace(void)
+{
+	return ptrace(PTRACE_TRACEME, 0, NULL, NULL);
 }
 
 static long try_socket(void)
@@ -116,6 +133,74 @@ static long try_fast_open_option(void)
 			  sizeof(int));
 }
 
+static struct msghdr message_with_descriptor(void)
+{
+	static _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+	struct msghdr message = {.msg_iov = message_for_elsewhere().msg_iov,
+				 .msg_iovlen = 1,
+				 .msg_control = control,
+				 .msg_controllen = sizeof(control)};
+	struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
+
+	*rights =
+		(struct cmsghdr){CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+	memcpy(CMSG_DATA(rights), &passed, sizeof(int));
+	return message;
+}
+
+static long try_pass_sendmsg(void)
+{
+	struct msghdr message = message_with_descriptor();
+
+	return sendmsg(pair[0], &message, 0);
+}
+
+static long try_pass_sendmmsg(void)
+{
+	return sendmmsg(pair[0], &(struct mmsghdr){message_with_descriptor()},
+			1, 0);
+}
+
+/* Each of these would let a channel take the UDP socket's number. */
+static long try_close_udp(void)
+{
+	return close(JAIL_UDP_FD);
+}
+
+static long try_close_udp_wide(void)
+{
+	return syscall(SYS_close, UPPER_BIT | JAIL_UDP_FD);
+}
+
+static long try_close_udp_range(void)
+{
+	return close_range(JAIL_UDP_FD, JAIL_UDP_FD, 0);
+}
+
+static long try_replace_udp(void)
+{
+	return dup2(pair[0], JAIL_UDP_FD);
+}
+
+static long try_close_others(void)
+{
+	for (int fd = STDERR_FILENO + 1; fd < JAIL_DESCRIPTORS_MAX; fd++)
+		if (fd != JAIL_UDP_FD && close(fd) < 0 && errno != EBADF)
+			return -1;
+	return 0;
+}
+
+static long try_udp_reply(void)
+{
+	struct msghdr message = message_for_elsewhere();
+	struct sockaddr_in self;
+
+	message.msg_name = &self;
+	if (getsockname(JAIL_UDP_FD, &self, &message.msg_namelen) < 0)
+		return -1;
+	return sendmsg(JAIL_UDP_FD, &message, 0);
+}
+
 /* The option that carries source routes. */
 static long try_ip_options(void)
 {
@@ -172,6 +257,10 @@ static const struct {
 	long (*run)(void);
 } attempts[] = {
 	ATTEMPT(bind),
+	ATTEMPT(close_others),
+	ATTEMPT(close_udp),
+	ATTEMPT(close_udp_range),
+	ATTEMPT(close_udp_wide),
 	ATTEMPT(connect),
 	ATTEMPT(dumpable),
 	ATTEMPT(exec),
@@ -186,13 +275,59 @@ static const struct {
 	ATTEMPT(listen),
 	ATTEMPT(new_code),
 	ATTEMPT(open),
+	ATTEMPT(pass_sendmmsg),
+	ATTEMPT(pass_sendmsg),
 	ATTEMPT(plain_sendto),
+	ATTEMPT(replace_udp),
 	ATTEMPT(signal),
+	ATTEMPT(signal_parent),
 	ATTEMPT(socket),
 	ATTEMPT(stat),
+	ATTEMPT(trace),
+	ATTEMPT(udp_reply),
 	ATTEMPT(unix_socket),
 	ATTEMPT(wait),
 };
+
+static void open_sockets(int given)
+{
+	struct sockaddr_in any_port = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
+
+	passed = fcntl(given, F_DUPFD, JAIL_UDP_FD + 1);
+	int udp = socket(AF_INET, SOCK_DGRAM, 0);
+	REQUIRE(passed >= 0 && udp >= 0 &&
+		bind(udp, &any_port, sizeof(any_port)) == 0 &&
+		dup2(udp, JAIL_UDP_FD) == JAIL_UDP_FD &&
+		socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0);
+}
+
+/* From now on, loading a filter succeeds and does nothing. */
+static void disarm_seccomp(void)
+{
+	struct sock_filter filter[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
+			 offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_seccomp, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog program = {ARRAY_LEN(filter), filter};
+
+	REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) == 0 &&
+		syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) ==
+			0);
+}
+
+static int confine(const char *mode, struct err *e)
+{
+	if (strcmp(mode, "free") == 0)
+		return 0;
+	if (strcmp(mode, "daemon") == 0)
+		return jail_enter_daemon(e);
+	if (strcmp(mode, "unfiltered") == 0)
+		disarm_seccomp();
+	return jail_enter(&(struct jail_limits){256 * MIB, 1024}, e);
+}
 
 int main(int argc, char **argv)
 {
@@ -201,13 +336,12 @@ int main(int argc, char **argv)
 
 	REQUIRE(argc == 6 && slice_to_u64(slice_str(argv[3]), 1023, &fd) &&
 		slice_to_u64(slice_str(argv[4]), UINT16_MAX, &port));
-	passed = (int)fd;
+	open_sockets((int)fd);
 	elsewhere = (struct sockaddr_in){
 		AF_INET, htons((uint16_t)port), {htonl(INADDR_LOOPBACK)}};
 	path = argv[5];
-	if (strcmp(argv[1], "free") != 0)
-		REQUIRE(jail_enter(&(struct jail_limits){256 * MIB, 1024},
-				   &e) == 0);
+	if (confine(argv[1], &e) < 0)
+		return puts(e.text) < 0;
 	for (size_t i = 0; i < ARRAY_LEN(attempts); i++)
 		if (strcmp(argv[2], attempts[i].name) == 0)
 			return puts(attempts[i].run() == -1

@@ -31,6 +31,7 @@ static void on_readable(struct watch *w, UNUSED int events)
 
 int main(int argc, char **argv)
 {
+	REQUIRE(dup2(socket(AF_INET, SOCK_DGRAM, 0), JAIL_UDP_FD) >= 0);
 	struct loop *loop = loop_new();
 	struct watch ends[2];
 	struct err e;

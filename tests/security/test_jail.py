@@ -1,5 +1,6 @@
 """What code under the gateway's confinement can and cannot ask of the kernel."""
 
+import ctypes
 import errno
 import resource
 import socket
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support import PATIENCE, hosts, machine, wait_until
+from support.policies import credentialed
 
 pytestmark = pytest.mark.each_user
 
@@ -16,6 +18,8 @@ FORBIDDEN = [
     *["open", "stat", "exec", "fork", "signal", "new_code", "dumpable"],
     *["socket", "unix_socket", "connect", "bind", "listen", "ioctl", "ip_options"],
     *["fast_open_option", "fast_open_sendto", "fast_open_sendmsg", "fast_open_sendmmsg"],
+    *["pass_sendmsg", "pass_sendmmsg", "replace_udp"],
+    *["close_udp", "close_udp_wide", "close_udp_range"],
 ]
 
 
@@ -72,6 +76,62 @@ def test_a_passed_socket_reaches_only_its_peer(start_probe, elsewhere, attempt):
         assert outcome(start_probe("jailed", attempt, passed)) == "ok"
         assert len(peer.recv(16)) == 1
     assert_untouched(elsewhere)
+
+
+@pytest.mark.parametrize("attempt", ["udp_reply", "close_others"])
+def test_the_jail_allows(start_probe, attempt):
+    with socket.socket() as passed:
+        assert outcome(start_probe("jailed", attempt, passed)) == "ok"
+
+
+def landlock_version():
+    create_ruleset, ask_version = 444, 1
+    return ctypes.CDLL(None).syscall(create_ruleset, None, ctypes.c_size_t(0), ask_version)
+
+
+@pytest.mark.parametrize(
+    ("attempt", "version", "error"),
+    [
+        ("open", 1, "EACCES"),
+        ("exec", 1, "EACCES"),
+        ("bind", 4, "EACCES"),
+        ("connect", 4, "EACCES"),
+        ("signal_parent", 6, "EPERM"),
+    ],
+)
+def test_landlock_stands_behind_the_filter(start_probe, attempt, version, error):
+    if landlock_version() < version:
+        pytest.skip(f"needs version {version} of Landlock")
+    with socket.socket() as passed:
+        assert outcome(start_probe("unfiltered", "stat", passed)) == "ok"
+        assert outcome(start_probe("unfiltered", attempt, passed)) == error
+        assert outcome(start_probe("free", attempt, passed)) == "ok"
+
+
+def test_root_stays_only_where_it_is_not_the_hosts(airlock, start_probe):
+    spawn = airlock.spawn
+    airlock.spawn = lambda argv, **rest: spawn(["unshare", "--map-root-user", *argv], **rest)
+    with socket.socket() as passed:
+        answer = outcome(start_probe("jailed", "udp_reply", passed))
+    refusal = "this user namespace has no id but the host's root"
+    assert answer == (refusal if airlock.uid == 0 else "ok")
+
+
+@pytest.mark.parametrize("attempt", ["exec", "trace", "socket", "connect"])
+def test_the_vaults_filter_refuses(stage, start_probe, attempt):
+    if attempt == "trace" and stage.sanitized:
+        pytest.skip("the leak check needs ptrace")
+    with socket.socket() as passed:
+        assert outcome(start_probe("daemon", attempt, passed)) == "EPERM"
+        assert outcome(start_probe("free", attempt, passed)) == "ok"
+
+
+def test_the_real_vault_has_a_filter(airlock):
+    airlock.secret("token")
+    airlock.start(policy=credentialed("api.example.com"))
+    (vault,) = airlock.pids("airlock-vault")
+    ours, its = (int(hosts.status_of(pid)["Seccomp_filters"][0]) for pid in ("self", vault))
+    assert its == ours + 1
 
 
 def assert_jailed(pid):
