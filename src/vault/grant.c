@@ -4,6 +4,8 @@
 
 /* An error's text explains this much in full, and only names the rest. */
 #define EXPLAINED_MAX 512
+/* Leaves room in an error for what callers put in front. */
+#define REMEDY_MAX 704
 
 static void collect_references(struct grant *g)
 {
@@ -86,19 +88,61 @@ static const char *header_flaw(const struct binding *b, struct slice value)
 	return NULL;
 }
 
-static enum lease_state judge(const struct binding *b,
+/* Every host that the secret has, since --host replaces them, or needs. */
+static void put_host_options(struct buf *out, const struct grant *g,
+			     const struct secret_row *row)
+{
+	const struct binding *b = NULL;
+
+	for (struct slice rest = slice_str(row->hosts); rest.len > 0;) {
+		struct slice host = slice_cut(&rest, ',');
+
+		buf_printf(out, "--host %.*s ", SLICE_FMT(host));
+	}
+	for (size_t i = 0;
+	     !out->bad && (b = policy_binding(g->policy, i)) != NULL; i++) {
+		AUTO(freep)
+		char *option = xasprintf("--host %s ", b->host->text);
+		struct slice given = buf_slice(out);
+
+		if (row_matches(row, b->reference) &&
+		    memmem(given.ptr, given.len, option, strlen(option)) ==
+			    NULL)
+			buf_str(out, option);
+	}
+}
+
+static void explain_forbidden(const struct grant *g, const struct binding *b,
+			      const struct secret_row *row, struct err *why)
+{
+	AUTO(buf_fini) struct buf text = buf_new(REMEDY_MAX);
+
+	buf_printf(
+		&text,
+		"secret %s is bound to %.100s%s, but rule %s sends it to %s; to allow that, set it again with each host: airlock secret set %s ",
+		row->name, row->hosts, strlen(row->hosts) > 100 ? "..." : "",
+		b->rule_id, b->host->text, row->name);
+	if (!text.bad)
+		put_host_options(&text, g, row);
+	/* A command that was cut short would unbind the hosts that it lost. */
+	if (text.bad)
+		err_fill(
+			why, ERR_DENIED,
+			"secret %s is not bound to %s, where rule %.100s sends it; to allow that, set it again with a --host for each host in `airlock secret list` and each that the policy sends it to",
+			row->name, b->host->text, b->rule_id);
+	else
+		err_fill(why, ERR_DENIED, "%.*s",
+			 SLICE_FMT(slice_trim(buf_slice(&text))));
+}
+
+static enum lease_state judge(const struct grant *g, const struct binding *b,
 			      const struct entry *entry, struct err *why)
 {
 	const char *name = entry->row->name;
 	const char *flaw = header_flaw(b, secret_expose(entry->value));
 
 	if (!may_go_to(entry->row, b->host)) {
-		err_fill(why, ERR_DENIED,
-			 "secret %s is bound to %.200s, but rule %s sends it "
-			 "to %s; to allow that, set it again with each host: "
-			 "airlock secret set %s --host %s",
-			 name, entry->row->hosts, b->rule_id, b->host->text,
-			 name, b->host->text);
+		explain_forbidden(g, b, entry->row, why);
 		return LEASE_FORBIDDEN;
 	}
 	if (flaw != NULL) {
@@ -144,7 +188,7 @@ enum lease_state grant_resolve(const struct grant *g, const char *reference,
 	for (size_t i = 0; (b = policy_binding(g->policy, i)) != NULL; i++) {
 		if (!row_matches(entry.row, b->reference))
 			continue;
-		enum lease_state state = judge(b, &entry, why);
+		enum lease_state state = judge(g, b, &entry, why);
 		if (state != LEASE_PRESENT)
 			return state;
 	}

@@ -334,6 +334,24 @@ def test_a_bound_secret_goes_to_its_host_and_stops_any_other_run(airlock, origin
     assert other.requests == []
 
 
+def test_the_remedy_for_a_bound_secret_is_one_command_that_loses_no_host(airlock):
+    airlock.secret("github", None, "--host", API, "--host", "api.github.com")
+    airlock.secret("openai")
+    options = ["--with", "openai", "--with", "github"]
+    remedy = airlock.run("true", options=options).stderr.rpartition(": airlock ")[2].split()
+    airlock.cli(*remedy, input=canary(), check=True)
+    airlock.run("true", options=options, check=True)
+    hosts = remedy[4::2]
+    assert API in hosts and "api.openai.com" not in hosts and len(hosts) == 5
+
+
+def test_a_remedy_too_long_to_show_is_not_cut_short(airlock):
+    airlock.secret("github", None, *[f"--host=host-{n}.example.com" for n in range(40)])
+    done = airlock.run("true", options=["--with", "github"])
+    assert "each host in `airlock secret list`" in done.stderr
+    assert "secret set" not in done.stderr
+
+
 def test_the_examples_store_secrets_that_their_presets_can_use(airlock):
     manual = (Path(__file__).parents[2] / "docs/secrets.md").read_text().replace("\\\n", "")
     text = manual + airlock.cli("secret", "set", "--help").stdout
