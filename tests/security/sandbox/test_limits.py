@@ -93,7 +93,7 @@ def test_disk(airlock, folder):
     script = f"cd {folder}; head -c 4M /dev/zero > a && head -c 16M /dev/zero > b; cat a b | wc -c"
     done = airlock.sh(script, "--disk=4M")
     assert "No space left" in done.stderr
-    assert 4 << 20 <= int(done.stdout) < 5 << 20
+    assert 4 << 20 <= int(done.stdout) <= (4 << 20) + (512 << 10)
 
 
 @pytest.mark.each_user
