@@ -150,12 +150,18 @@ static void put_host(struct buf *out, const struct audit_record *r)
 
 static void put_denied(struct buf *out, const struct audit_record *r)
 {
+	/* An option admits a whole host, so then the request does not matter.
+	 */
+	bool by_option = slice_starts(r->remedy, S("--"));
+
 	buf_str(out, "denied ");
+	if (!by_option)
+		put_text(out, "", r->method, " ");
 	put_host(out, r);
+	if (!by_option && slice_starts(r->path, S("/")))
+		put_text(out, "", r->path, "");
 	put_text(out, ": ", r->reason, "");
-	put_text(out,
-		 slice_starts(r->remedy, S("--")) ? "; allow it with " : "; ",
-		 r->remedy, "");
+	put_text(out, by_option ? "; allow it with " : "; ", r->remedy, "");
 }
 
 static void put_rejected(struct buf *out, const struct audit_record *r)

@@ -183,6 +183,19 @@ def test_each_denied_host_is_summed_up_with_a_flag_that_allows_it(airlock, origi
     assert (allowed.stdout, allowed.stderr) == ("ok" * 3, "")
 
 
+@pytest.mark.parametrize(
+    "document",
+    [
+        policy(API, deny=[selector(API, path_prefix="/keys")]),
+        policy(selector(API, methods=["GET"])),
+    ],
+    ids=["deny", "narrow allow"],
+)
+def test_a_denied_request_is_summed_up_with_its_method_and_path(airlock, document):
+    (line,) = said(airlock.sh(f"curl -s -X DELETE {URL}/keys/1?query", policy=document))
+    assert line.startswith(f"airlock: denied DELETE {API}/keys/1: ")
+
+
 def test_a_guardrail_is_summed_up_once(airlock, origins, resolver):
     server = origins.https("unused.example.com", tls=origins.ca.server_context(API))
     resolver.names[API] = ["127.0.0.1"]
