@@ -87,8 +87,7 @@ TEST(the_lengths_of_labels_and_names)
 
 	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
 		AUTO(buf_fini)
-		struct buf query = buf_new(KIB),
-			   reply = buf_new(DNS_REPLY_MAX);
+		struct buf query = buf_new(KIB), reply = buf_new(DNS_REPLY_MAX);
 
 		buf_put(&query, S(QUERY));
 		for (size_t n = 0; n < ARRAY_LEN(cases[i].labels); n++)

@@ -53,9 +53,8 @@ TEST(fields_are_cleaned_as_the_treatment_says)
 	}
 }
 
-/* Takes the filter. Gives it the start of a body, and expects this much at
- * once. */
-static void assert_yields(struct filter *f, struct slice in,
+/* Takes the filter. `in` is a whole body, or the start of one. */
+static void assert_yields(struct filter *f, struct slice in, bool whole,
 			  struct slice expected)
 {
 	AUTO(buf_fini) struct buf all = buf_new(KIB);
@@ -63,6 +62,8 @@ static void assert_yields(struct filter *f, struct slice in,
 	struct err e;
 
 	filter_feed(f, in);
+	if (whole)
+		filter_end(f);
 	while (filter_next(f, &out, &e) > 0)
 		buf_put(&all, out);
 	filter_free(f);
@@ -95,7 +96,7 @@ TEST(a_body_without_a_coding_keeps_its_description)
 		struct http_msg head = {.has_body = true, .has_length = true};
 
 		assert_yields(filter_for(&head, cases[i]), S("<" SECRET ">"),
-			      S("<" MASKED ">"));
+			      true, S("<" MASKED ">"));
 		assert_fields(&head, cases[i]);
 		assert_true(head.has_length);
 	}
@@ -114,7 +115,7 @@ TEST(a_decoded_body_is_described_as_such)
 		AUTO(http_msg_fini)
 		struct http_msg head = {.has_body = true, .has_length = true};
 
-		assert_yields(filter_for(&head, cases[i]), S(DEFLATED),
+		assert_yields(filter_for(&head, cases[i]), S(DEFLATED), true,
 			      S("<" MASKED ">"));
 		assert_fields(&head, "A: b\n");
 		assert_false(head.has_length);
@@ -143,7 +144,7 @@ TEST(the_end_of_a_message_is_not_held_back)
 					.websocket = cases[i].websocket};
 
 		assert_yields(filter_for(&head, cases[i].fields), cases[i].in,
-			      cases[i].out);
+			      false, cases[i].out);
 	}
 }
 
@@ -154,6 +155,7 @@ TEST(a_body_that_cannot_be_read_is_an_error_that_quotes_nothing)
 		"Content-Encoding: identity\nContent-Encoding: compress",
 		"Content-Encoding: gzip, br",
 		"Content-Encoding: gzip\nContent-Encoding: gzip",
+		"Content-Type: application/grpc\nContent-Encoding: gzip",
 		"Content-Type: application/grpc-web\ngrpc-encoding: gzip",
 		"Connect-Content-Encoding: identity\nConnect-Content-Encoding: gzip",
 		"Sec-WebSocket-Extensions: permessage-deflate",
