@@ -9,6 +9,7 @@ base_sources = files(
   'home.c',
   'host.c',
   'jail.c',
+  'key_paths.c',
   'landlock.c',
   'log.c',
   'loop.c',

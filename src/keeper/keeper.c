@@ -12,6 +12,7 @@
 #include "keeper/console.h"
 #include "keeper/control.h"
 #include "keeper/egress.h"
+#include "keeper/hide.h"
 #include "sandbox/folder.h"
 
 #define GRACE_MS 2000 /* between SIGTERM at the time limit and the end */
@@ -172,10 +173,12 @@ static int prepare(struct keeper *k, const struct runtime_ops *ops,
 		   struct err *e)
 {
 	const struct settings *s = k->settings;
-	const char *hidden[] = {s->home.path, s->master_key_file};
+	AUTO(arena_fini) struct arena arena = {0};
+	struct strings hidden = {0};
 	char path[PATH_MAX];
 
-	if (spawn_find("airlock-guest", path, e) < 0)
+	if (hide_list(s, &arena, &hidden, e) < 0 ||
+	    spawn_find("airlock-guest", path, e) < 0)
 		return -1;
 	AUTO(closep) int guest = open(path, O_RDONLY | O_CLOEXEC);
 	if (guest < 0)
@@ -190,8 +193,8 @@ static int prepare(struct keeper *k, const struct runtime_ops *ops,
 		.guest_program = guest,
 		.mounts = k->ctx.spec->mounts,
 		.mount_count = k->ctx.spec->nmounts,
-		.hidden = hidden,
-		.hidden_count = s->master_key_file != NULL ? 2 : 1,
+		.hidden = hidden.items,
+		.hidden_count = hidden.n,
 		.limits.memory_bytes = s->memory_bytes,
 		.limits.disk_bytes = s->disk_bytes,
 		.limits.pids = (uint32_t)s->pids,

@@ -17,6 +17,7 @@ keeper_sources = files(
   'broker.c',
   'control.c',
   'egress.c',
+  'hide.c',
   'journal.c',
   'keeper.c',
   'lease.c',

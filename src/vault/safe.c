@@ -1,5 +1,6 @@
 #include "vault/safe.h"
 
+#include "base/key_paths.h"
 #include "base/mem.h"
 #include "crypto/aead.h"
 #include "crypto/ca.h"
@@ -89,6 +90,8 @@ int safe_unlock(struct safe *s, const char *key_file, struct err *e)
 	bool own_key = key_file[0] == '\0';
 
 	if (open_with_key(&fresh, own_key ? own : key_file, own_key, e) < 0)
+		return -1;
+	if (!own_key && key_paths_add(s->home, key_file, e) < 0)
 		return -1;
 	safe_fini(s);
 	*s = TAKE_LEAVING(fresh, (struct safe){0});

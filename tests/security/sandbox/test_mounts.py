@@ -88,6 +88,12 @@ def test_no_set_id_program_is_left_on_the_host(airlock, user):
     assert not any(mode & (stat.S_ISUID | stat.S_ISGID) for mode in modes)
 
 
+def test_writing_to_a_set_id_program_clears_its_bit(airlock):
+    program = airlock.write("program", "old", 0o4755)
+    airlock.sh("echo new > /m/program", "--mount=.:/m:rw", "--user=root", check=True)
+    assert stat.S_IMODE(program.stat().st_mode) == 0o755
+
+
 def test_devices_and_mounts_below_a_mount_are_inert_too(airlock):
     below = airlock.mkdir("below")
     hosts.with_mounts(airlock, f"mount -t tmpfs none {below}; mknod -m 666 {below}/zero c 1 5")
@@ -220,3 +226,31 @@ def test_the_master_key_is_hidden(airlock, name, user):
 def test_a_master_key_that_is_yet_to_be_made_is_not_exposed(airlock):
     done = airlock.sh("echo ran", "--master-key-file", airlock.work / "key", "--mount=.:/m")
     assert_refused(done, "cannot be until it exists")
+
+
+def test_a_master_key_is_hidden_from_runs_that_do_not_name_it(airlock):
+    key = secrets.token_hex(32)
+    first, second, _ = (airlock.write(name, key, 0o600) for name in ("first", "second", "control"))
+    for path in first, second, first:
+        airlock.secret("token", None, "--master-key-file", path)
+    assert (airlock.home / "key-paths").read_text() == f"airlock key paths 1\n{first}\n{second}\n"
+    assert search(airlock, key, "--mount=.:/m:rw") == ["/m/control"]
+    first.unlink()
+    assert search(airlock, key, "--mount=.:/m:rw") == ["/m/control"]
+
+
+def test_a_list_of_keys_that_cannot_be_read_stops_the_run(airlock, marker):
+    airlock.write(airlock.home / "key-paths", "airlock key paths 2\n")
+    assert_refused(airlock.sh("echo ran"), "from a later airlock")
+
+
+@pytest.mark.parametrize("name", ["config.yaml", "store.db", "vault/master.key"])
+def test_what_the_state_folder_links_to_is_hidden(airlock, name):
+    airlock.secret("token")
+    airlock.write(airlock.home / "config.yaml", "pids: 500\n")
+    target = (airlock.home / name).rename(airlock.work / "target")
+    (airlock.home / name).symlink_to(target)
+    script = "cd /m; cat target || echo >> target || rm target || mv target moved || echo held"
+    assert airlock.sh(script, "--mount=.:/m:rw").stdout == "held\n"
+    target.unlink()
+    assert_refused(airlock.sh("echo ran", "--mount=.:/m:rw"), "a link that leads nowhere")
