@@ -417,6 +417,11 @@ static void stream_close(struct http_stream *s)
 
 	s->events = NULL;
 	h->paused = false;
+	/* The peer has every byte that it was promised, and may have gone on.
+	 */
+	if (h->role == HTTP_SERVER && h->writer.framing == H1_SIZED &&
+	    h->writer.left == 0)
+		h->sending = false;
 	h->ruined |= h->sending || (h->receiving && h->role == HTTP_CLIENT);
 	advance_later(h);
 }
