@@ -10,9 +10,14 @@
 #define QUOTE_MAX 64 /* of a key or a value, in an error */
 #define PLACE_MAX 256
 
+/* A missing space makes a key of "proxy:http://me:password@host". */
 static struct slice quotable(const char *text)
 {
-	return slice_head(slice_str(text), QUOTE_MAX);
+	size_t len = QUOTE_MAX;
+
+	if (strchr(text, '@') != NULL || strstr(text, "://") != NULL)
+		len = MIN(len, strcspn(text, ":=@") + 1);
+	return slice_head(slice_str(text), len);
 }
 
 static size_t index_in_parent(const struct doc *d)

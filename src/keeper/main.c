@@ -1,5 +1,6 @@
 /* airlock-keeper: owns one sandbox, which ends when this process does. */
 #include <signal.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -19,6 +20,8 @@ int main(int argc, char **argv)
 	 */
 	close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
 
+	/* The spec may hold a proxy's password. */
+	REQUIRE(prctl(PR_SET_DUMPABLE, 0L) == 0);
 	spec_init(&spec);
 	if (spec_receive(&spec, argc == 2 ? argv[1] : "", &e) < 0) {
 		log_say("%s", e.text);

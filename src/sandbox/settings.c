@@ -204,8 +204,14 @@ int setting_apply(struct settings *s, const struct setting *row,
 		return err_set(e, ERR_LIMIT,
 			       "the settings have over %d values in all",
 			       SETTINGS_LIST_MAX);
-	if (row->parse(s, row, value, e) < 0)
+	if (row->parse(s, row, value, e) < 0) {
+		/* Only the proxy's parser knows not to quote a password. */
+		if (row->parse != parse_proxy && slice_has(value, '@'))
+			err_fill(
+				e, ERR_INVALID,
+				"the value is not valid; it has an \"@\", so it is not shown, in case it holds a password");
 		return -1;
+	}
 	strings_add(&s->given, &s->arena, slice_str(row->key));
 	strings_add(&s->given, &s->arena, value);
 	return 0;

@@ -135,3 +135,31 @@ def test_the_operators_key_is_hidden_in_a_mount_of_its_folder(airlock, mode):
     done = airlock.sh("cat /key", "--mount", f"{key}:/key")
     assert (done.returncode, done.stdout) == (125, "")
     assert "which no sandbox may see" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "typo",
+    [
+        "upstream_proxy:URL",
+        "{upstream_proxy:URL}",
+        "{upstream_proxy=URL}",
+        "{URL}",
+        "no_proxy: URL",
+        "dns_pool: URL",
+        "pids: URL",
+    ],
+)
+def test_a_typo_does_not_print_the_proxys_password(airlock, typo):
+    airlock.mkdir(airlock.home)
+    airlock.write(airlock.home / "config.yaml", typo.replace("URL", "http://me:hunter2@127.0.0.1:9"))
+    done = airlock.sh("true")
+    assert done.returncode == 125
+    assert "config.yaml: line 1" in done.stderr
+    assert "hunter2" not in done.stderr
+
+
+@pytest.mark.as_user
+def test_the_keeper_cannot_be_dumped_or_traced(airlock):
+    keeper = airlock.start().process.pid
+    # The files of such a process are root's.
+    assert os.stat(f"/proc/{keeper}/mem").st_uid == 0
