@@ -289,8 +289,14 @@ void broker_attach(struct broker *b, int fd, struct slice system_roots)
 
 void broker_detach(struct broker *b)
 {
+	struct dial_result abandoned = {.fd = -1};
+
+	/* Its lookup, or its first packet, may have left already. */
+	err_fill(&abandoned.error, ERR_FAILED,
+		 "the gateway went away while it was under way");
 	for (struct errand *r = LIST_FIRST(&b->errands), *next; r; r = next) {
 		next = LIST_NEXT(r, link);
+		audit_dial(r, &abandoned);
 		errand_free(r);
 	}
 	channel_free(TAKE(b->channel));

@@ -255,3 +255,17 @@ def test_a_full_standard_error_does_not_stall_the_keeper(airlock, gateways):
     first.sock.close()
     assert gateways.next().apply().dial(OTHER, 443).denied
     assert airlock.audit(kind="sandbox", verdict="error")
+
+
+def test_a_dial_that_the_gateway_abandons_is_recorded(airlock, origins, gateways):
+    silent = origins.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+    silent.bind(("127.0.0.1", 0))
+    silent.settimeout(PATIENCE)
+    airlock.start("--resolver", "{}:{}".format(*silent.getsockname()), policy=policy("*.example.org"))
+    gateway = gateways.next().apply()
+    gateway.send(dial_frame("leaked.example.org", 443))
+    assert b"leaked" in silent.recv(512)
+    gateway.sock.close()
+    gateways.next().apply()
+    (dial,) = airlock.audit(kind="dial")
+    assert (dial["host"], dial["verdict"]) == ("leaked.example.org", "error")
