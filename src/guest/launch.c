@@ -138,6 +138,16 @@ void launch_signal(const struct launched *child, int signo)
 		kill(child->pid, signo);
 }
 
+int launch_pause(bool paused, struct err *e)
+{
+	/* Anywhere but at the head of a sandbox, this would stop the host. */
+	if (getpid() != 1)
+		return err_set(e, ERR_DENIED,
+			       "only a first process may pause the rest");
+	kill(-1, paused ? SIGSTOP : SIGCONT);
+	return 0;
+}
+
 struct outcome launch_finish(struct launched *child, int status)
 {
 	AUTO(closep) int report = TAKE_FD(child->report);

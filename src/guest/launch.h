@@ -41,5 +41,8 @@ MUST_CHECK int launch_start(const struct launch *l, struct launched *out,
 /* Signals the process's group. Harmless once it has been reaped. */
 void launch_signal(const struct launched *child, int signo);
 
+/* Stops or continues every other process. Fails unless we are PID 1. */
+MUST_CHECK int launch_pause(bool paused, struct err *e);
+
 /* What a status from waitpid() means. Forgets the process. */
 struct outcome launch_finish(struct launched *child, int status);

@@ -200,6 +200,15 @@ static int on_signal(struct session *s, struct frame *f, struct err *e)
 	return 0;
 }
 
+static int on_pause(UNUSED struct session *s, struct frame *f, struct err *e)
+{
+	bool paused = rd_u8(&f->body) != 0;
+
+	if (frame_done(f, e) < 0)
+		return -1;
+	return launch_pause(paused, e);
+}
+
 static const struct {
 	unsigned phases; /* in which it is allowed */
 	int (*handle)(struct session *s, struct frame *f, struct err *e);
@@ -216,6 +225,7 @@ static const struct {
 	[LINK_SIGNAL] = {PHASE_BOUND, on_signal},
 	[LINK_TRUST_LATER] = {PHASE_GREETED | PHASE_BOUND, on_trust_later},
 	[LINK_TRUST_FAILED] = {PHASE_GREETED | PHASE_BOUND, on_trust_failed},
+	[LINK_PAUSE] = {PHASE_BOUND, on_pause},
 };
 
 static int on_frame(void *owner, struct frame *f, struct err *e)
@@ -248,6 +258,7 @@ static const struct frame_rule rules[] = {
 	{LINK_SIGNAL, .on_frame = on_frame},
 	{LINK_TRUST_LATER, .on_frame = on_frame},
 	{LINK_TRUST_FAILED, .on_frame = on_frame},
+	{LINK_PAUSE, .on_frame = on_frame},
 };
 
 static const struct channel_ops channel_ops = {

@@ -37,6 +37,7 @@ struct console_sigwatch {
 
 struct console {
 	struct loop *loop;
+	struct link *link;
 	struct link_process *process;
 	void (*on_exit)(void *owner, int status, const char *cause);
 	void *owner;
@@ -151,14 +152,13 @@ static void on_suspend(struct sigwatch *s, int signo)
 {
 	struct console *c = console_of(s);
 
-	/* The command's group is orphaned, so SIGTSTP would not stop it. */
-	link_signal(c->process, SIGSTOP);
+	link_pause(c->link, true);
 	terminal_restore(&c->terminal);
 	sigwatch_stop(s);
 	raise(signo);
 	sigwatch_start(s, c->loop, signo, on_suspend);
 	terminal_apply(&c->terminal);
-	link_signal(c->process, SIGCONT);
+	link_pause(c->link, false);
 }
 
 static void on_input_broken(struct feeder *f, int error)
@@ -292,6 +292,7 @@ int console_start(struct loop *loop, struct link *link,
 				    .cwd = command->cwd};
 
 	c->loop = loop;
+	c->link = link;
 	c->on_exit = on_exit;
 	c->owner = owner;
 	timer_init(&c->grace, loop, on_grace_over);

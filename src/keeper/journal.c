@@ -53,12 +53,19 @@ static void on_flush(struct deferred *d)
 		say_loss(j);
 }
 
-void journal_close(struct journal *j)
+void journal_flush(struct journal *j)
 {
 	if (j == NULL)
 		return;
 	deferred_cancel(&j->flush);
 	on_flush(&j->flush);
+}
+
+void journal_close(struct journal *j)
+{
+	if (j == NULL)
+		return;
+	journal_flush(j);
 	say_loss(j);
 	audit_summary_print(j->summary);
 	audit_summary_free(j->summary);

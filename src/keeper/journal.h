@@ -10,10 +10,12 @@
 
 struct journal;
 
-/* folder must stay open. */
+/* folder must stay open until the last record is flushed. */
 MUST_CHECK int journal_open(struct loop *loop, int folder, struct journal **out,
 			    struct err *e);
-/* Writes what is left, and prints the summary. NULL is harmless. */
+/* Writes what is left, now. NULL is harmless. */
+void journal_flush(struct journal *j);
+/* The same, then prints the summary, for which it may have to wait. */
 void journal_close(struct journal *j);
 
 void journal_add(struct journal *j, const struct audit_record *r);

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
 
 #include "base/fd.h"
 #include "base/log.h"
@@ -15,7 +17,8 @@
 #include "keeper/hide.h"
 #include "sandbox/folder.h"
 
-#define GRACE_MS 2000 /* between SIGTERM at the time limit and the end */
+#define GRACE_MS 2000  /* between SIGTERM at the time limit and the end */
+#define LAST_WORDS_S 3 /* for a reader to make room for them */
 #define STATUS_KILLED (128 + SIGKILL)
 
 struct keeper {
@@ -31,12 +34,13 @@ struct keeper {
 	struct timer time_limit;
 	bool timed_out, ended;
 	int status;
+	struct buf last_words; /* each a str16, said once all else is done */
 };
 
-static void announce(const struct keeper *k, const char *text)
+static void announce(struct keeper *k, const char *text)
 {
 	journal_event(k->ctx.journal, "%s", text);
-	log_say("%s", text);
+	buf_str16(&k->last_words, slice_str(text));
 }
 
 /* Why the command was ended, if one of the operator's limits did it. */
@@ -124,6 +128,24 @@ static void on_time_limit(struct timer *t)
 	timer_start(t, GRACE_MS);
 }
 
+/* A kernel timer continues us at the limit, should we be stopped by then. */
+static int start_time_limit(struct keeper *k, uint64_t ms, struct err *e)
+{
+	struct sigevent wake = {.sigev_notify = SIGEV_SIGNAL,
+				.sigev_signo = SIGCONT};
+	const struct itimerspec when = {
+		.it_value = {(time_t)(ms / 1000), (long)(ms % 1000) * 1000000},
+		.it_interval.tv_sec = 1,
+	};
+	timer_t id;
+
+	timer_start(&k->time_limit, ms);
+	if (timer_create(CLOCK_MONOTONIC, &wake, &id) < 0 ||
+	    timer_settime(id, 0, &when, NULL) < 0)
+		return err_sys(e, "set the time limit");
+	return 0;
+}
+
 static int on_set_policy(void *owner, struct slice policy, struct err *e)
 {
 	const struct keeper *k = owner;
@@ -157,8 +179,9 @@ static void on_ready(void *owner)
 	}
 	k->control = control_new(k->ctx.loop, TAKE_FD(k->control_listener),
 				 on_set_policy, k);
-	if (k->settings->timeout_ms > 0)
-		timer_start(&k->time_limit, k->settings->timeout_ms);
+	if (k->settings->timeout_ms > 0 &&
+	    start_time_limit(k, k->settings->timeout_ms, &e) < 0)
+		on_failed(k, &e);
 }
 
 static void on_finished(void *owner)
@@ -286,6 +309,34 @@ static bool clean_up_after(const struct folder *dead)
 	return runtime_sweep(dead->fd, &ignored) == 0;
 }
 
+static volatile sig_atomic_t final_status;
+
+static void on_nobody_reading(UNUSED int signo)
+{
+	_exit(final_status);
+}
+
+/* The command may have filled standard error. The log has all of this too. */
+static void say_last_words(struct keeper *k)
+{
+	sigset_t alarm_only;
+
+	final_status = k->status;
+	signal(SIGALRM, on_nobody_reading);
+	sigemptyset(&alarm_only);
+	sigaddset(&alarm_only, SIGALRM);
+	sigprocmask(SIG_UNBLOCK, &alarm_only, NULL);
+	alarm(LAST_WORDS_S);
+	for (struct reader r = rd_new(buf_slice(&k->last_words));
+	     rd_more(&r);) {
+		struct slice text = rd_str16(&r);
+
+		log_say("%.*s", SLICE_FMT(text));
+	}
+	journal_close(k->ctx.journal);
+	alarm(0);
+}
+
 int keeper_run(const struct spec *spec)
 {
 	const struct settings *s = &spec->settings;
@@ -299,6 +350,7 @@ int keeper_run(const struct spec *spec)
 		.folder.fd = -1,
 		.control_listener = -1,
 		.status = STATUS_FAILED,
+		.last_words = buf_new(16 * KIB),
 	};
 	const struct runtime_ops *runtime = NULL;
 	struct err e;
@@ -310,8 +362,10 @@ int keeper_run(const struct spec *spec)
 		log_say("%s", e.text);
 	else
 		live(&k, runtime);
-	journal_close(k.ctx.journal);
+	journal_flush(k.ctx.journal);
 	folder_retire(s->home.fd, &k.folder);
+	say_last_words(&k);
+	buf_fini(&k.last_words);
 	loop_free(k.ctx.loop);
 	return k.status;
 }

@@ -466,3 +466,8 @@ void link_signal(struct link_process *p, int signo)
 	if (!p->exited)
 		send_byte(p, LINK_SIGNAL, (uint8_t)signo);
 }
+
+void link_pause(struct link *l, bool paused)
+{
+	send_frame(l, LINK_PAUSE, slice_of(&(uint8_t){paused}, 1));
+}

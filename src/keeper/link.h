@@ -96,3 +96,6 @@ void link_output_close(struct link_process *p, enum guest_stream stream);
 
 void link_resize(struct link_process *p, const struct winsize *size);
 void link_signal(struct link_process *p, int signo);
+
+/* Stops or continues every process in the sandbox. A hostile one can resist. */
+void link_pause(struct link *l, bool paused);

@@ -144,14 +144,35 @@ static int send_report(int fd, const struct inside_report *report,
 	return sendmsg(fd, &message, MSG_NOSIGNAL) < 0 ? -1 : 0;
 }
 
+/*
+ * The kernel counts descriptors in flight for each user of the host, and lets
+ * nobody send more once the count is over the sender's soft limit. We and our
+ * other programs send under the hard limit, so a sandbox gets half of it.
+ */
+static int halve_descriptors(struct rlimit callers, struct err *e)
+{
+	rlim_t most = callers.rlim_max / 2;
+	struct rlimit half = {MIN(callers.rlim_cur, most), most};
+
+	if (setrlimit(RLIMIT_NOFILE, &half) < 0)
+		return err_sys(e, "limit descriptors");
+	return 0;
+}
+
 static int tie_to_keeper(const struct inside *in,
 			 const struct network_sockets *sockets, struct err *e)
 {
+	struct rlimit callers;
+
+	if (getrlimit(RLIMIT_NOFILE, &callers) < 0 ||
+	    setrlimit(RLIMIT_NOFILE,
+		      &(struct rlimit){callers.rlim_max, callers.rlim_max}) < 0)
+		return err_sys(e, "raise the limit on descriptors");
 	/* In this order: if it is already dead, the report fails. */
 	if (prctl(PR_SET_PDEATHSIG, (long)SIGKILL) < 0 ||
 	    send_report(in->report, &(struct inside_report){0}, sockets) < 0)
 		return err_sys(e, "report to the keeper");
-	return 0;
+	return halve_descriptors(callers, e);
 }
 
 static int arrange_descriptors(struct inside *in, struct err *e)

@@ -77,6 +77,8 @@ enum link_frame {
 	LINK_TRUST_LATER,
 	/* The bundle that was wanted cannot be had: hold nobody up. */
 	LINK_TRUST_FAILED,
+	/* u8: 1 stops every process in the sandbox, and 0 continues them. */
+	LINK_PAUSE,
 };
 
 /* Guest to keeper. */

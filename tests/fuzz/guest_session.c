@@ -36,6 +36,11 @@ void launch_signal(const struct launched *child, UNUSED int signo)
 	last_signalled = child->pid;
 }
 
+int launch_pause(UNUSED bool paused, UNUSED struct err *e)
+{
+	return 0;
+}
+
 struct outcome launch_finish(struct launched *child, UNUSED int status)
 {
 	REQUIRE(TAKE_LEAVING(child->pid, 0) > 0);

@@ -1,12 +1,18 @@
 """Each limit holds, or airlock says that it does not."""
 
+import os
 import re
+import resource
+import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from support import hosts, wait_until
+from support import PATIENCE, hosts, machine, wait_until
 from support.airlock import PYTHON
+from support.policies import credentialed
+from support.scene import API
 
 FORK_UNTIL_REFUSED = """
 import os, signal
@@ -147,3 +153,73 @@ def test_a_folder_that_is_no_cgroup_is_refused(airlock):
 @pytest.mark.each_user
 def test_no_core_is_dumped(airlock):
     assert airlock.sh("ulimit -Hc").stdout == "0\n"
+
+
+PARK_DESCRIPTORS = """
+import errno, resource, socket, sys
+hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+ours, theirs = socket.socketpair()
+try:
+    while True:
+        socket.send_fds(ours, [b"x"], [0] * 253)
+except OSError as error:
+    print(errno.errorcode[error.errno], flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.mark.each_user
+def test_descriptors_in_flight_do_not_starve_another_sandbox(airlock, origins):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 1024))
+
+    origins.https(API)
+    airlock.options += ["--user=root"]  # under root, the ids that also build a sandbox
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    hoarder = airlock.popen("run", "--", PYTHON, "-c", PARK_DESCRIPTORS, preexec_fn=limit, **pipes)
+    assert hoarder.stdout.readline() == b"ETOOMANYREFS\n"
+    airlock.cli("secret", "set", "token", input="a" * 32, preexec_fn=limit, check=True)
+    script = f"curl -fsSo /dev/null https://{API} && ulimit -Sn && ulimit -Hn"
+    done = airlock.sh(script, policy=credentialed(API), preexec_fn=limit, check=True)
+    assert done.stdout == "256\n512\n"
+
+
+def test_the_time_limit_holds_while_standard_error_is_full(airlock):
+    airlock.secret("token")
+    options = ["--timeout=1s", "--policy", airlock.policy_file(credentialed(API))]
+    reader, writer = os.pipe()
+    with open(reader), open(writer, "w") as unread:
+        run = airlock.popen("run", *options, "--", "sh", "-c", "yes >&2", stderr=unread)
+        assert run.wait(PATIENCE) == 124
+    assert not airlock.pids("airlock-gateway")
+    assert not list((airlock.home / "live").iterdir())
+    reasons = [record["reason"] for record in airlock.audit(kind="sandbox")]
+    assert reasons[-2:] == ["timed out after 1s", "ended with status 124"]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTSTP, signal.SIGSTOP])
+def test_the_time_limit_holds_while_airlock_is_stopped(airlock, stop):
+    command = ["sh", "-c", "echo; exec sleep 600"]
+    run = airlock.popen(
+        "run", "--timeout=2s", "--", *command, stdout=subprocess.PIPE, process_group=0
+    )
+    run.stdout.readline()
+    run.send_signal(stop)
+    assert run.wait(PATIENCE) == 124
+
+
+def test_suspending_airlock_stops_the_whole_sandbox(airlock):
+    command = ["sh", "-c", "setsid sh -c 'echo; exec sleep 600' & wait"]
+    run = airlock.popen("run", "--", *command, stdout=subprocess.PIPE, process_group=0)
+    run.stdout.readline()
+    (guest,) = airlock.pids("airlock-guest")
+
+    def states():
+        return [process.state for process in machine.descendants(guest)]
+
+    run.send_signal(signal.SIGTSTP)
+    wait_until(lambda: states() == ["T", "T"], "both processes to stop")
+    wait_until(lambda: machine.process(run.pid).state == "T", "airlock to stop")
+    run.send_signal(signal.SIGCONT)
+    wait_until(lambda: states() == ["S", "S"], "both processes to go on")
