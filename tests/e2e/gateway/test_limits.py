@@ -9,6 +9,7 @@ import threading
 import time
 from functools import partial
 
+import hpack
 import pytest
 import zstandard
 from dnslib import DNSRecord
@@ -329,9 +330,26 @@ def test_requests_wait_for_a_log_that_is_stuck(scene):
     assert s.sandbox.pid("airlock-gateway") == gateway
 
 
+def with_the_keeper_stopped(s, expression):
+    """Evaluates it in the sandbox. Guest and test take turns by way of a `sleep`."""
+    s.sandbox.begin(f"""
+        subprocess.run(["sleep", "600"])
+        value = {expression}
+        subprocess.Popen(["sleep", "600"])
+        value
+    """)
+    (first,) = wait_until(lambda: s.airlock.pids("sleep"), "the guest to be ready")
+    s.sandbox.process.send_signal(signal.SIGSTOP)
+    try:
+        os.kill(first, signal.SIGKILL)
+        wait_until(lambda: set(s.airlock.pids("sleep")) - {first}, "the guest to be done")
+    finally:
+        s.sandbox.process.send_signal(signal.SIGCONT)
+    return s.sandbox.result()
+
+
 @pytest.mark.as_root  # to signal a process of the guest's
-def test_connections_wait_for_a_log_that_is_stuck(scene, airlock):
-    """With the keeper stopped, the guest and the test take turns by way of a `sleep`."""
+def test_connections_wait_for_a_log_that_is_stuck(scene):
     source = """
         address = socket.gethostbyname(host)
         def refused():
@@ -341,19 +359,35 @@ def test_connections_wait_for_a_log_that_is_stuck(scene, airlock):
                     sock.recv(1)
             except OSError as error:
                 return not isinstance(error, TimeoutError)
-        subprocess.run(["sleep", "600"])
-        stalled = not all(refused() for _ in range(10_000))
-        subprocess.Popen(["sleep", "600"])
-        stalled
     """
     s = scene()
-    s.sandbox.begin(source, host=".".join(["x" * 60] * 4))
-    (first,) = wait_until(lambda: airlock.pids("sleep"), "the guest to be ready")
-    s.sandbox.process.send_signal(signal.SIGSTOP)
-    try:
-        os.kill(first, signal.SIGKILL)
-        wait_until(lambda: set(airlock.pids("sleep")) - {first}, "the guest to be done")
-    finally:
-        s.sandbox.process.send_signal(signal.SIGCONT)
-    assert s.sandbox.result()
+    s.sandbox.eval(source, host=".".join(["x" * 60] * 4))
+    assert not with_the_keeper_stopped(s, "all(refused() for _ in range(10_000))")
     assert s.connect().get().body == b"ok"
+
+
+@pytest.mark.as_root
+def test_abandoned_requests_that_a_stuck_log_cannot_take_are_counted(scene):
+    path = b"/".ljust(1000, b"x")
+    block = hpack.Encoder().encode(
+        [(":method", "GET"), (":scheme", "http"), (":authority", OTHER), (":path", path)],
+        huffman=False,
+    )
+    requests = b"".join(frame(1, 5, n, block) for n in range(1, 2 * STREAMS_MAX, 2))
+    source = """
+        def abandon(sock):
+            sock.sendall(requests)
+            sock.shutdown(socket.SHUT_WR)
+            while sock.recv(65536):
+                pass
+        held = [socket.create_connection((host, 80)) for _ in range(30)]
+        for sock in held:
+            sock.sendall(preface)
+            sock.recv(1)
+    """
+    preface = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(4, 0, 0)
+    s = scene()
+    s.sandbox.eval(source, host=OTHER, preface=preface, requests=requests)
+    with_the_keeper_stopped(s, "[abandon(sock) for sock in held]")
+    assert s.connect().get().body == b"ok"
+    assert any("dropped in a flood" in record.get("reason", "") for record in s.audit(kind="tcp"))

@@ -320,3 +320,11 @@ def test_a_handshake_that_needs_the_vault_ends_if_it_stays_away(scene):
     lose_the_vault(s)
     with pytest.raises(GuestError, match="ALERT_INTERNAL_ERROR"):
         s.connect(host=OTHER)
+
+
+def test_a_host_whose_rule_has_gone_waits_for_the_secrets_to_mask(scene, airlock):
+    s = scene()
+    client = s.connect()
+    set_policy(airlock, credentialed(OTHER, API))
+    lose_the_vault(s)
+    refusal(client.get(), 503)

@@ -149,6 +149,40 @@ TEST(only_a_reused_connection_that_said_nothing_leaves_a_request_unanswered)
 	}
 }
 
+static bool is_reused_after(struct slice body, size_t piece_len)
+{
+	const struct http_msg post = {.method = S("POST"),
+				      .authority = S("a.example"),
+				      .target = S("/"),
+				      .has_body = true};
+
+	begin(false, HTTP_CLIENT, &holding);
+
+	struct http_stream *s = rig.session->ops->open(rig.session);
+
+	s->events = &stream_events;
+	s->ops->send_head(s, &post);
+	for (; body.len > 0; body = slice_skip(body, piece_len))
+		s->ops->send_body(s, slice_head(body, piece_len));
+	s->ops->send_end(s, &(struct http_msg){0});
+	feed(S("HTTP/1.1 204 None\r\n\r\n"));
+	s->ops->close(s);
+	loop_poll(rig.loop);
+
+	bool reused = rig.session != NULL;
+
+	hang_up();
+	return reused;
+}
+
+TEST(a_body_that_could_pass_for_a_request_retires_its_connection)
+{
+	for (size_t piece_len = 1; piece_len <= strlen(GET); piece_len++) {
+		assert_false(is_reused_after(S(GET), piece_len));
+		assert_true(is_reused_after(S("HTTP, or TTP/1.1"), piece_len));
+	}
+}
+
 TEST(a_client_that_reads_no_answers_is_not_heard)
 {
 	const size_t many = 100000;
@@ -193,6 +227,8 @@ int main(void)
 			stray_bytes_retire_a_connection_within_the_same_turn),
 		cmocka_unit_test(
 			only_a_reused_connection_that_said_nothing_leaves_a_request_unanswered),
+		cmocka_unit_test(
+			a_body_that_could_pass_for_a_request_retires_its_connection),
 		cmocka_unit_test(a_client_that_reads_no_answers_is_not_heard),
 		cmocka_unit_test(
 			refusals_that_go_unread_end_an_http2_connection),
