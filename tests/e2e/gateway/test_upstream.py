@@ -205,7 +205,8 @@ def test_two_names_on_one_server_share_no_connection_or_session(scene, origins, 
 
 @each_pairing
 def test_an_idle_connection_that_the_origin_closed_costs_no_request(scene, way, upstream):
-    s = scene(upstream=upstream)
+    # With no length, the client's last byte is the origin's last too.
+    s = scene(lambda _: Response([b"ok"]), upstream)
     client = s.connect(way)
     for _ in range(5):
         assert client.get().body == b"ok"
