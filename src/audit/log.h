@@ -13,13 +13,15 @@
 #define AUDIT_FILE_PREVIOUS "audit.previous.jsonl" /* replaced at rotation */
 /* Copies of the denials that rotation could erase. Never replaced. */
 #define AUDIT_FILE_DENIED "audit.denied.jsonl"
+/* Likewise of the keeper's own records, among which no gateway can write. */
+#define AUDIT_FILE_KEEPER "audit.keeper.jsonl"
 #define AUDIT_FILE_MAX (8 * MIB)
 
 struct audit_log;
 
 /*
  * Opens or continues the log in the folder dir, which must stay open. Each of
- * its four files stays within file_max: AUDIT_FILE_MAX, except in tests.
+ * its five files stays within file_max: AUDIT_FILE_MAX, except in tests.
  */
 MUST_CHECK int audit_log_open(int dir, size_t file_max, struct audit_log **out,
 			      struct err *e);

@@ -7,12 +7,22 @@
 #include "audit/log.h"
 #include "base/fd.h"
 
+#define NO_MORE UINT64_MAX
+
+/* A file of copies, open at its first record that has not been passed. */
+struct copies {
+	struct slice rest;
+	struct arena arena; /* holds the record */
+	struct audit_record record;
+	uint64_t seq; /* NO_MORE after the last */
+};
+
 struct reading {
 	int (*visit)(void *arg, const struct audit_record *r, struct err *e);
 	void *arg;
 	uint64_t seq, time_ms; /* of the last record visited */
 	uint64_t damaged;      /* lines since then */
-	struct slice denials;  /* the copies that have not been passed yet */
+	struct copies denials, keepers;
 };
 
 static int visit_loss(struct reading *rd, uint64_t count, const char *cause,
@@ -60,24 +70,41 @@ static int visit_record(struct reading *rd, const struct audit_record *r,
 	return rd->visit(rd->arg, r, e);
 }
 
-/* Fills a gap, before the record numbered next, from the copied denials. */
-static int visit_denials(struct reading *rd, uint64_t next, struct err *e)
+static void advance(struct copies *c)
 {
-	while (rd->denials.len > 0 && rd->seq + 1 < next) {
-		AUTO(arena_fini) struct arena arena = {0};
-		struct slice rest = rd->denials, line = slice_cut(&rest, '\n');
-		struct audit_record r;
-		uint64_t seq = 0;
+	struct err ignored; /* a damaged line stays part of the gap */
 
-		if (audit_line_parse(line, &arena, &r, &seq, e) < 0)
-			seq = 0; /* it stays part of the gap */
-		if (seq >= next)
+	while (c->rest.len > 0) {
+		arena_fini(&c->arena);
+		if (audit_line_parse(slice_cut(&c->rest, '\n'), &c->arena,
+				     &c->record, &c->seq, &ignored) == 0)
+			return;
+	}
+	c->seq = NO_MORE;
+}
+
+/* Fills a gap, before the record numbered next, from the copies. */
+static int visit_copies(struct reading *rd, uint64_t next, struct err *e)
+{
+	while (rd->seq + 1 < next) {
+		struct copies *c = rd->keepers.seq < rd->denials.seq
+					   ? &rd->keepers
+					   : &rd->denials;
+
+		if (c->seq >= next)
 			break;
-		rd->denials = rest;
-		if (seq > rd->seq && visit_record(rd, &r, seq, e) < 0)
+		if (c->seq > rd->seq &&
+		    visit_record(rd, &c->record, c->seq, e) < 0)
 			return -1;
+		advance(c);
 	}
 	return 0;
+}
+
+static void reading_fini(struct reading *rd)
+{
+	arena_fini(&rd->denials.arena);
+	arena_fini(&rd->keepers.arena);
 }
 
 static int read_line(struct reading *rd, struct slice line, struct err *e)
@@ -90,7 +117,7 @@ static int read_line(struct reading *rd, struct slice line, struct err *e)
 		rd->damaged++;
 		return e->code == ERR_INVALID ? 0 : -1;
 	}
-	if (visit_denials(rd, seq, e) < 0)
+	if (visit_copies(rd, seq, e) < 0)
 		return -1;
 	return visit_record(rd, &r, seq, e);
 }
@@ -123,22 +150,25 @@ int audit_log_read(int dir,
 		   void *arg, struct err *e)
 {
 	AUTO(buf_fini) struct buf denied = buf_new(AUDIT_FILE_MAX);
+	AUTO(buf_fini) struct buf keeper = buf_new(AUDIT_FILE_MAX);
 	AUTO(buf_fini) struct buf first = buf_new(AUDIT_FILE_MAX);
 	AUTO(buf_fini) struct buf previous = buf_new(AUDIT_FILE_MAX);
 	AUTO(buf_fini) struct buf current = buf_new(AUDIT_FILE_MAX);
-	struct reading rd = {.visit = visit, .arg = arg};
+	AUTO(reading_fini) struct reading rd = {.visit = visit, .arg = arg};
 
 	/* In this order, a rotation meanwhile makes a gap, never a repeat. */
 	if (load(dir, AUDIT_FILE_DENIED, &denied, e) < 0 ||
+	    load(dir, AUDIT_FILE_KEEPER, &keeper, e) < 0 ||
 	    load(dir, AUDIT_FILE_FIRST, &first, e) < 0 ||
 	    load(dir, AUDIT_FILE_PREVIOUS, &previous, e) < 0 ||
 	    load(dir, AUDIT_FILE, &current, e) < 0)
 		return -1;
-	rd.denials = buf_slice(&denied);
+	rd.denials.rest = buf_slice(&denied);
+	rd.keepers.rest = buf_slice(&keeper);
 	if (read_lines(&rd, buf_slice(&first), e) < 0 ||
 	    read_lines(&rd, buf_slice(&previous), e) < 0 ||
 	    read_lines(&rd, buf_slice(&current), e) < 0 ||
-	    visit_denials(&rd, UINT64_MAX, e) < 0)
+	    visit_copies(&rd, NO_MORE, e) < 0)
 		return -1;
 	return visit_gap(&rd, 0, e);
 }

@@ -19,14 +19,15 @@ struct file {
 	size_t size; /* as of the last time that it was open */
 	bool torn;   /* it may end in the middle of a line */
 	struct buf batch;
+	void *seen; /* for copies: a tsearch() tree of what the second half has
+		     */
 };
 
 struct audit_log {
 	int dir;
 	size_t file_max;
-	struct file current, denied;
+	struct file current, denied, keeper;
 	bool rotated; /* AUDIT_FILE_FIRST is full */
-	void *named; /* a tsearch() tree of the hosts in denied's second half */
 	uint64_t seq; /* of the last record added */
 	bool failed;  /* since the last flush */
 	struct err failure;
@@ -45,6 +46,7 @@ static void file_fini(struct file *f)
 {
 	closep(&f->fd);
 	buf_fini(&f->batch);
+	tdestroy(f->seen, free);
 }
 
 static int file_open(struct file *f, int dir, struct err *e)
@@ -125,6 +127,8 @@ static void find_place(struct audit_log *log)
 		log->seq = last_seq(log->dir, AUDIT_FILE_FIRST);
 	if (fstatat(log->dir, AUDIT_FILE_DENIED, &st, 0) == 0)
 		log->denied.size = (size_t)st.st_size;
+	if (fstatat(log->dir, AUDIT_FILE_KEEPER, &st, 0) == 0)
+		log->keeper.size = (size_t)st.st_size;
 }
 
 int audit_log_open(int dir, size_t file_max, struct audit_log **out,
@@ -137,6 +141,7 @@ int audit_log_open(int dir, size_t file_max, struct audit_log **out,
 	log->file_max = file_max;
 	log->current = file_new(AUDIT_FILE);
 	log->denied = file_new(AUDIT_FILE_DENIED);
+	log->keeper = file_new(AUDIT_FILE_KEEPER);
 	if (file_open(&log->current, dir, e) < 0)
 		return -1;
 	find_place(log);
@@ -150,7 +155,7 @@ void audit_log_free(struct audit_log *log)
 		return;
 	file_fini(&log->current);
 	file_fini(&log->denied);
-	tdestroy(log->named, free);
+	file_fini(&log->keeper);
 	free(log);
 }
 
@@ -165,6 +170,15 @@ static int rotate(struct audit_log *log, struct err *e)
 	return file_open(&log->current, log->dir, e);
 }
 
+/* What is in the first file needs no copy. */
+static int write_copies(const struct audit_log *log, struct file *f,
+			struct err *e)
+{
+	if (!log->rotated || buf_len(&f->batch) == 0)
+		return 0;
+	return file_open(f, log->dir, e) < 0 ? -1 : file_append(f, e);
+}
+
 static int write_files(struct audit_log *log, struct err *e)
 {
 	if (file_open(&log->current, log->dir, e) < 0)
@@ -173,21 +187,21 @@ static int write_files(struct audit_log *log, struct err *e)
 		return -1;
 	if (file_append(&log->current, e) < 0)
 		return -1;
-	if (!log->rotated || buf_len(&log->denied.batch) == 0)
-		return 0;
-	if (file_open(&log->denied, log->dir, e) < 0)
+	if (write_copies(log, &log->keeper, e) < 0)
 		return -1;
-	return file_append(&log->denied, e);
+	return write_copies(log, &log->denied, e);
 }
 
 static void write_batch(struct audit_log *log)
 {
-	REQUIRE(!log->current.batch.bad && !log->denied.batch.bad);
+	REQUIRE(!log->current.batch.bad && !log->denied.batch.bad &&
+		!log->keeper.batch.bad);
 	if (buf_len(&log->current.batch) > 0 &&
 	    write_files(log, &log->failure) < 0)
 		log->failed = true;
 	buf_clear(&log->current.batch);
 	buf_clear(&log->denied.batch);
+	buf_clear(&log->keeper.batch);
 }
 
 static int compare_names(const void *a, const void *b)
@@ -195,16 +209,15 @@ static int compare_names(const void *a, const void *b)
 	return strcmp(a, b);
 }
 
-/* Remembers the record's host, and tells whether that was news. */
-static bool is_new_host(struct audit_log *log, const struct audit_record *r)
+/* Takes the key and remembers it, and tells whether that was news. */
+static bool is_new(struct file *f, char *key)
 {
-	char *host = slice_dup(slice_head(r->host, AUDIT_TEXT_MAX));
-	char **known = tsearch(host, &log->named, compare_names);
+	char **known = tsearch(key, &f->seen, compare_names);
 
 	REQUIRE(known != NULL);
-	if (*known == host)
+	if (*known == key)
 		return true;
-	free(host);
+	free(key);
 	return false;
 }
 
@@ -218,8 +231,31 @@ static void copy_denial(struct audit_log *log, const struct audit_record *r,
 	size_t size = file_size_due(&log->denied) + line.len;
 
 	if (size < log->file_max / 2 ||
-	    (size < log->file_max && is_new_host(log, r)))
+	    (size < log->file_max &&
+	     is_new(&log->denied,
+		    slice_dup(slice_head(r->host, AUDIT_TEXT_MAX)))))
 		buf_put(&log->denied.batch, line);
+}
+
+/*
+ * A gateway can ask for dials without end, and most cheaply for those that
+ * fail. So the second half takes each outcome once, and its end is kept first
+ * for connections that were made and then for the sandbox's own events.
+ */
+static void copy_keepers(struct audit_log *log, const struct audit_record *r,
+			 struct slice line)
+{
+	size_t size = file_size_due(&log->keeper) + line.len;
+	size_t eighths = r->kind == AUDIT_SANDBOX    ? 8
+			 : r->verdict == AUDIT_ALLOW ? 7
+						     : 6;
+
+	if (size >= log->file_max / 8 * eighths)
+		return;
+	if (r->kind == AUDIT_SANDBOX || size < log->file_max / 2 ||
+	    is_new(&log->keeper, xasprintf("%u %u %.*s", r->verdict, r->port,
+					   SLICE_FMT(r->host))))
+		buf_put(&log->keeper.batch, line);
 }
 
 void audit_log_add(struct audit_log *log, const struct audit_record *r)
@@ -228,8 +264,11 @@ void audit_log_add(struct audit_log *log, const struct audit_record *r)
 	size_t before = buf_len(batch);
 
 	audit_line_json(batch, r, ++log->seq);
+	struct slice line = slice_skip(buf_slice(batch), before);
 	if (r->verdict == AUDIT_DENY)
-		copy_denial(log, r, slice_skip(buf_slice(batch), before));
+		copy_denial(log, r, line);
+	if (r->kind == AUDIT_DIAL || r->kind == AUDIT_SANDBOX)
+		copy_keepers(log, r, line);
 	if (buf_len(batch) >= BATCH_MAX)
 		write_batch(log);
 }

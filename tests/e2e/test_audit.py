@@ -22,7 +22,7 @@ VERSION_1 = Path(__file__).parent / "fixtures/audit-1"
 ID = "0123456789abcdef"
 FILE_MAX = 8 << 20
 FLOOD = f"{URL}/flood/" + "a" * 1000
-FILES = ["audit.first.jsonl", "audit.previous.jsonl", "audit.jsonl", "audit.denied.jsonl"]
+FILES = [f"audit{part}.jsonl" for part in (".first", ".previous", "", ".denied", ".keeper")]
 
 
 def id_of_latest(airlock):
@@ -230,7 +230,7 @@ def test_version_1_is_still_read(airlock, old_log):
     assert airlock.cli("audit", ID, check=True).stdout == (VERSION_1 / "listing.txt").read_text()
     records = airlock.audit(ID)
     assert [r for r in records if not lost(r)] == list(stored(VERSION_1).values())
-    assert [lost(r) for r in records if lost(r)] == [695, 199]
+    assert [lost(r) for r in records if lost(r)] == [695, 198]
 
 
 def test_a_later_version_is_refused_by_name(airlock, old_log):

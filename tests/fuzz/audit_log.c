@@ -9,7 +9,8 @@
 #include "fuzz/fuzz.h"
 
 static const char *const files[] = {AUDIT_FILE, AUDIT_FILE_DENIED,
-				    AUDIT_FILE_FIRST, AUDIT_FILE_PREVIOUS};
+				    AUDIT_FILE_FIRST, AUDIT_FILE_PREVIOUS,
+				    AUDIT_FILE_KEEPER};
 
 static int on_record(void *arg, const struct audit_record *r,
 		     UNUSED struct err *e)

@@ -269,3 +269,18 @@ def test_a_dial_that_the_gateway_abandons_is_recorded(airlock, origins, gateways
     gateways.next().apply()
     (dial,) = airlock.audit(kind="dial")
     assert (dial["host"], dial["verdict"]) == ("leaked.example.org", "error")
+
+
+def test_a_flood_of_records_does_not_erase_a_dial(airlock, origins, gateways):
+    origins.tcp(API, 443, greet)
+    airlock.start(policy=policy(API))
+    gateway = gateways.next().apply()
+    texts = sized("\x01" * 1024, 2) * 10  # 60 KiB once it is escaped
+    flood = frame(wire.AUDIT, (bytes([4, 1]) + bytes(36) + texts) * 10)
+    gateway.send(flood * 16)
+    assert gateway.dial(API, 443).sock
+    gateway.send(flood * 32)
+    assert gateway.dial(OTHER, 443).denied
+    records = airlock.audit()
+    assert any("records lost here" in record.get("reason", "") for record in records)
+    assert [r["verdict"] for r in records if r["kind"] == "dial"] == ["allow", "deny"]

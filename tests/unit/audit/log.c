@@ -14,13 +14,15 @@
 #define FLOOD 6000 /* records: more than the files hold together */
 
 static const char *const files[] = {AUDIT_FILE, AUDIT_FILE_FIRST,
-				    AUDIT_FILE_PREVIOUS, AUDIT_FILE_DENIED};
+				    AUDIT_FILE_PREVIOUS, AUDIT_FILE_DENIED,
+				    AUDIT_FILE_KEEPER};
 
 static struct {
 	char path[64];
 	int dir;
 	struct audit_log *log;
-	uint64_t added; /* each record carries its number as bytes_sent */
+	enum audit_kind kind; /* of the records to come */
+	uint64_t added;	      /* each record carries its number as bytes_sent */
 } world;
 
 static void reopen(void)
@@ -38,6 +40,7 @@ static int set_up(UNUSED void **state)
 	assert_non_null(mkdtemp(world.path));
 	world.dir = open(world.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	world.added = 0;
+	world.kind = AUDIT_HTTP;
 	reopen();
 	return 0;
 }
@@ -62,7 +65,7 @@ static int tear_down(UNUSED void **state)
 static void queue(enum audit_verdict verdict, const char *host, size_t count)
 {
 	struct audit_record r = {
-		.kind = AUDIT_HTTP,
+		.kind = world.kind,
 		.verdict = verdict,
 		.host = slice_str(host),
 	};
@@ -104,7 +107,7 @@ static int on_record(void *arg, const struct audit_record *r,
 	struct slice word = r->host, reason = r->reason;
 	uint64_t lost = 0;
 
-	if (r->kind == AUDIT_SANDBOX) {
+	if (r->kind == AUDIT_SANDBOX && r->verdict == AUDIT_ERROR) {
 		assert_true(slice_to_u64(slice_cut(&reason, ' '), UINT32_MAX,
 					 &lost));
 		o->accounted += lost;
@@ -178,6 +181,38 @@ TEST(a_copied_denial_survives_a_flood_of_hosts)
 	}
 	add(AUDIT_ALLOW, "end", 1);
 	assert_contains(outline(), " ? hidden h0 h1 ");
+}
+
+static void flood_with_hosts(enum audit_kind kind, enum audit_verdict verdict)
+{
+	char host[16];
+
+	world.kind = kind;
+	for (unsigned i = 0; i < FLOOD; i++) {
+		snprintf(host, sizeof(host), "h%u", i);
+		add(verdict, host, 1);
+	}
+}
+
+TEST(the_keepers_records_survive_any_flood)
+{
+	flood_with_hosts(AUDIT_HTTP, AUDIT_DENY);
+	world.kind = AUDIT_DIAL;
+	add(AUDIT_DENY, "refused", 1);
+	add(AUDIT_ALLOW, "again", FLOOD);
+	flood_with_hosts(AUDIT_DIAL, AUDIT_ERROR);
+	add(AUDIT_ALLOW, "reached", 1);
+	flood_with_hosts(AUDIT_DIAL, AUDIT_ALLOW);
+	reopen();
+	world.kind = AUDIT_SANDBOX;
+	add(AUDIT_ALLOW, "event", 1);
+	world.kind = AUDIT_HTTP;
+	add(AUDIT_ALLOW, "flood", FLOOD);
+
+	const char *log = outline();
+	assert_contains(log, " ? refused again ? ");
+	assert_contains(log, " ? reached h0 ");
+	assert_contains(log, " ? event ? flood");
 }
 
 TEST(a_log_is_continued)
@@ -256,6 +291,7 @@ int main(void)
 		LOG_TEST(a_denial_survives_floods_before_and_after),
 		LOG_TEST(a_denial_survives_floods_of_another),
 		LOG_TEST(a_copied_denial_survives_a_flood_of_hosts),
+		LOG_TEST(the_keepers_records_survive_any_flood),
 		LOG_TEST(a_log_is_continued),
 		LOG_TEST(a_torn_line_costs_only_itself),
 		LOG_TEST(a_failed_write_is_reported_and_counted),
