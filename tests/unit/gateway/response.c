@@ -151,7 +151,7 @@ TEST(the_end_of_a_message_is_not_held_back)
 TEST(a_body_that_cannot_be_read_is_an_error_that_quotes_nothing)
 {
 	static const char *const cases[] = {
-		"Content-Encoding: " SECRET,
+		("Content-Encoding: " SECRET),
 		"Content-Encoding: identity\nContent-Encoding: compress",
 		"Content-Encoding: gzip, br",
 		"Content-Encoding: gzip\nContent-Encoding: gzip",

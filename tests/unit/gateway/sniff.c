@@ -161,6 +161,7 @@ TEST(a_hello_that_a_server_could_read_otherwise_is_bad)
 			fail_msg("case %zu", i);
 	assert_int_equal(protocol_of(hello_ending(S("\0\0" SNI))),
 			 PROTOCOL_BAD_TLS);
+	REQUIRE(other_message.mem != NULL);
 	other_message.mem[0] = 2;
 	assert_int_equal(protocol_of(other_message), PROTOCOL_BAD_TLS);
 }
@@ -169,6 +170,7 @@ TEST(another_kind_of_record_within_a_hello_is_bad)
 {
 	AUTO(buf_fini) struct buf records = in_records(hello_with(S(SNI)), 50);
 
+	REQUIRE(records.mem != NULL);
 	records.mem[5 + 50] = 23;
 	assert_int_equal(decided(buf_slice(&records), true).protocol,
 			 PROTOCOL_BAD_TLS);

@@ -58,7 +58,7 @@ TEST(uuids)
 {
 	static const char *const invalid[] = {
 		"",
-		UUID "0",
+		(UUID "0"),
 		"123e4567e89b42d3a456426614174000",
 		"123e4567-e89b-42d3-a456-42661417400g",
 		"123e456-7e89b-42d3-a456-426614174000",
