@@ -2,9 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
+#include <time.h>
 #include <unistd.h>
 
 #define READ_STEP (64 * KIB)
+#define LINGER_MAX_NS 10000000
 
 void closep(int *fd)
 {
@@ -13,6 +16,33 @@ void closep(int *fd)
 	if (*fd >= 0)
 		close(TAKE_FD(*fd));
 	errno = saved;
+}
+
+static void on_interrupt(UNUSED int signo)
+{
+}
+
+/* Turning SO_LINGER off would be a race, but any signal ends the wait. */
+void close_shared(int *fd)
+{
+	static const struct itimerspec soon = {{0, LINGER_MAX_NS},
+					       {0, LINGER_MAX_NS}};
+	struct sigevent event = {.sigev_notify = SIGEV_SIGNAL,
+				 .sigev_signo = SIGURG};
+	sigset_t only;
+	timer_t id;
+
+	if (*fd < 0 || timer_create(CLOCK_MONOTONIC, &event, &id) < 0) {
+		closep(fd);
+		return;
+	}
+	signal(SIGURG, on_interrupt);
+	sigemptyset(&only);
+	sigaddset(&only, SIGURG);
+	sigprocmask(SIG_UNBLOCK, &only, NULL);
+	timer_settime(id, 0, &soon, NULL);
+	closep(fd);
+	timer_delete(id);
 }
 
 int fd_nonblock(int fd, struct err *e)

@@ -9,6 +9,13 @@
 /* Closes *fd unless it is -1, and sets it to -1. Keeps errno. For AUTO(). */
 void closep(int *fd);
 
+/*
+ * The same for one that another process has held, and may have set to linger:
+ * were ours the last copy, close() would wait for as long as that one chose.
+ * Takes SIGURG for itself.
+ */
+void close_shared(int *fd);
+
 MUST_CHECK int fd_nonblock(int fd, struct err *e);
 MUST_CHECK int fd_write_all(int fd, struct slice s, struct err *e);
 

@@ -133,7 +133,7 @@ static size_t transmit(struct channel *ch, struct slice head, struct slice body,
 		err_fill_sys(&ch->why, "send a frame");
 		fail(ch);
 	}
-	closep(fd);
+	close_shared(fd);
 	return n < 0 ? head.len + body.len : (size_t)n;
 }
 

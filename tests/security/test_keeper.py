@@ -261,7 +261,9 @@ def test_a_dial_that_the_gateway_abandons_is_recorded(airlock, origins, gateways
     silent = origins.enter_context(socket.socket(type=socket.SOCK_DGRAM))
     silent.bind(("127.0.0.1", 0))
     silent.settimeout(PATIENCE)
-    airlock.start("--resolver", "{}:{}".format(*silent.getsockname()), policy=policy("*.example.org"))
+    airlock.start(
+        "--resolver", "{}:{}".format(*silent.getsockname()), policy=policy("*.example.org")
+    )
     gateway = gateways.next().apply()
     gateway.send(dial_frame("leaked.example.org", 443))
     assert b"leaked" in silent.recv(512)

@@ -151,7 +151,9 @@ def test_the_operators_key_is_hidden_in_a_mount_of_its_folder(airlock, mode):
 )
 def test_a_typo_does_not_print_the_proxys_password(airlock, typo):
     airlock.mkdir(airlock.home)
-    airlock.write(airlock.home / "config.yaml", typo.replace("URL", "http://me:hunter2@127.0.0.1:9"))
+    airlock.write(
+        airlock.home / "config.yaml", typo.replace("URL", "http://me:hunter2@127.0.0.1:9")
+    )
     done = airlock.sh("true")
     assert done.returncode == 125
     assert "config.yaml: line 1" in done.stderr

@@ -2,6 +2,7 @@
 #include "wire/channel.h"
 
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -324,6 +325,36 @@ TEST(a_handler_may_free_its_channel)
 	assert_int_equal(p.near.closes, 0);
 }
 
+/* As if the peer had taken it, set it to linger and closed it before we could.
+ */
+TEST(a_passed_socket_that_lingers_holds_nobody_up)
+{
+	static const uint8_t filler[64 * KIB];
+	AUTO(closep) int deaf = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	struct sockaddr_in to = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
+	socklen_t len = sizeof(to);
+	struct linger an_hour = {1, 3600};
+	int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	struct pair p;
+
+	assert_int_equal(bind(deaf, &to, len), 0);
+	assert_int_equal(getsockname(deaf, &to, &len), 0);
+	assert_int_equal(listen(deaf, 1), 0);
+	assert_int_equal(connect(fd, &to, sizeof(to)), 0);
+	while (send(fd, filler, sizeof(filler), MSG_DONTWAIT) > 0)
+		continue;
+	assert_int_equal(setsockopt(fd, SOL_SOCKET, SO_LINGER, &an_hour,
+				    sizeof(an_hour)),
+			 0);
+	pair_init(&p);
+	closep(&p.raw);
+	alarm(20);
+	channel_send_fd(p.near.ch, 'F', S(""), fd);
+	alarm(0);
+	assert_int_equal(fcntl(fd, F_GETFD), -1);
+	pair_fini(&p);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -339,6 +370,7 @@ int main(void)
 		cmocka_unit_test(a_departed_peers_last_words_are_read),
 		cmocka_unit_test(a_pause_holds_back_frames_and_loses_none),
 		cmocka_unit_test(a_handler_may_free_its_channel),
+		cmocka_unit_test(a_passed_socket_that_lingers_holds_nobody_up),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
