@@ -1,4 +1,5 @@
 /* airlock-keeper: owns one sandbox, which ends when this process does. */
+#include <errno.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -21,7 +22,10 @@ int main(int argc, char **argv)
 	close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
 
 	/* The spec may hold a proxy's password. */
-	REQUIRE(prctl(PR_SET_DUMPABLE, 0L) == 0);
+	if (prctl(PR_SET_DUMPABLE, 0L) < 0) {
+		log_say("protect the keeper's memory: %s", strerror(errno));
+		return STATUS_FAILED;
+	}
 	spec_init(&spec);
 	if (spec_receive(&spec, argc == 2 ? argv[1] : "", &e) < 0) {
 		log_say("%s", e.text);
