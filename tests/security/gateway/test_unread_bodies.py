@@ -24,7 +24,7 @@ def seen(origins):
             self.send_header("content-length", "0")
             self.end_headers()
 
-        do_GET = do_POST = do_DELETE = do_OPTIONS = answer  # noqa: N815
+        do_GET = do_POST = do_DELETE = do_OPTIONS = answer
 
     origins.tcp(API, 443, lambda sock: Handler(sock, ("", 0), None), tls=True)
     return seen
