@@ -184,7 +184,9 @@ void folder_sweep(int home, bool (*clean_up)(const struct folder *dead))
 		struct folder dead = {.fd = claim(dirfd(list), id)};
 
 		memcpy(dead.id, id, sizeof(dead.id));
-		if (dead.fd >= 0 && clean_up(&dead))
+		/* An empty one has no log: its run had yet to lock it. */
+		if (dead.fd >= 0 && clean_up(&dead) &&
+		    unlinkat(dirfd(list), id, AT_REMOVEDIR) < 0)
 			folder_retire(home, &dead);
 	}
 }

@@ -107,6 +107,7 @@ TEST(a_sweep_takes_only_the_dead_and_only_once_they_are_clean)
 	AUTO(folder_close) struct folder live = create();
 	struct folder dead = create();
 
+	put_file(dead.fd, "audit.jsonl", S(""));
 	folder_close(&dead);
 	folder_sweep(HOME, clean_up_at_second_try);
 	assert_true(is_on("live", dead.id));
@@ -114,6 +115,11 @@ TEST(a_sweep_takes_only_the_dead_and_only_once_they_are_clean)
 	assert_true(is_on("ended", dead.id));
 	assert_true(is_on("live", live.id));
 	assert_int_equal(cleaned, 2);
+
+	struct folder unused = create();
+	folder_close(&unused);
+	folder_sweep(HOME, clean_up_at_second_try);
+	assert_false(is_on("live", unused.id) || is_on("ended", unused.id));
 }
 
 TEST(pruning_keeps_the_newest_and_whatever_is_not_ours)
