@@ -5,7 +5,7 @@
 #include "crypto/secret.h"
 
 #define VALUE_MAX (24 * KIB) /* the longest secret, in base64 */
-#define HOSTS_MAX 1024
+#define HOSTS_MAX GATEWAY_RECIPIENTS_MAX
 
 struct credential {
 	char *reference;
@@ -185,11 +185,16 @@ bool credentials_may_be_at(const struct credentials *c, const struct host *host)
 	return c->nhosts == HOSTS_MAX;
 }
 
+void credentials_note_host(struct credentials *c, const struct host *host)
+{
+	if (!credentials_may_be_at(c, host))
+		c->hosts[c->nhosts++] = xstrdup(host->text);
+}
+
 void credentials_note_hosts(struct credentials *c, const struct policy *p)
 {
 	const struct binding *b;
 
 	for (size_t i = 0; (b = policy_binding(p, i)) != NULL; i++)
-		if (!credentials_may_be_at(c, b->host))
-			c->hosts[c->nhosts++] = xstrdup(b->host->text);
+		credentials_note_host(c, b->host);
 }

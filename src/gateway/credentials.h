@@ -30,6 +30,7 @@ void credentials_inject(const struct credentials *c, const struct decision *d,
 const struct scrubber *credentials_scrubber(const struct credentials *c);
 
 /* A host can repeat a secret long after the rule that sent it has gone. */
+void credentials_note_host(struct credentials *c, const struct host *host);
 void credentials_note_hosts(struct credentials *c, const struct policy *p);
 bool credentials_may_be_at(const struct credentials *c,
 			   const struct host *host);

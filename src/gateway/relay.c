@@ -131,20 +131,24 @@ static void side_begin(struct side *s, struct conn *conn)
 	conn_own(conn, &events, s);
 }
 
-static void on_dialled(struct dial *d, int fd, const struct refusal *why)
+static void join(struct relay *r, int fd)
 {
-	struct relay *r = CONTAINER_OF(d, struct relay, dial);
-
-	if (fd < 0) {
-		end(r, why);
-		return;
-	}
 	side_begin(&r->upstream, conn_new(r->activity.gateway->loop, fd));
 	conn_pause(r->guest.conn, false);
 	on_data(&r->guest, buf_slice(&r->heard));
 	buf_fini(&r->heard);
 	if (r->guest.ended)
 		conn_shutdown(r->upstream.conn);
+}
+
+static void on_dialled(struct dial *d, int fd, const struct refusal *why)
+{
+	struct relay *r = CONTAINER_OF(d, struct relay, dial);
+
+	if (fd < 0)
+		end(r, why);
+	else
+		join(r, fd);
 }
 
 static int judge(struct relay *r, struct refusal *why)
@@ -203,7 +207,7 @@ void relay_start(struct gateway *g, const struct relay_start *start)
 	if (start->upstream >= 0) {
 		r->dial =
 			(struct dial){.to = &r->route.to, .peer = start->peer};
-		on_dialled(&r->dial, start->upstream, NULL);
+		join(r, start->upstream);
 	} else {
 		dial_start(&r->dial, g->dialler, &r->route.to, on_dialled);
 	}

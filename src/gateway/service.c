@@ -7,6 +7,7 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
+#include "gateway/credentials.h"
 #include "gateway/dial.h"
 #include "gateway/flow.h"
 #include "gateway/journal.h"
@@ -116,6 +117,16 @@ static int on_name(void *owner, struct frame *f, struct err *e)
 	return 0;
 }
 
+static int on_recipient(void *owner, struct frame *f, struct err *e)
+{
+	struct host host;
+
+	if (host_parse(rd_rest(&f->body), &host, e) < 0)
+		return -1;
+	credentials_note_host(service_gateway(owner)->credentials, &host);
+	return 0;
+}
+
 static int on_policy(void *owner, struct frame *f, struct err *e)
 {
 	struct service *s = owner;
@@ -199,6 +210,7 @@ static const struct frame_rule keeper_may_send[] = {
 	{KEEPER_SETUP, false, on_setup},
 	{KEEPER_ROOTS, false, on_roots},
 	{KEEPER_NAME, false, on_name},
+	{KEEPER_RECIPIENT, false, on_recipient},
 	{KEEPER_POLICY, false, on_policy},
 	{KEEPER_VAULT, true, on_vault},
 	{KEEPER_DIALLED, true, on_dialled},

@@ -18,7 +18,7 @@
  * Closing a socket with unread input resets it, and the peer may then lose our
  * last words. So we wait a while for it to close first (RFC 9112, 9.6).
  */
-#define LINGER_MS (30 * 1000)
+#define LINGER_MS 30000
 #define CLOSING_MAX 1024
 
 struct conn {

@@ -15,7 +15,7 @@
 #define CONN_READ_MAX (128 * KIB)
 /* The silence, both ways, that ends a connection unless its owner sets another.
  */
-#define CONN_IDLE_MS (3600 * 1000)
+#define CONN_IDLE_MS 3600000
 
 struct conn;
 

@@ -24,6 +24,8 @@ struct broker {
 	struct dialler *dialler;
 	struct buf names; /* each as a str8 */
 	size_t nnames;
+	struct buf recipients; /* likewise */
+	size_t nrecipients;
 
 	struct channel *channel; /* NULL while detached */
 	LIST_HEAD(, errand) errands;
@@ -253,6 +255,8 @@ struct broker *broker_new(const struct context *ctx,
 	b->owner = owner;
 	b->dialler = dialler_new(ctx->loop, &ctx->spec->settings.net);
 	b->names = buf_new((size_t)GATEWAY_NAMES_MAX * (1 + HOST_NAME_LEN));
+	b->recipients =
+		buf_new((size_t)GATEWAY_RECIPIENTS_MAX * (1 + HOST_NAME_LEN));
 	return b;
 }
 
@@ -263,6 +267,7 @@ void broker_free(struct broker *b)
 	broker_detach(b);
 	dialler_free(b->dialler);
 	buf_fini(&b->names);
+	buf_fini(&b->recipients);
 	free(b);
 }
 
@@ -284,6 +289,8 @@ void broker_attach(struct broker *b, int fd, struct slice system_roots)
 			channel_send(b->channel, KEEPER_ROOTS, roots[i]);
 	for (struct reader r = rd_new(buf_slice(&b->names)); rd_more(&r);)
 		channel_send(b->channel, KEEPER_NAME, rd_str8(&r));
+	for (struct reader r = rd_new(buf_slice(&b->recipients)); rd_more(&r);)
+		channel_send(b->channel, KEEPER_RECIPIENT, rd_str8(&r));
 	broker_send_policy(b);
 }
 
@@ -302,10 +309,24 @@ void broker_detach(struct broker *b)
 	channel_free(TAKE(b->channel));
 }
 
+static void note_recipient(struct broker *b, struct slice host)
+{
+	for (struct reader r = rd_new(buf_slice(&b->recipients)); rd_more(&r);)
+		if (slice_eq(rd_str8(&r), host))
+			return;
+	if (b->nrecipients < GATEWAY_RECIPIENTS_MAX) {
+		buf_str8(&b->recipients, host);
+		b->nrecipients++;
+	}
+}
+
 void broker_send_policy(struct broker *b)
 {
 	AUTO(buf_fini) struct buf body = buf_new(GATEWAY_INPUT_MAX);
+	const struct binding *binding;
 
+	for (size_t i = 0; (binding = policy_binding(b->ctx->policy, i)); i++)
+		note_recipient(b, slice_str(binding->host->text));
 	buf_be32(&body, b->ctx->generation);
 	buf_put(&body, buf_slice(&b->ctx->policy_json));
 	REQUIRE(!body.bad);

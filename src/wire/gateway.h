@@ -17,13 +17,15 @@ enum {
 
 #define GATEWAY_NAMES_MAX 16384 /* names with an address, per sandbox */
 #define GATEWAY_DIALS_MAX 256	/* unanswered GATEWAY_DIALs */
+/* Hosts that a secret was ever bound to. With so many, any host may be one. */
+#define GATEWAY_RECIPIENTS_MAX 1024
 #define GATEWAY_FINISH_MS 1000
 #define GATEWAY_FRAME_MAX (128 * KIB) /* the longest body that it sends */
 #define GATEWAY_INPUT_MAX (4 * MIB)   /* the longest that it accepts */
 
 /*
- * Keeper to gateway. It starts with SETUP, any ROOTS and NAMEs, then POLICY,
- * and touches no packet before that.
+ * Keeper to gateway. It starts with SETUP, any ROOTS, NAMEs and RECIPIENTs,
+ * then POLICY, and touches no packet before that.
  */
 enum keeper_frame {
 	/* be32 first address of the pool, be32 its size, u8 scrub responses */
@@ -48,6 +50,8 @@ enum keeper_frame {
 	 * GATEWAY_FINISH_MS at most; send the last audit records, and exit.
 	 */
 	KEEPER_FINISH,
+	/* A host to which an earlier gateway may have sent a secret. */
+	KEEPER_RECIPIENT,
 };
 
 /* Gateway to keeper. */

@@ -45,6 +45,7 @@ unit_tests = {
   'http/msg': http_dep,
   'http/session': http_dep,
   'gateway/credentials': gateway_dep,
+  'gateway/dial': gateway_dep,
   'gateway/dns': gateway_dep,
   'gateway/names': gateway_dep,
   'gateway/refusal': gateway_dep,

@@ -203,3 +203,11 @@ def test_a_short_name_is_explained(scene):
     assert s.curl("http://intranet/").returncode == 6
     assert s.audit(kind="dns", host="intranet", verdict="deny")
     assert "full name" in s.sandbox.stderr
+
+
+def test_the_gateways_own_port_leads_nowhere(scene):
+    s = scene(policy=policy(default="allow"))
+    own = s.sandbox.eval('open("/etc/resolv.conf").read().split()[1]')
+    with contextlib.suppress(GuestError):
+        assert s.sandbox.connect(own, 1).read() == b""
+    assert not s.audit(kind="dial")

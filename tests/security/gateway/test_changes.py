@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import os
 import queue
+import signal
 import signal
 import threading
 
@@ -328,3 +330,13 @@ def test_a_host_whose_rule_has_gone_waits_for_the_secrets_to_mask(scene, airlock
     set_policy(airlock, credentialed(OTHER, API))
     lose_the_vault(s)
     refusal(client.get(), 503)
+
+
+def test_a_new_gateway_knows_where_a_secret_has_been(scene, airlock):
+    s = scene(lambda _: Response(s.origin.requests[0].headers.get("authorization")))
+    s.connect().get()
+    set_policy(airlock, policy(API, OTHER, rules=[credential(OTHER)]))
+    first = s.sandbox.pid("airlock-gateway")
+    os.kill(first, signal.SIGKILL)
+    wait_until(lambda: set(airlock.pids("airlock-gateway")) - {first}, "a new gateway")
+    assert s.connect().get().body.decode() == "Bearer " + "*" * len(s.token)

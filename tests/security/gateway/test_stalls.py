@@ -9,6 +9,7 @@ from h2.errors import ErrorCodes
 from support import PATIENCE, wait_until
 from support.clients import refusal
 from support.http_server import HttpServer
+from support.messages import Response
 from support.policies import policy
 from support.scene import API, OTHER
 from support.tcp import read_until
@@ -80,3 +81,18 @@ def test_a_retry_does_not_meet_the_same_dead_http2_connection(scene, origins, ca
     heard.get(timeout=PATIENCE)
     client.state.reset_stream(stream, ErrorCodes.CANCEL)
     assert client.get().body == b"ok"
+
+
+@pytest.mark.soak
+def test_responses_that_go_unread_are_cut_off_before_memory_runs_out(scene, airlock):
+    if airlock.stage.sanitized:
+        pytest.skip("a sanitizer's allocator does not report what is in use")
+    large = bytes(4 << 20)
+    s = scene(lambda _: Response(large), "http2")
+    for _ in range(2):
+        client = s.connect("http2")
+        for _ in range(256):
+            client.open(client.pseudo())
+        client.flush()
+    wait_until(lambda: airlock.audit(status=200, verdict="error"), "a response to be cut off")
+    assert "MiB" in airlock.audit(status=200, verdict="error")[0]["reason"]
