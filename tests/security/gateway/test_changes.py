@@ -2,9 +2,7 @@
 
 import contextlib
 import os
-import os
 import queue
-import signal
 import signal
 import threading
 
