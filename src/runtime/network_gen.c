@@ -105,6 +105,10 @@ static void print_routes(void)
 		RTM_NEWROUTE, NLM_F_CREATE | NLM_F_ACK, &route, sizeof(route));
 	mnl_attr_put_u32(message, RTA_OIF, LOOPBACK_INDEX);
 	mnl_attr_put_u32(message, RTA_PREFSRC, htonl(RUNTIME_GUEST_ADDR));
+	/* Nothing is lost on the way to the gateway, and pacing would cost. */
+	struct nlattr *metrics = mnl_attr_nest_start(message, RTA_METRICS);
+	mnl_attr_put_strz(message, RTAX_CC_ALGO, "reno");
+	mnl_attr_nest_end(message, metrics);
 	add_message(message);
 	print_batch("route_messages");
 }
