@@ -73,7 +73,7 @@ static SSL_CTX *context_new(const SSL_METHOD *method)
 	REQUIRE(c != NULL && SSL_CTX_set_ciphersuites(c, SUITES_1_3) &&
 		SSL_CTX_set_min_proto_version(c, TLS1_2_VERSION));
 	SSL_CTX_set_options(c, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_COMPRESSION);
-	SSL_CTX_set_mode(c, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
+	SSL_CTX_set_mode(c, SSL_MODE_NO_AUTO_CHAIN);
 	return c;
 }
 

@@ -12,6 +12,7 @@
 #define RECORD_LEN ((size_t)SSL3_RT_MAX_PLAIN_LENGTH)
 #define SEND_AT (128 * KIB) /* no use in gathering more */
 #define FULL_AT (64 * KIB)  /* once the socket has refused some */
+#define KEPT_MAX (16 * KIB) /* of an empty buffer's memory */
 #define UNSENT_MAX (8 * MIB)
 
 /*
@@ -308,8 +309,10 @@ static void flush(struct conn *c)
 	deferred_cancel(&c->settle);
 	if (c->blocked)
 		return;
-	buf_fini(&c->plain);
-	buf_fini(&c->unsent);
+	if (c->plain.size > KEPT_MAX)
+		buf_fini(&c->plain);
+	if (c->unsent.size > KEPT_MAX)
+		buf_fini(&c->unsent);
 	if (c->shutting && !c->shut) {
 		c->shut = true;
 		shutdown(c->fd, SHUT_WR);

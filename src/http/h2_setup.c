@@ -56,14 +56,16 @@ nghttp2_session *h2_setup(enum http_role role,
 	/* A client's copies of header fields hold credentials. */
 	nghttp2_mem wiping = {NULL, mem_alloc, mem_free, mem_zeroed,
 			      mem_resize};
-	static const nghttp2_settings_entry settings[][2] = {
+	static const nghttp2_settings_entry settings[][3] = {
 		[HTTP_SERVER] = {{NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE,
 				  SERVER_WINDOW},
 				 {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS,
-				  HTTP_STREAMS_MAX}},
+				  HTTP_STREAMS_MAX},
+				 {NGHTTP2_SETTINGS_NO_RFC7540_PRIORITIES, 1}},
 		[HTTP_CLIENT] = {{NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE,
 				  CLIENT_WINDOW},
-				 {NGHTTP2_SETTINGS_ENABLE_PUSH, 0}},
+				 {NGHTTP2_SETTINGS_ENABLE_PUSH, 0},
+				 {NGHTTP2_SETTINGS_NO_RFC7540_PRIORITIES, 1}},
 	};
 	nghttp2_option *options = options_new();
 	nghttp2_session *ng = NULL;
