@@ -60,7 +60,8 @@ static void move_to_front(struct buf *b)
 	b->end = len;
 }
 
-uint8_t *buf_reserve(struct buf *b, size_t n)
+/* Kept apart, so that the usual case is small enough to be inlined. */
+NOINLINE static uint8_t *make_room(struct buf *b, size_t n)
 {
 	if (b->bad || n > b->cap - buf_len(b)) {
 		b->bad = true;
@@ -70,8 +71,15 @@ uint8_t *buf_reserve(struct buf *b, size_t n)
 
 	if (b->mem == NULL || need > b->size)
 		grow(b, need);
-	else if (n > b->size - b->end)
+	else
 		move_to_front(b);
+	return b->mem + b->end;
+}
+
+uint8_t *buf_reserve(struct buf *b, size_t n)
+{
+	if (b->bad || b->mem == NULL || n > b->size - b->end)
+		return make_room(b, n);
 	return b->mem + b->end;
 }
 

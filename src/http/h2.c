@@ -11,6 +11,7 @@
 /* More than one read brings, so that a stream in full flow never pauses. */
 #define FULL_AT (CONN_READ_MAX + 64 * KIB)
 #define UNSENT_MAX (FULL_AT + HTTP_UNPAUSED_MAX + 2 * CONN_READ_MAX)
+#define WORTH_A_WRITE (16 * KIB)
 #define QUEUED_MAX 16384 /* frames; more than one read can call for */
 
 struct h2 {
@@ -22,6 +23,7 @@ struct h2 {
 	LIST_HEAD(, h2_stream) streams;
 	struct h2_block block; /* only one arrives at a time */
 	struct deferred pump, reap;
+	struct timer next_turn;
 	uint64_t nreads;
 	bool reused, has_new_room;
 	bool in_doubt; /* the peer may be gone; no stream opens until it speaks
@@ -101,6 +103,7 @@ static void end(struct h2 *h, const struct err *e)
 	if (events == NULL)
 		return;
 	deferred_cancel(&h->pump);
+	timer_stop(&h->next_turn);
 	loop_defer(h->loop, &h->reap, on_reap);
 	conn_close(TAKE(h->conn));
 	LIST_FOREACH(s, &h->streams, link)
@@ -155,10 +158,29 @@ static void on_pump(struct deferred *d)
 	}
 }
 
+static void pump_this_turn(struct h2 *h)
+{
+	timer_stop(&h->next_turn);
+	loop_defer(h->loop, &h->pump, on_pump);
+}
+
+static void on_next_turn(struct timer *t)
+{
+	pump_this_turn(CONTAINER_OF(t, struct h2, next_turn));
+}
+
+/*
+ * With other streams open, what has already arrived for them gets one turn, in
+ * which the loop does not sleep, to join the same write.
+ */
 static void pump_later(struct h2 *h)
 {
-	if (!is_closed(h))
-		loop_defer(h->loop, &h->pump, on_pump);
+	if (is_closed(h) || timer_running(&h->next_turn))
+		return;
+	if (h->session.nstreams > 1)
+		timer_start(&h->next_turn, 0);
+	else
+		pump_this_turn(h);
 }
 
 static void reset(struct h2_stream *s, uint32_t code)
@@ -284,6 +306,8 @@ static bool send_body(struct http_stream *base, struct slice data)
 	if (s->unsent.bad)
 		reset(s, NGHTTP2_INTERNAL_ERROR);
 	resume(s);
+	if (buf_len(&s->unsent) >= WORTH_A_WRITE && !is_closed(s->h))
+		pump_this_turn(s->h);
 	s->owes_drain |= buf_len(&s->unsent) >= FULL_AT;
 	return !s->owes_drain;
 }
@@ -581,6 +605,7 @@ struct http_session *h2_new(struct conn *c, enum http_role role,
 	h->role = role;
 	h->loop = conn_loop(c);
 	h->conn = c;
+	timer_init(&h->next_turn, h->loop, on_next_turn);
 	conn_own(c, &conn_events, h);
 	h->ng = h2_setup(role, callbacks_new(), h);
 	pump_later(h);

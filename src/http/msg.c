@@ -34,13 +34,18 @@ struct http_field *http_add(struct http_msg *m, struct slice name,
 
 bool http_is_token(struct slice s)
 {
-	for (size_t i = 0; i < s.len; i++) {
-		uint8_t c = ascii_lower(s.ptr[i]);
+	static const bool allowed[UINT8_MAX + 1] = {
+		['0' ... '9'] = true, ['A' ... 'Z'] = true,
+		['^' ... 'z'] = true, ['#' ... '\''] = true,
+		['!'] = true,	      ['*'] = true,
+		['+'] = true,	      ['-'] = true,
+		['.'] = true,	      ['|'] = true,
+		['~'] = true,
+	};
 
-		if ((c < 'a' || c > 'z') && c != '-' && (c < '0' || c > '9') &&
-		    !slice_has(S("!#$%&'*+.^_`|~"), c))
+	for (size_t i = 0; i < s.len; i++)
+		if (!allowed[s.ptr[i]])
 			return false;
-	}
 	return s.len > 0;
 }
 
@@ -150,6 +155,9 @@ static int drop_hop_by_hop(struct http_msg *m, struct err *e)
 	lists[0] = S("");
 	for (const struct http_field *f = NULL;
 	     (f = http_next(m, S("connection"), f));) {
+		/* By far the most usual value, and it adds no name. */
+		if (slice_eq(f->value, S("keep-alive")))
+			continue;
 		for (size_t i = 0; i < ARRAY_LEN(vital); i++)
 			if (list_has(f->value, vital[i]))
 				return err_set(e, ERR_INVALID,

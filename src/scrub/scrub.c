@@ -17,7 +17,7 @@ struct known_secret {
 struct index {
 	struct sieve sieve;
 	struct pattern *slots[1 << SLOT_BITS];
-	size_t reach;
+	size_t reach, shortest;
 };
 
 struct scrubber {
@@ -68,6 +68,8 @@ static void index_add(struct index *index, struct pattern *p)
 	p->chain = *slot;
 	*slot = p;
 	index->reach = MAX(index->reach, p->reach);
+	if (index->shortest == 0 || p->sp.text.len < index->shortest)
+		index->shortest = p->sp.text.len;
 }
 
 static void index_rebuild(struct scrubber *s)
@@ -245,6 +247,9 @@ struct slice search_piece(const struct scrubber *s, struct search *state,
 unsigned scrub_text(const struct scrubber *s, struct slice *text,
 		    struct arena *arena)
 {
+	if (text->len < s->index.shortest)
+		return 0;
+
 	struct search state = {.copy = buf_new_wiped(text->len)};
 	struct slice masked = search_piece(s, &state, *text, true);
 
