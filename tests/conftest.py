@@ -3,6 +3,7 @@
 import functools
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -24,6 +25,9 @@ def pytest_addoption(parser):
 
 def pytest_configure():
     os.umask(0o022)
+    # A shell has a background job ignore these, and the programs under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
     machine.leave_network()
     machine.adopt_orphans()
 
