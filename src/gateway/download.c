@@ -3,7 +3,22 @@
 void download_fini(struct download *d)
 {
 	filter_free(TAKE(d->filter));
+	http_msg_fini(&d->head);
 	http_msg_fini(&d->trailers);
+}
+
+void download_hold_head(struct download *d, struct http_msg *head)
+{
+	d->head = *head;
+	*head = (struct http_msg){0};
+}
+
+static void release_head(struct download *d)
+{
+	if (d->head.status == 0)
+		return;
+	d->to->ops->send_head(d->to, &d->head);
+	http_msg_fini(&d->head);
 }
 
 static void set_blocked(struct download *d, bool blocked)
@@ -41,6 +56,7 @@ static int pump(struct download *d, struct err *e)
 
 int download_write(struct download *d, struct slice data, struct err *e)
 {
+	release_head(d);
 	if (d->filter != NULL)
 		filter_feed(d->filter, data);
 	else
@@ -50,6 +66,7 @@ int download_write(struct download *d, struct slice data, struct err *e)
 
 int download_end(struct download *d, struct http_msg *trailers, struct err *e)
 {
+	release_head(d);
 	d->received = true;
 	d->trailers = *trailers;
 	*trailers = (struct http_msg){0};

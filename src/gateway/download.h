@@ -11,6 +11,7 @@
 struct download {
 	struct http_stream *from, *to; /* `from` may go once it has ended */
 	struct filter *filter;	       /* owned, or NULL */
+	struct http_msg head;	       /* if it waits for the body */
 	struct http_msg trailers;
 	uint64_t bytes;
 	bool blocked;
@@ -18,6 +19,9 @@ struct download {
 };
 
 void download_fini(struct download *d);
+
+/* Moves the head out of the message, to send it with the first of the body. */
+void download_hold_head(struct download *d, struct http_msg *head);
 
 /* Each fails if the filter does. */
 MUST_CHECK int download_write(struct download *d, struct slice data,

@@ -27,7 +27,7 @@ struct exchange {
 	struct timer patience;	    /* with the vault */
 	struct pool_wait wait;
 	unsigned tries, ninterim;
-	bool answered; /* the guest has a final head */
+	bool answered; /* a final head has come */
 	struct host name;
 };
 
@@ -80,7 +80,7 @@ static void send_refusal(struct exchange *x, const struct refusal *why)
 
 static void refuse(struct exchange *x, const struct refusal *why)
 {
-	if (!x->answered)
+	if (!x->answered || x->download.head.status != 0)
 		send_refusal(x, why);
 	refusal_record(why, &x->record);
 	finish(x);
@@ -136,9 +136,10 @@ static void on_response_head(void *owner, struct http_msg *head)
 	}
 	x->record.scrubbed +=
 		response_clean(head, &x->treatment, scrubber_of(x));
-	x->guest->ops->send_head(x->guest, head);
-	if (!is_final)
+	if (!is_final) {
+		x->guest->ops->send_head(x->guest, head);
 		return;
+	}
 	x->answered = true;
 	x->record.status = head->status;
 	x->download.from = x->upstream;
@@ -146,6 +147,14 @@ static void on_response_head(void *owner, struct http_msg *head)
 	x->download.received = x->download.sent = !head->has_body;
 	if (head->websocket)
 		upload_reopen(&x->upload);
+	/*
+	 * On an early error, curl ends an HTTP/2 upload short of its length,
+	 * which resets the stream. The explanation has to be there by then.
+	 */
+	if (head->status >= 300 && head->has_body && !x->upload.ended)
+		download_hold_head(&x->download, head);
+	else
+		x->guest->ops->send_head(x->guest, head);
 	finish_if_done(x);
 }
 

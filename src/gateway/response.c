@@ -77,10 +77,16 @@ static bool has_other_than_identity(const struct http_msg *m, struct slice name)
 	return false;
 }
 
+/*
+ * A search stops at the end of each message. Real gRPC states no length; a
+ * stored file that the guest has labelled so could put an end inside a secret.
+ */
 static bool is_grpc(const struct http_msg *m)
 {
 	struct slice type = http_value(m, S("content-type"));
 
+	if (m->has_length)
+		return false;
 	return slice_eq_nocase(type, S("application/grpc")) ||
 	       slice_starts_nocase(type, S("application/grpc+"));
 }

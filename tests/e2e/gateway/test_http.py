@@ -290,3 +290,16 @@ def test_a_long_pipeline_waits_behind_a_slow_answer(scene):
     client = scene(answer).connect()
     sent = [client.send("GET"), client.send("PUT", body=bytes(1 << 19))]
     assert [int(client.response(exchange).body) for exchange in sent] == [0, 1 << 19]
+
+
+def test_an_early_error_reaches_curl_with_a_body_that_comes_late(scene, origins):
+    def refuse(sock):
+        read_until(sock, b"\r\n\r\n")
+        sock.sendall(b"HTTP/1.1 413 No\r\nContent-Length: 2\r\n\r\n")
+        for _ in range(1000):
+            sock.recv(16384)
+        sock.sendall(b"no")
+
+    origins.tcp(API, 443, refuse, tls=True)
+    upload = f"truncate -s 1G /tmp/body; curl -sS --http2 -H Expect: -T /tmp/body {URL}"
+    assert scene(upstream=None).sandbox.sh(upload).stdout == "no"

@@ -249,3 +249,14 @@ def test_the_operator_can_turn_scrubbing_off(scene, airlock):
     airlock.env["AIRLOCK_SCRUB"] = "false"
     s = scene(lambda request: Response(token_in(request)))
     assert s.connect().get().body.decode() == s.token
+
+
+def test_in_a_file_that_only_claims_to_be_grpc(scene):
+    """As a message, it would have the secret's first byte for its length."""
+
+    def repeat(request):
+        body = bytes(4) + token_in(request).encode().ljust(1 + ord("c"))
+        return Response(body, headers={"content-type": "application/grpc"})
+
+    s = scene(repeat)
+    assert s.connect().get().body[4:].strip().decode() == stars(s.token)
