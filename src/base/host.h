@@ -11,6 +11,8 @@
 
 #define HOST_NAME_LEN 253
 #define HOST_LABEL_LEN 63
+#define PORT_HTTP 80
+#define PORT_HTTPS 443
 #define ENDPOINT_TEXT_SIZE (HOST_NAME_LEN + sizeof("[]:65535"))
 
 /* IPv4 is held in its IPv6-mapped form, ::ffff:a.b.c.d. */
@@ -60,3 +62,8 @@ bool endpoint_eq(const struct endpoint *a, const struct endpoint *b);
 /* Writes HOST:PORT or [IPV6]:PORT, and returns out. */
 const char *endpoint_format(const struct endpoint *ep,
 			    char out[static ENDPOINT_TEXT_SIZE]);
+
+static inline bool port_is_web(uint16_t port)
+{
+	return port == PORT_HTTP || port == PORT_HTTPS;
+}

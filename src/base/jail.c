@@ -101,8 +101,8 @@ static int drop_privilege(struct err *e)
 	return 0;
 }
 
-static int load_filter(const struct sock_filter *filter, unsigned short len,
-		       struct err *e)
+int jail_load_filter(const struct sock_filter *filter, unsigned short len,
+		     struct err *e)
 {
 	struct sock_fprog program = {len, (struct sock_filter *)filter};
 
@@ -139,7 +139,7 @@ int jail_enter(const struct jail_limits *limits, struct err *e)
 		return err_set(e, ERR_FAILED, "the parent process has gone");
 	if (landlock_deny_all(e) < 0)
 		return -1;
-	return load_filter(jail_filter, ARRAY_LEN(jail_filter), e);
+	return jail_load_filter(jail_filter, ARRAY_LEN(jail_filter), e);
 }
 
 int jail_enter_daemon(struct err *e)
@@ -147,7 +147,7 @@ int jail_enter_daemon(struct err *e)
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0)
 		return err_sys(e, "give up new privileges");
 	if (SANITIZED)
-		return load_filter(sanitized_daemon_filter,
-				   ARRAY_LEN(sanitized_daemon_filter), e);
-	return load_filter(daemon_filter, ARRAY_LEN(daemon_filter), e);
+		return jail_load_filter(sanitized_daemon_filter,
+					ARRAY_LEN(sanitized_daemon_filter), e);
+	return jail_load_filter(daemon_filter, ARRAY_LEN(daemon_filter), e);
 }

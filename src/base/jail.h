@@ -29,3 +29,9 @@ MUST_CHECK int jail_enter(const struct jail_limits *limits, struct err *e);
  * program, trace a process, or make a socket other than a Unix pair.
  */
 MUST_CHECK int jail_enter_daemon(struct err *e);
+
+struct sock_filter;
+
+/* Adds a seccomp filter to the calling thread, for good. */
+MUST_CHECK int jail_load_filter(const struct sock_filter *filter,
+				unsigned short len, struct err *e);

@@ -153,7 +153,7 @@ static bool was_unused(const struct flow *f)
 	struct admission a = admit(f);
 
 	return buf_len(&f->heard) == 0 && a.verdict.allow && !a.raw &&
-	       port_is_usual(f->route.to.port);
+	       port_is_web(f->route.to.port);
 }
 
 static void on_eof(void *owner)
@@ -209,9 +209,9 @@ static uint64_t first_patience_ms(const struct flow *f)
 	struct admission a = admit(f);
 
 	if (a.raw)
-		return port_is_usual(f->route.to.port) ? PROBE_WEB_AFTER_MS
-						       : PROBE_AFTER_MS;
-	return a.verdict.allow || port_is_usual(f->route.to.port)
+		return port_is_web(f->route.to.port) ? PROBE_WEB_AFTER_MS
+						     : PROBE_AFTER_MS;
+	return a.verdict.allow || port_is_web(f->route.to.port)
 		       ? PATIENCE_MS
 		       : DENIED_PATIENCE_MS;
 }

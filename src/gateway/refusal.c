@@ -33,7 +33,7 @@ void refusal_of_verdict(struct refusal *r, const struct verdict *v,
 	r->rule = v->rule;
 	r->lacks_rule = v->by_default;
 	/* Allowing the whole host would undo the narrow rule that it has. */
-	r->lacks_port = v->by_port || !port_is_usual(to->port);
+	r->lacks_port = v->by_port || !port_is_web(to->port);
 	if (v->by_default)
 		refusal_advise(r, "--allow %s",
 			       r->lacks_port ? endpoint_format(to, text)

@@ -36,8 +36,3 @@ void refusal_json(const struct refusal *r, const struct endpoint *to,
 		  struct buf *out);
 /* Fills in the outcome. The record then borrows from r. */
 void refusal_record(const struct refusal *r, struct audit_record *record);
-
-static inline bool port_is_usual(uint16_t port)
-{
-	return port == 80 || port == 443;
-}

@@ -28,7 +28,7 @@ static int refuse_raw(const struct route *route, struct refusal *why)
 	char text[ENDPOINT_TEXT_SIZE];
 
 	refusal_fill(why, 403, "only HTTP and TLS with SNI are allowed here");
-	why->lacks_rule = why->lacks_port = !port_is_usual(route->to.port);
+	why->lacks_rule = why->lacks_port = !port_is_web(route->to.port);
 	if (why->lacks_rule)
 		refusal_advise(why, "--allow %s",
 			       endpoint_format(&route->to, text));

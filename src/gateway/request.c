@@ -89,12 +89,6 @@ static const struct slice unreadable_offers[] = {
 	{0},
 };
 
-static bool is_letter_or_digit(uint8_t c)
-{
-	return (c >= '0' && c <= '9') ||
-	       (ascii_lower(c) >= 'a' && ascii_lower(c) <= 'z');
-}
-
 /*
  * Servers fold names: CGI makes '-' and '_' alike, and PHP also '.', ' ' and
  * '['. So only letters and digits count, in lower case, after a '-' if the name
@@ -108,10 +102,10 @@ static struct slice squeeze(struct slice name, uint8_t room[static KEY_LEN_MAX])
 	for (size_t i = name.len; i > 0 && first > 1; i--) {
 		uint8_t c = name.ptr[i - 1];
 
-		if (is_letter_or_digit(c))
+		if (ascii_is_alnum(c))
 			room[--first] = ascii_lower(c);
 		if (c != ' ' && c != '+' && c != '[')
-			marked = !is_letter_or_digit(c);
+			marked = !ascii_is_alnum(c);
 	}
 	if (marked)
 		room[--first] = '-';

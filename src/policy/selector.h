@@ -4,9 +4,6 @@
 #include "base/arena.h"
 #include "base/cidr.h"
 
-#define PORT_HTTP 80
-#define PORT_HTTPS 443
-
 enum selector_kind {
 	SELECT_IP,
 	SELECT_CIDR,
@@ -48,11 +45,6 @@ static inline bool selector_is_addr(const struct selector *s)
 static inline bool selector_narrows(const struct selector *s)
 {
 	return s->methods.count > 0 || s->path_prefix.len > 0;
-}
-
-static inline bool port_is_web(uint16_t port)
-{
-	return port == PORT_HTTP || port == PORT_HTTPS;
 }
 
 /* Sets kind, text and range from what a user wrote. */

@@ -5,7 +5,6 @@
 #include <linux/capability.h>
 #include <linux/close_range.h>
 #include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -15,6 +14,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/jail.h"
 #include "runtime/guest_filter.h"
 #include "runtime/host_template.h"
 #include "runtime/path.h"
@@ -90,16 +90,6 @@ static int drop_capabilities(uint32_t kept, struct err *e)
 	return 0;
 }
 
-static int load_filter(const struct sock_filter *filter, unsigned short len,
-		       struct err *e)
-{
-	struct sock_fprog program = {len, (struct sock_filter *)filter};
-
-	if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) < 0)
-		return err_sys(e, "load the seccomp filter");
-	return 0;
-}
-
 static int confine(const struct inside *in, struct err *e)
 {
 	if (set_limits(in, e) < 0 ||
@@ -107,9 +97,9 @@ static int confine(const struct inside *in, struct err *e)
 		    0)
 		return -1;
 	if (in->rootfs.writes_to_host &&
-	    load_filter(set_id_filter, ARRAY_LEN(set_id_filter), e) < 0)
+	    jail_load_filter(set_id_filter, ARRAY_LEN(set_id_filter), e) < 0)
 		return -1;
-	return load_filter(guest_filter, ARRAY_LEN(guest_filter), e);
+	return jail_load_filter(guest_filter, ARRAY_LEN(guest_filter), e);
 }
 
 /* Handlers do not survive execve(), but the mask and what is ignored do. */

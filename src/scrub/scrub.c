@@ -157,8 +157,8 @@ static void mask(struct pass *pass, size_t from, size_t to)
 
 static bool is_base64_digit(struct slice text, size_t at)
 {
-	return at < text.len &&
-	       (is_alnum(text.ptr[at]) || slice_has(S("+/-_"), text.ptr[at]));
+	return at < text.len && (ascii_is_alnum(text.ptr[at]) ||
+				 slice_has(S("+/-_"), text.ptr[at]));
 }
 
 static void mask_match(struct pass *pass, const struct spelling *sp, size_t at)

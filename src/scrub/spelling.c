@@ -48,7 +48,8 @@ static void encode_percent(struct buf *out, struct slice s,
 	for (size_t i = 0; i < s.len; i++) {
 		uint8_t c = s.ptr[i];
 
-		if (is_alnum(c) ? !style->everything : among(style->marks, c)) {
+		if (ascii_is_alnum(c) ? !style->everything
+				      : among(style->marks, c)) {
 			buf_u8(out, c);
 		} else if (c == ' ' && choices & PLUS_FOR_SPACE) {
 			buf_u8(out, '+');

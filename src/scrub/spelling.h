@@ -17,9 +17,3 @@ struct spelling {
 void spellings_visit(struct slice secret,
 		     void (*visit)(void *arg, const struct spelling *sp),
 		     void *arg);
-
-static inline bool is_alnum(uint8_t c)
-{
-	return (c >= '0' && c <= '9') ||
-	       (ascii_lower(c) >= 'a' && ascii_lower(c) <= 'z');
-}

@@ -20,7 +20,7 @@ static inline void model_spelling(void *arg, const struct spelling *sp)
 		    !slice_starts(slice_skip(m->text, at), sp->text))
 			continue;
 		if (sp->edge_after && end < m->text.len &&
-		    (is_alnum(m->text.ptr[end]) ||
+		    (ascii_is_alnum(m->text.ptr[end]) ||
 		     slice_has(S("+/-_"), m->text.ptr[end])))
 			end++;
 		memset(m->masked + at, '*', end - at);
