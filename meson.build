@@ -14,6 +14,7 @@ sanitized = get_option('b_sanitize') != 'none'
 
 add_project_arguments(
   '-D_GNU_SOURCE',
+  '-DGUEST_STATIC="airlock-guest@0@"'.format(sanitized ? '-static' : ''),
   '-DAIRLOCK_VERSION="@0@"'.format(meson.project_version()),
   cc.get_supported_arguments(
     '-Wconversion',
@@ -47,6 +48,7 @@ add_project_link_arguments(
   language: 'c',
 )
 
+lister = find_program('tools/sources.sh')
 src_inc = include_directories('src')
 
 # A folder may use only those before it. Each defines NAME_dep, and a program's
@@ -54,7 +56,8 @@ src_inc = include_directories('src')
 programs = {}
 foreach folder : [
   'base', 'wire', 'crypto', 'policy', 'net', 'http', 'scrub', 'audit', 'store',
-  'runtime', 'sandbox', 'guest', 'keeper', 'gateway', 'vault', 'cli',
+  'image', 'runtime', 'sandbox', 'command',
+  'guest', 'init', 'keeper', 'gateway', 'vault', 'builder', 'server', 'client', 'cli',
 ]
   subdir('src' / folder)
 endforeach

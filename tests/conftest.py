@@ -18,6 +18,10 @@ from support.dns import Resolver  # noqa: E402
 from support.origins import Origins  # noqa: E402
 from support.scene import Scene  # noqa: E402
 
+pytest_plugins = [
+    f"support.{path.stem}" for path in sorted(Path(__file__).parent.glob("support/fixtures_*.py"))
+]
+
 
 def pytest_addoption(parser):
     parser.addoption("--build", default="build/dev", help="the folder of the programs to test")

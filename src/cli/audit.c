@@ -2,7 +2,7 @@
 #include "audit/line.h"
 #include "audit/log.h"
 #include "base/home.h"
-#include "cli/cli.h"
+#include "cli/commands.h"
 #include "sandbox/folder.h"
 
 #define OUTPUT_BATCH (64 * KIB)

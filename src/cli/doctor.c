@@ -13,7 +13,7 @@
 #include "base/spawn.h"
 #include "base/text.h"
 #include "cli/apparmor.h"
-#include "cli/cli.h"
+#include "cli/commands.h"
 #include "runtime/restriction.h"
 #include "sandbox/settings.h"
 

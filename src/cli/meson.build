@@ -1,8 +1,3 @@
-cli_dep = declare_dependency(
-  dependencies: base_dep,
-  link_with: static_library('cli', 'help.c', 'options.c', dependencies: base_dep),
-)
-
 profile = import('fs').read('../../deploy/apparmor/airlock')
 configure_file(
   output: 'apparmor_profile.h',
@@ -11,23 +6,11 @@ configure_file(
   },
 )
 
-cli_sources = files(
-  'apparmor.c',
-  'audit.c',
-  'doctor.c',
-  'main.c',
-  'policy.c',
-  'policy_options.c',
-  'policy_set.c',
-  'prompt.c',
-  'ps.c',
-  'run.c',
-  'secret.c',
-)
+cli_sources = files(run_command(lister, meson.current_source_dir(), check: true).stdout().split())
 
 cli_deps = [
   audit_dep,
-  cli_dep,
+  command_dep,
   policy_dep,
   runtime_dep,
   sandbox_dep,

@@ -1,5 +1,6 @@
 /* airlock policy check */
-#include "cli/policy_options.h"
+#include "cli/commands.h"
+#include "command/policy_options.h"
 
 static int policy_check(const struct cli_args *args, struct err *e)
 {

@@ -1,7 +1,8 @@
 /* airlock policy set */
 #include "base/fd.h"
 #include "base/home.h"
-#include "cli/policy_options.h"
+#include "cli/commands.h"
+#include "command/policy_options.h"
 #include "sandbox/folder.h"
 #include "wire/channel.h"
 #include "wire/control.h"

@@ -4,7 +4,7 @@
 #include "audit/log.h"
 #include "base/home.h"
 #include "base/text.h"
-#include "cli/cli.h"
+#include "cli/commands.h"
 #include "sandbox/folder.h"
 
 #define LISTING_MAX (16 * MIB)

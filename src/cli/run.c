@@ -2,7 +2,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "cli/policy_options.h"
+#include "cli/commands.h"
+#include "command/policy_options.h"
+#include "command/settings_options.h"
 #include "policy/policy.h"
 #include "sandbox/spec.h"
 
@@ -17,32 +19,12 @@ static const struct cli_option options[] = {
 	{"workdir", "DIR", "The working folder inside (default: the home)"},
 	{"user", "USER", "Run as user (the default) or root"},
 	{"timeout", "TIME", "End the command after this long, such as 30s"},
-	{"memory", "SIZE", "Limit memory, such as 512M"},
-	{"cpus", "N", "Limit processor time to so many cores, such as 0.5"},
-	{"pids", "N", "Limit processes and threads"},
-	{"disk", "SIZE", "Limit what is written outside mounts"},
-	{"cgroup", "DIR", "A delegated cgroup v2 folder for those limits"},
-	{"runtime", "NAME", "auto (the default) or namespace"},
-	{"template", "NAME", "host (the default): this machine's /usr"},
-	{"allow-private", "HOST[:PORT]",
-	 "Lift the guardrail on private addresses there; allows nothing by itself",
-	 .repeatable = true},
-	{"connect-to", "HOST:PORT:ADDR:PORT",
-	 "Dial ADDR:PORT instead, as in curl; allows nothing by itself",
-	 .repeatable = true},
-	{"upstream-ca", "FILE", "Further roots for verifying servers, in PEM",
-	 .repeatable = true},
-	{"upstream-proxy", "URL",
-	 "Connect through this HTTP proxy; put one with a password in config.yaml"},
-	{"no-proxy", "HOST[:PORT]", "Connect there without the proxy",
-	 .repeatable = true},
-	{"resolver", "ADDR[:PORT]",
-	 "The DNS server that is asked about allowed names"},
-	{"dns-pool", "CIDR", "The addresses that names have inside"},
-	{"scrub", "on|off", "Mask secrets in responses (default: on)"},
-	{"master-key-file", "FILE", "The key that seals the secrets"},
+	{"template", "NAME",
+	 "host (the default: this machine's /usr), or one of `airlock template list`"},
+	OPTIONS_LIMITS,
+	OPTIONS_RUNTIME,
+	OPTIONS_NETWORK,
 	{"workspace", "DIR", "Not in this version; use --mount"},
-	{"emulate", NULL, "Not in this version"},
 	{0},
 };
 
@@ -61,25 +43,7 @@ static int refuse_missing_features(const struct cli_args *args, struct err *e)
 		return err_set(
 			e, ERR_INVALID,
 			"--workspace is not in this version; for a live folder with unfiltered changes, use --mount DIR:/workspace:rw --workdir /workspace");
-	if (cli_flag(args, "emulate"))
-		return err_set(
-			e, ERR_INVALID,
-			"--emulate is for the qemu runtime, which is not in this version");
 	return 0;
-}
-
-static int read_settings(const struct cli_args *args, struct settings *s,
-			 struct err *e)
-{
-	for (const struct cli_option *o = options; o->name != NULL; o++) {
-		struct cli_list given = cli_values(args, o->name);
-
-		for (size_t i = 0; i < given.count; i++)
-			if (settings_has_flag(o->name) &&
-			    settings_flag(s, o->name, given.items[i], e) < 0)
-				return -1;
-	}
-	return settings_load(s, e);
 }
 
 static int read_command(const struct cli_args *args, struct spec *spec,
@@ -113,7 +77,7 @@ static int run(const struct cli_args *args, struct err *e)
 	spec_init(&spec);
 	if (open_closed_streams(e) < 0 ||
 	    refuse_missing_features(args, e) < 0 ||
-	    read_settings(args, &spec.settings, e) < 0 ||
+	    settings_from_options(args, &spec.settings, e) < 0 ||
 	    read_command(args, &spec, e) < 0 || spec_load_roots(&spec, e) < 0 ||
 	    policy_from_options(args, cli_value(args, "policy"), &policy, e) <
 		    0)

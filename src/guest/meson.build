@@ -8,26 +8,37 @@ configure_file(
 )
 
 # All but launch.c, so that a fuzzer can put a harmless one in its place.
+guest_sources = files(run_command(lister, meson.current_source_dir(), 'launch.c', 'main.c', check: true).stdout().split())
 guest_dep = declare_dependency(
   dependencies: wire_dep,
-  link_with: static_library('guest',
-    'account.c',
-    'environment.c',
-    'input.c',
-    'keystore.c',
-    'output.c',
-    'process.c',
-    'session.c',
-    'trust.c',
-    dependencies: wire_dep,
-  ),
+  link_with: static_library('guest', guest_sources, dependencies: wire_dep),
 )
 
-# Static, to run in any template. The sanitizers cannot be.
-programs += {
-  'airlock-guest': {
-    'sources': files('launch.c', 'main.c'),
-    'dependencies': [guest_dep, cc.find_library('m')],
-    'link_args': sanitized ? [] : ['-static-pie'],
-  },
+# Static, to run in any template. The sanitizers cannot be, so a build that has
+# them uses them only over the host's, and has a second guest for the rest.
+static_settings = {'link_args': ['-static-pie']}
+static_dep = declare_dependency(dependencies: [wire_dep, cc.find_library('m')])
+guest_program = {
+  'sources': files('launch.c', 'main.c'),
+  'dependencies': [guest_dep, cc.find_library('m')],
 }
+if sanitized
+  static_settings += generator_settings
+  static_dep = declare_dependency(
+    include_directories: src_inc,
+    dependencies: [ev_dep, cc.find_library('m')],
+    link_with: static_library('unsanitized', base_sources, wire_sources,
+      include_directories: src_inc,
+      kwargs: generator_settings,
+    ),
+  )
+  programs += {
+    'airlock-guest': guest_program,
+    'airlock-guest-static': static_settings + {
+      'sources': [guest_sources, guest_program['sources']],
+      'dependencies': static_dep,
+    },
+  }
+else
+  programs += {'airlock-guest': static_settings + guest_program}
+endif

@@ -8,7 +8,7 @@
 #include "base/fd.h"
 #include "base/pem.h"
 #include "guest/keystore.h"
-#include "sitecustomize.h"
+#include "guest/sitecustomize.h"
 
 #define STAGING TRUST_FOLDER "/.new"
 

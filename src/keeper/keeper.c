@@ -25,6 +25,7 @@ struct keeper {
 	struct context ctx;
 	const struct settings *settings;
 	struct folder folder;
+	struct template *template; /* NULL for the host's */
 	struct runtime *runtime;
 	struct link *link;
 	struct egress *egress;
@@ -101,11 +102,15 @@ static void on_failed(void *owner, const struct err *e)
 static void on_link_close(void *owner, const struct err *e)
 {
 	struct keeper *k = owner;
+	struct err why = *e;
 
-	if (runtime_out_of_memory(k->runtime))
+	if (runtime_out_of_memory(k->runtime)) {
 		end(k, STATUS_KILLED, NULL);
-	else
-		end(k, STATUS_FAILED, e->text);
+		return;
+	}
+	if (k->runtime->ops->explain != NULL)
+		k->runtime->ops->explain(k->runtime, &why);
+	end(k, STATUS_FAILED, why.text);
 }
 
 static void on_trusted(void *owner)
@@ -166,7 +171,9 @@ static void on_ready(void *owner)
 	const struct console_command command = {
 		.argv = (char *const *)k->ctx.spec->argv.items,
 		.user = k->settings->user,
-		.cwd = k->ctx.spec->workdir,
+		.cwd = k->ctx.spec->workdir == NULL && k->template != NULL
+			       ? k->template->workdir
+			       : k->ctx.spec->workdir,
 	};
 	struct err e;
 
@@ -192,16 +199,17 @@ static void on_finished(void *owner)
 }
 
 /* Builds a sandbox of the right shape, which knows nothing of its purpose. */
-static int prepare(struct keeper *k, const struct runtime_ops *ops,
-		   struct err *e)
+static int prepare(struct keeper *k, struct err *e)
 {
+	const struct runtime_ops *ops = NULL;
 	const struct settings *s = k->settings;
 	AUTO(arena_fini) struct arena arena = {0};
 	struct strings hidden = {0};
 	char path[PATH_MAX];
 
 	if (hide_list(s, &arena, &hidden, e) < 0 ||
-	    spawn_find("airlock-guest", path, e) < 0)
+	    spawn_find(k->template != NULL ? GUEST_STATIC : "airlock-guest",
+		       path, e) < 0)
 		return -1;
 	AUTO(closep) int guest = open(path, O_RDONLY | O_CLOEXEC);
 	if (guest < 0)
@@ -210,7 +218,7 @@ static int prepare(struct keeper *k, const struct runtime_ops *ops,
 	const struct runtime_shape shape = {
 		.id = k->folder.id,
 		.tenant = k->ctx.vault.tenant,
-		.template = s->template,
+		.template = k->template,
 		.user = s->user,
 		.folder = k->folder.fd,
 		.guest_program = guest,
@@ -222,8 +230,16 @@ static int prepare(struct keeper *k, const struct runtime_ops *ops,
 		.limits.disk_bytes = s->disk_bytes,
 		.limits.pids = (uint32_t)s->pids,
 		.limits.millicpus = (uint32_t)s->cpus_milli,
+		.limits.disk_bytes_per_s = s->disk_rate_bytes,
 		.cgroup = s->cgroup,
+		.machine = {&s->home, s->firecracker, s->emulate,
+			    s->boot_timeout_ms},
+		.loop = k->ctx.loop,
 	};
+	if (runtime_select(s->runtime, &shape, &ops, e) < 0)
+		return -1;
+	journal_event(k->ctx.journal, "sandbox %s runs %s in the %s runtime",
+		      k->folder.id, k->ctx.spec->argv.items[0], ops->name);
 	return runtime_prepare(ops, &shape, &k->runtime, e);
 }
 
@@ -236,6 +252,9 @@ static int bind_sandbox(struct keeper *k, struct err *e)
 	struct strings env = {.items = arena_alloc(&arena, 1, sizeof(char *))};
 	const char *name;
 
+	for (size_t i = 0; k->template != NULL && k->template->env[i] != NULL;
+	     i++)
+		strings_add(&env, &arena, slice_str(k->template->env[i]));
 	for (size_t i = 0; (name = policy_placeholder_env(k->ctx.policy, i));
 	     i++) {
 		AUTO(freep)
@@ -264,8 +283,7 @@ static void allow_more_descriptors(void)
 	setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-static int start(struct keeper *k, const struct runtime_ops *runtime,
-		 struct err *e)
+static int start(struct keeper *k, struct err *e)
 {
 	static const struct egress_ops ops = {
 		.on_ready = on_ready,
@@ -274,23 +292,21 @@ static int start(struct keeper *k, const struct runtime_ops *runtime,
 		.on_finished = on_finished,
 	};
 
-	journal_event(k->ctx.journal, "sandbox %s runs %s in the %s runtime",
-		      k->folder.id, k->ctx.spec->argv.items[0], runtime->name);
 	k->control_listener = home_listen(k->folder.fd, FOLDER_CONTROL, e);
 	if (k->control_listener < 0 ||
 	    egress_new(&k->ctx, &ops, k, &k->egress, e) < 0 ||
-	    prepare(k, runtime, e) < 0)
+	    prepare(k, e) < 0)
 		return -1;
 	allow_more_descriptors();
 	return bind_sandbox(k, e);
 }
 
-static void live(struct keeper *k, const struct runtime_ops *runtime)
+static void live(struct keeper *k)
 {
 	struct err e;
 
 	timer_init(&k->time_limit, k->ctx.loop, on_time_limit);
-	if (start(k, runtime, &e) < 0)
+	if (start(k, &e) < 0)
 		on_failed(k, &e);
 	else
 		loop_run(k->ctx.loop);
@@ -352,19 +368,20 @@ int keeper_run(const struct spec *spec)
 		.status = STATUS_FAILED,
 		.last_words = buf_new(16 * KIB),
 	};
-	const struct runtime_ops *runtime = NULL;
 	struct err e;
 
 	folder_sweep(s->home.fd, clean_up_after);
-	if (runtime_select(s->runtime, s->template, &runtime, &e) < 0 ||
+	if (template_open(&s->home, k.ctx.vault.tenant, s->template,
+			  &k.template, &e) < 0 ||
 	    folder_create(s->home.fd, &k.folder, &e) < 0 ||
 	    journal_open(k.ctx.loop, k.folder.fd, &k.ctx.journal, &e) < 0)
 		log_say("%s", e.text);
 	else
-		live(&k, runtime);
+		live(&k);
 	journal_flush(k.ctx.journal);
 	folder_retire(s->home.fd, &k.folder);
 	say_last_words(&k);
+	template_free(k.template);
 	buf_fini(&k.last_words);
 	loop_free(k.ctx.loop);
 	return k.status;

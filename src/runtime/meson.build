@@ -10,28 +10,12 @@ runtime_generators = {
   ),
 }
 
-runtime_sources = files(
-  'bind.c',
-  'cgroup.c',
-  'cgroup_parent.c',
-  'hidden.c',
-  'host_template.c',
-  'ids.c',
-  'inside.c',
-  'mount_table.c',
-  'namespace.c',
-  'network.c',
-  'path.c',
-  'restriction.c',
-  'rootfs.c',
-  'runtime.c',
-  'subids.c',
-)
+runtime_sources = files(run_command(lister, meson.current_source_dir(), check: true).stdout().split())
 foreach header, generator : runtime_generators
   runtime_sources += custom_target(output: header, capture: true, command: generator)
 endforeach
 
 runtime_dep = declare_dependency(
-  dependencies: base_dep,
-  link_with: static_library('runtime', runtime_sources, dependencies: base_dep),
+  dependencies: [base_dep, image_dep],
+  link_with: static_library('runtime', runtime_sources, dependencies: [base_dep, image_dep]),
 )

@@ -7,16 +7,11 @@
 /* The strongest first. */
 static const struct runtime_ops *const runtimes[] = {&namespace_runtime};
 
-int runtime_select(const char *name, const char *template,
+int runtime_select(const char *name, UNUSED const struct runtime_shape *shape,
 		   const struct runtime_ops **out, struct err *e)
 {
 	bool any = name == NULL || strcmp(name, "auto") == 0;
 
-	if (template != NULL && strcmp(template, "host") != 0)
-		return err_set(
-			e, ERR_NOT_FOUND,
-			"no template \"%s\": this build has only \"host\"",
-			template);
 	for (size_t i = 0; i < ARRAY_LEN(runtimes); i++) {
 		if (any || strcmp(name, runtimes[i]->name) == 0) {
 			*out = runtimes[i];

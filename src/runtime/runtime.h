@@ -4,7 +4,9 @@
  *
  * What the guest may count on:
  * - It is PID 1 and leads a session with no terminal. Its environment is empty,
- *   descriptors 0 to 2 are /dev/null, 3 is its stream, and there are no others.
+ *   descriptors 0 to 2 are /dev/null, 3 is its stream, and there are no others
+ *   but, over any template other than "host", 4: the upper folder of its root,
+ *   an overlay mounted with userxattr.
  * - It is uid 0, with the capabilities to own files, change ids and signal, or,
  *   where only one id is mapped, the shape's user with no more than that user.
  *   There setgroups() fails with EPERM, and other ids with EINVAL.
@@ -20,7 +22,8 @@
 
 #include <sys/types.h>
 
-#include "base/err.h"
+#include "base/loop.h"
+#include "image/template.h"
 
 #define RUNTIME_MOUNTS_MAX 64
 #define RUNTIME_USER_UID 1000
@@ -42,16 +45,26 @@ struct runtime_limits {
 	uint64_t disk_bytes;
 	uint32_t pids;
 	uint32_t millicpus;
+	uint64_t disk_bytes_per_s;
+};
+
+/* What the microVM runtimes need besides. */
+struct runtime_machine {
+	const struct home *home;  /* has the guest kernel */
+	const char *firecracker;  /* the program; NULL to look on PATH */
+	bool emulate;		  /* QEMU may do without KVM */
+	uint64_t boot_timeout_ms; /* 0 for the default */
 };
 
 /* Borrowed only for the call that takes it. */
 struct runtime_shape {
-	const char *id;	      /* letters, digits and hyphens */
-	const char *tenant;   /* picks the host ids under root; may be NULL */
-	const char *template; /* NULL is "host" */
-	const char *user;     /* "root", "user" or their uids; NULL is "user" */
-	int folder;	      /* the sandbox's own, for runtime_sweep() */
-	int guest_program;    /* airlock-guest, open for reading or O_PATH */
+	const char *id;	    /* letters, digits and hyphens */
+	const char *tenant; /* picks the host ids under root; may be NULL */
+	const struct template
+		*template; /* NULL is "host"; outlives the sandbox */
+	const char *user;  /* "root", "user" or their uids; NULL is "user" */
+	int folder;	   /* the sandbox's own, for runtime_sweep() */
+	int guest_program; /* airlock-guest, open for reading or O_PATH */
 	const struct runtime_mount *mounts;
 	size_t mount_count;
 	/* Never visible or movable inside: the state folder, the master key. */
@@ -59,6 +72,8 @@ struct runtime_shape {
 	size_t hidden_count;
 	struct runtime_limits limits;
 	const char *cgroup; /* a delegated cgroup v2 folder; NULL for our own */
+	struct runtime_machine machine;
+	struct loop *loop; /* the caller's, which outlives the sandbox */
 };
 
 /*
@@ -73,6 +88,8 @@ struct runtime {
 	int pidfd;	  /* readable once everything inside has ended */
 	uid_t uid;	  /* the shape's user, inside; also the gid */
 	bool one_id;	  /* no other user exists */
+	/* A guest that is silent for this long has hung; 0 if it cannot. */
+	uint64_t patience_ms;
 	/* Lines for the operator, on limits that are not enforced; or "". */
 	char caveats[1024];
 };
@@ -88,6 +105,8 @@ struct runtime_ops {
 	int (*prepare)(const struct runtime_shape *shape, struct runtime **out,
 		       struct err *e);
 	bool (*out_of_memory)(struct runtime *rt);
+	/* Optional: adds to *e what it knows of why the guest has failed. */
+	void (*explain)(struct runtime *rt, struct err *e);
 	struct runtime_end (*stop)(struct runtime *rt);
 	void (*destroy)(struct runtime *rt);
 	int (*sweep)(int folder, struct err *e);
@@ -95,9 +114,10 @@ struct runtime_ops {
 
 /*
  * The runtime of that name, or for "auto" or NULL the strongest that can run
- * the template. One that this build lacks is an error, never a substitution.
+ * the shape. One that cannot is an error, never a substitution.
  */
-MUST_CHECK int runtime_select(const char *name, const char *template,
+MUST_CHECK int runtime_select(const char *name,
+			      const struct runtime_shape *shape,
 			      const struct runtime_ops **out, struct err *e);
 
 /*

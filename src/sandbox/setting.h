@@ -3,7 +3,7 @@
 
 #include "sandbox/settings.h"
 
-#define SETTINGS_MAX 32
+#define SETTINGS_MAX 64
 
 struct setting {
 	const char *key; /* as in config.yaml; NULL ends the table */

@@ -171,6 +171,17 @@ const struct setting setting_table[] = {
 	{"scrub", parse_switch, FIELD(scrub)},
 	{"master_key_file", parse_text, FIELD(master_key_file),
 	 .is_path = true},
+	{"emulate", parse_switch, FIELD(emulate)},
+	{"firecracker", parse_text, FIELD(firecracker), .is_path = true},
+	{"boot_timeout", parse_duration, FIELD(boot_timeout_ms)},
+	{"disk_rate", parse_size, FIELD(disk_rate_bytes), 64 * KIB, TIB},
+	{"listen", parse_text, FIELD(listen)},
+	{"tls_cert", parse_text, FIELD(tls_cert), .is_path = true},
+	{"tls_key", parse_text, FIELD(tls_key), .is_path = true},
+	{"server_name", parse_text, FIELD(server_name), .is_list = true},
+	{"min_runtime", parse_text, FIELD(min_runtime)},
+	{"template_alias", parse_text, FIELD(template_alias), .is_list = true},
+	{"runtime_alias", parse_text, FIELD(runtime_alias), .is_list = true},
 	{0},
 };
 _Static_assert(ARRAY_LEN(setting_table) <= SETTINGS_MAX, "raise the limit");

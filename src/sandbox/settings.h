@@ -30,6 +30,15 @@ struct settings {
 	uint64_t timeout_ms;
 	uint64_t memory_bytes, disk_bytes, cpus_milli, pids;
 
+	/* For microVMs. */
+	bool emulate;
+	const char *firecracker;
+	uint64_t boot_timeout_ms, disk_rate_bytes;
+
+	/* For the server, which checks them. */
+	const char *listen, *tls_cert, *tls_key, *min_runtime;
+	struct strings server_name, template_alias, runtime_alias;
+
 	bool scrub;
 	uint32_t pool_first, pool_size; /* dns_pool */
 	struct net_config net;

@@ -1,7 +1,4 @@
-store_sources = files(
-  'schema.c',
-  'sqlite.c',
-)
+store_sources = files(run_command(lister, meson.current_source_dir(), check: true).stdout().split())
 store_needs = [base_dep, dependency('sqlite3', version: '>=3.31')]
 
 store_dep = declare_dependency(

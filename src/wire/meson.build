@@ -1,8 +1,4 @@
-wire_sources = files(
-  'channel.c',
-  'guest.c',
-  'vault.c',
-)
+wire_sources = files(run_command(lister, meson.current_source_dir(), check: true).stdout().split())
 
 wire_dep = declare_dependency(
   dependencies: base_dep,

@@ -288,11 +288,13 @@ TEST(names_are_never_swapped)
 	const struct runtime_ops *chosen = NULL;
 	struct err e;
 
-	assert_int_equal(runtime_select("auto", "host", &chosen, &e), 0);
-	assert_int_equal(runtime_select("vm", NULL, &chosen, &e), -1);
+	assert_int_equal(
+		runtime_select("auto", &(struct runtime_shape){0}, &chosen, &e),
+		0);
+	assert_int_equal(
+		runtime_select("vm", &(struct runtime_shape){0}, &chosen, &e),
+		-1);
 	assert_contains(e.text, "\"vm\"");
-	assert_int_equal(runtime_select(ops->name, "other", &chosen, &e), -1);
-	assert_contains(e.text, "\"other\"");
 }
 
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -315,7 +317,9 @@ int main(void)
 	for (size_t i = 0; i < ARRAY_LEN(runtime_names); i++) {
 		struct err e;
 
-		REQUIRE(runtime_select(runtime_names[i], NULL, &ops, &e) == 0);
+		REQUIRE(runtime_select(runtime_names[i],
+				       &(struct runtime_shape){0}, &ops,
+				       &e) == 0);
 		failed += cmocka_run_group_tests_name(ops->name, tests, NULL,
 						      NULL);
 	}

@@ -63,7 +63,6 @@ def test_every_missing_secret_is_named_at_once(airlock):
         ("--allow-private *", "--allow-private: "),
         ("--template debian", "debian"),
         ("--workspace .", "not in this version"),
-        ("--emulate", "not in this version"),
     ],
 )
 def test_a_bad_option_is_named(airlock, options, cause):

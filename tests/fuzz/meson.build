@@ -1,5 +1,5 @@
 # NAME.c is a libFuzzer harness, linked with these. Its corpus is corpus/NAME.
-fuzzers = {
+fuzzers += {
   'channel': wire_dep,
   'doc': doc_dep,
   'host': base_dep,

@@ -1,7 +1,7 @@
 cmocka_dep = dependency('cmocka')
 
 # FOLDER/NAME.c tests src/FOLDER, and is linked with these.
-unit_tests = {
+unit_tests += {
   'base/bytes': base_dep,
   'base/doc': doc_dep,
   'base/host': base_dep,

@@ -45,7 +45,16 @@ struct cli_command {
 	int failure_status;
 	/* Returns the exit status, or -1 for main() to report *e. */
 	int (*run)(const struct cli_args *args, struct err *e);
+	/*
+	 * Instead: the helper that has this command or group, and is given the
+	 * whole command line. So `airlock` need not load its libraries.
+	 */
+	const char *program;
 };
+
+/* A program's main(). Help shows the commands in the table's order. */
+int cli_main(const struct cli_command *const *table, size_t count, int argc,
+	     char **argv);
 
 /* These take the name of one of the command's own options. */
 bool cli_flag(const struct cli_args *args, const char *name);
@@ -73,13 +82,3 @@ void cli_help_row(struct buf *out, struct slice term, const char *text,
 
 /* Writes to standard output. A buffer that overflowed is an error. */
 MUST_CHECK int cli_print(const struct buf *text, struct err *e);
-
-extern const struct cli_command audit_command;
-extern const struct cli_command doctor_command;
-extern const struct cli_command policy_check_command;
-extern const struct cli_command policy_set_command;
-extern const struct cli_command ps_command;
-extern const struct cli_command sandbox_run_command;
-extern const struct cli_command secret_set_command;
-extern const struct cli_command secret_list_command;
-extern const struct cli_command secret_rm_command;

@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/nearest.h"
-#include "cli/cli.h"
+#include "command/cli.h"
 
 static size_t count_options(const struct cli_command *c)
 {

@@ -1,7 +1,7 @@
 /* The policy that a command line describes. */
 #pragma once
 
-#include "cli/cli.h"
+#include "command/cli.h"
 #include "policy/policy.h"
 
 #define POLICY_HELP_ALLOW                                                      \

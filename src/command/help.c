@@ -1,4 +1,4 @@
-#include "cli/cli.h"
+#include "command/cli.h"
 
 #define HELP_WIDTH 79
 #define OPTION_COLUMN 28

@@ -1,4 +1,4 @@
-#include "cli/prompt.h"
+#include "command/prompt.h"
 
 #include <poll.h>
 #include <signal.h>

@@ -1,4 +1,4 @@
-#include "cli/policy_options.h"
+#include "command/policy_options.h"
 
 #include <fcntl.h>
 #include <unistd.h>

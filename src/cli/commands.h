@@ -1,0 +1,14 @@
+/* The commands that `airlock` carries out by itself. */
+#pragma once
+
+#include "command/cli.h"
+
+extern const struct cli_command audit_command;
+extern const struct cli_command doctor_command;
+extern const struct cli_command policy_check_command;
+extern const struct cli_command policy_set_command;
+extern const struct cli_command ps_command;
+extern const struct cli_command sandbox_run_command;
+extern const struct cli_command secret_set_command;
+extern const struct cli_command secret_list_command;
+extern const struct cli_command secret_rm_command;

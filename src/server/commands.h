@@ -1,0 +1,12 @@
+/* The commands that airlock-server carries out. */
+#pragma once
+
+#include "command/cli.h"
+
+extern const struct cli_command serve_command __attribute__((weak));
+extern const struct cli_command key_create_command __attribute__((weak));
+extern const struct cli_command key_list_command __attribute__((weak));
+extern const struct cli_command key_set_command __attribute__((weak));
+extern const struct cli_command key_revoke_command __attribute__((weak));
+extern const struct cli_command tenant_set_command __attribute__((weak));
+extern const struct cli_command tenant_list_command __attribute__((weak));
