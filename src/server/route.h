@@ -1,0 +1,88 @@
+/*
+ * The API's routes, as rows. The dispatcher enforces the columns, so a handler
+ * sees only a request that has passed them, in up to three steps:
+ *
+ *	work	on a worker, in one transaction with the check of the key and
+ *		the record of the Idempotency-Key; failing undoes it all
+ *	slow	on that worker, after the commit: for files and large bodies
+ *	then	on the loop: for keepers and streams
+ *
+ * A step runs unless an earlier one has failed, even if the caller has left.
+ * The answer is sent after the last, unless that holds the call.
+ */
+#pragma once
+
+#include "base/slice.h"
+
+struct call;
+
+enum route_access {
+	ACCESS_NONE,   /* a row that does not say is refused */
+	ACCESS_PUBLIC, /* anyone */
+	ACCESS_KEY,    /* an API key, and never a web page */
+	ACCESS_ATTACH, /* the data plane: the handler checks call->bearer */
+};
+
+enum route_body {
+	BODY_NONE,     /* any that comes is ignored */
+	BODY_JSON,     /* an object, in call->json; an empty body is {} */
+	BODY_BYTES,    /* in call->body, and wiped afterwards */
+	BODY_STREAMED, /* unread until then() holds the call */
+};
+
+/* For how long an Idempotency-Key, which is then required, replays. */
+#define KEYED_NEVER (-1)
+#define KEYED_MINUTE 60
+#define KEYED_DAY 86400
+
+#define BODY_MAX_USUAL (2 * MIB)
+
+struct route {
+	const char *method; /* or "*" */
+	/*
+	 * "{name}" is a segment, or what comes before its ":verb". A last
+	 * "{name...}" is the rest, perhaps empty, not decoded. "/api/v1" is
+	 * read as "/v1".
+	 */
+	const char *path; /* NULL ends a table */
+	enum route_access access;
+	enum route_body body;
+	size_t body_max; /* if not BODY_MAX_USUAL */
+	int keyed_s;
+	/* A replay runs the steps too, with call->replay set. */
+	bool replays_itself;
+	/* A GET whose work() changes the database; other methods may always. */
+	bool writes;
+	/* Open before the handler runs, in call->sandbox: the tenant's {id}. */
+	bool of_sandbox;
+
+	int (*work)(struct call *c);
+	int (*slow)(struct call *c);
+	void (*then)(struct call *c);
+};
+
+extern const struct route meta_routes[], sandbox_routes[], operation_routes[];
+extern const struct route session_routes[] __attribute__((weak));
+extern const struct route process_routes[] __attribute__((weak));
+extern const struct route file_routes[] __attribute__((weak));
+extern const struct route port_routes[] __attribute__((weak));
+extern const struct route task_routes[] __attribute__((weak));
+extern const struct route secret_routes[] __attribute__((weak));
+extern const struct route template_routes[] __attribute__((weak));
+extern const struct route profile_routes[] __attribute__((weak));
+extern const struct route report_routes[] __attribute__((weak));
+
+/* Every route in turn; NULL past the last. */
+const struct route *route_at(size_t index);
+
+#define ROUTE_PARAMETERS_MAX 4
+
+struct route_match {
+	const struct route *route; /* or NULL */
+	bool other_method;	   /* would have matched */
+	struct slice names[ROUTE_PARAMETERS_MAX], values[ROUTE_PARAMETERS_MAX];
+	size_t count;
+};
+
+void route_find(struct slice method, struct slice path,
+		struct route_match *out);

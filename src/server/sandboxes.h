@@ -1,0 +1,67 @@
+/*
+ * The sandbox service, which every API translates to. A request is written to
+ * the database, in the call's transaction; sandboxes_review() then has a keeper
+ * carry it out. After a crash, the next server does so instead.
+ */
+#pragma once
+
+#include "server/call.h"
+
+/*
+ * These run in work(), and a failure is the call's answer.
+ *
+ * Reads from c->json what a create and a task have in common (template,
+ * runtime, env, resources, network_policy, actions, webhook_url), admits the
+ * sandbox and makes it c->sandbox. `wish` has whatever else is to be set.
+ */
+MUST_CHECK int sandboxes_create(struct call *c, const struct sandbox_row *wish,
+				struct operation_row **out);
+/* Makes the tenant's sandbox of that id c->sandbox, or answers 404. */
+MUST_CHECK int sandboxes_find(struct call *c, const char *id);
+/* Answers 409 unless c->sandbox runs or is starting. Restarts its idle clock.
+ */
+MUST_CHECK int sandboxes_use(struct call *c);
+/* Queues an operation on c->sandbox. */
+MUST_CHECK int sandboxes_request(struct call *c, enum operation_kind kind,
+				 const char *argument,
+				 struct operation_row **out);
+
+/* The rest are for the loop, and none calls back before it returns. */
+
+/* Carries out whatever the database now asks of this sandbox. */
+void sandboxes_review(struct server *s, const char *id);
+/* Deletes it, with no call to answer. */
+void sandboxes_destroy(struct server *s, const char *id);
+
+/* Embedded in its owner. Cancelling is harmless when it is idle or zeroed. */
+struct sandbox_waiter {
+	void (*on_event)(struct sandbox_waiter *w, const struct err *e);
+	struct sandbox *sandbox;
+	bool for_change;
+	LIST_ENTRY(sandbox_waiter) link;
+};
+
+/*
+ * Calls on_event once: with NULL when the sandbox runs, so that its keeper may
+ * be called, or with the reason why it never will.
+ */
+void sandboxes_await(struct server *s, const char *id, struct sandbox_waiter *w,
+		     void (*on_event)(struct sandbox_waiter *w,
+				      const struct err *e));
+/* Calls on_event once, with NULL, when its row or operations have changed. */
+void sandboxes_watch(struct server *s, const char *id, struct sandbox_waiter *w,
+		     void (*on_event)(struct sandbox_waiter *w,
+				      const struct err *e));
+void sandbox_waiter_cancel(struct sandbox_waiter *w);
+
+/*
+ * For then(): runs next() once c->sandbox runs, as then() itself is run; or
+ * answers why it never will.
+ */
+void sandboxes_when_running(struct call *c, void (*next)(struct call *c));
+
+/* The name of its folder: a part of the id, which must be well formed. */
+const char *sandboxes_folder_id(const char *id);
+
+/* For serve.c. Starting adopts the keepers that an earlier server left. */
+extern const struct part sandboxes_part;

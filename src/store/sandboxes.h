@@ -1,0 +1,117 @@
+/*
+ * What is wanted of each sandbox, and the operations that bring it about. Call
+ * these inside a transaction. Whatever is read lives in the arena. Times are
+ * milliseconds since 1970.
+ */
+#pragma once
+
+#include "store/db.h"
+
+enum sandbox_state {
+	SANDBOX_CREATING,
+	SANDBOX_RUNNING,
+	SANDBOX_STOPPED,
+	SANDBOX_FAILED,
+	SANDBOX_DELETING,
+	SANDBOX_DELETED, /* has no row */
+};
+
+const char *sandbox_state_name(enum sandbox_state state);
+
+/* Texts are NULL, and numbers 0, when unset. */
+struct sandbox_row {
+	int64_t serial; /* rises with each sandbox */
+	const char *id, *tenant, *key_id, *name;
+	enum sandbox_state state;
+	const char *failure;
+
+	const char *template;	     /* as the caller knows it */
+	const char *template_source; /* after aliases */
+	const char *template_tenant; /* who owns that */
+	const char *template_digest;
+	const char *runtime; /* as asked for; once it runs, the one in use */
+	int64_t vcpu, memory_mib, disk_mib;
+
+	/* Each of these is JSON. */
+	const char *metadata;	      /* an object */
+	const char *env;	      /* an object; dropped once it runs */
+	const char *policy;	      /* normalised; NULL allows nothing */
+	const char *effective_policy; /* with its profiles, if any */
+	const char *profiles;	      /* an array of names */
+	const char *actions;	      /* an array of names */
+
+	const char *webhook_url;
+	bool webhook_trusted; /* the operator named it, not the caller */
+	bool ephemeral;	      /* ends with the server that made it */
+
+	int64_t idle_ms;
+	const char *idle_action;
+	int64_t expires_at, created_at, updated_at;
+	struct sandbox_row *next; /* in a list */
+};
+
+MUST_CHECK int sandbox_row_insert(struct db *db, struct sandbox_row *row,
+				  struct err *e);
+/* Writes all that can change. */
+MUST_CHECK int sandbox_row_update(struct db *db, const struct sandbox_row *row,
+				  struct err *e);
+/* Rows of other tables that refer to it should cascade. */
+MUST_CHECK int sandbox_row_delete(struct db *db, const char *id, struct err *e);
+/* Of any tenant. *out is NULL if there is none. */
+MUST_CHECK int sandbox_row_get(struct db *db, const char *id, struct arena *a,
+			       struct sandbox_row **out, struct err *e);
+/* A tenant's, newest first, from below that serial. */
+MUST_CHECK int sandbox_row_list(struct db *db, const char *tenant,
+				int64_t below, size_t most, struct arena *a,
+				struct sandbox_row **out, struct err *e);
+
+/* Of a tenant's sandboxes that are neither stopped nor failed. */
+struct sandbox_usage {
+	int64_t count, vcpu, memory_mib, disk_mib;
+};
+
+MUST_CHECK int sandbox_usage(struct db *db, const char *tenant,
+			     struct sandbox_usage *out, struct err *e);
+
+enum operation_kind {
+	OPERATION_CREATE,
+	OPERATION_UPDATE,
+	OPERATION_KILL,
+	OPERATION_DELETE,
+};
+
+enum operation_state {
+	OPERATION_QUEUED,
+	OPERATION_RUNNING,
+	OPERATION_SUCCEEDED,
+	OPERATION_FAILED,
+	OPERATION_CANCELED,
+};
+
+const char *operation_kind_name(enum operation_kind kind);
+const char *operation_state_name(enum operation_state state);
+
+struct operation_row {
+	int64_t serial;
+	const char *id, *tenant, *sandbox_id;
+	enum operation_kind kind;
+	enum operation_state state;
+	const char *argument; /* JSON; dropped at its end */
+	const char *error_code, *error;
+	enum sandbox_state outcome; /* the sandbox's, at its end */
+	int64_t created_at, started_at, completed_at;
+	struct operation_row *next; /* in a list */
+};
+
+MUST_CHECK int operation_row_insert(struct db *db, struct operation_row *row,
+				    struct err *e);
+MUST_CHECK int operation_row_update(struct db *db,
+				    const struct operation_row *row,
+				    struct err *e);
+/* Of any tenant. *out is NULL if there is none. */
+MUST_CHECK int operation_row_get(struct db *db, const char *id, struct arena *a,
+				 struct operation_row **out, struct err *e);
+/* A sandbox's, oldest first: all of them, or those that have yet to end. */
+MUST_CHECK int operation_row_list(struct db *db, const char *sandbox_id,
+				  bool unfinished, struct arena *a,
+				  struct operation_row **out, struct err *e);
