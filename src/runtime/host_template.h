@@ -4,9 +4,8 @@
  */
 #pragma once
 
+#include "image/template.h"
 #include "runtime/bind.h"
-
-#define TEMPLATE_HOST_NAME "airlock"
 
 /*
  * While the host is in view: fills the empty folder `root`, and adds to `binds`
