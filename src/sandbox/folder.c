@@ -14,16 +14,17 @@
 #include "base/mem.h"
 #include "base/text.h"
 
-#define LIVE "live"
 #define ENDED "ended"
 #define LATEST "latest"
 #define PLACE_SIZE (sizeof(ENDED "/") + SANDBOX_ID_LEN)
 #define OPEN_FOLDER (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+#define DIGITS "0123456789abcdef"
 #define CREATE_TRIES 8
+#define CREATE_PAUSE_US 2000
 #define REMOVE_DEPTH_MAX 8
 
 /* In the order that a folder moves, so that a search cannot miss one. */
-static const char *const shelves[] = {LIVE, ENDED};
+static const char *const shelves[] = {FOLDER_LIVE, ENDED};
 
 static const char *place(char out[static PLACE_SIZE], const char *shelf,
 			 const char *id)
@@ -35,7 +36,7 @@ static const char *place(char out[static PLACE_SIZE], const char *shelf,
 static bool is_id(const char *name)
 {
 	return strlen(name) == SANDBOX_ID_LEN &&
-	       strspn(name, "0123456789abcdef") == SANDBOX_ID_LEN;
+	       strspn(name, DIGITS) == SANDBOX_ID_LEN;
 }
 
 static void closedirp(DIR **list)
@@ -88,7 +89,7 @@ static void remove_tree(int dir, const char *name, unsigned depth)
 	unlinkat(dir, name, AT_REMOVEDIR);
 }
 
-static int new_id(char id[static SANDBOX_ID_LEN + 1], struct err *e)
+int folder_new_id(char id[static SANDBOX_ID_LEN + 1], struct err *e)
 {
 	uint8_t bytes[SANDBOX_ID_LEN / 2];
 	struct buf text = buf_over(id, SANDBOX_ID_LEN + 1);
@@ -98,6 +99,21 @@ static int new_id(char id[static SANDBOX_ID_LEN + 1], struct err *e)
 	text_hex(&text, slice_of(bytes, sizeof(bytes)));
 	buf_u8(&text, '\0');
 	return 0;
+}
+
+bool folder_id_of(const char *name, char id[static SANDBOX_ID_LEN + 1])
+{
+	static const char form[] = "sbx_00000000-0000-0000-0000-000000000000";
+
+	if (strlen(name) != strlen(form))
+		return false;
+	for (size_t i = 0; form[i] != '\0'; i++)
+		if (form[i] == '0' ? strchr(DIGITS, name[i]) == NULL
+				   : name[i] != form[i])
+			return false;
+	const char *last = strrchr(name, '-');
+	snprintf(id, SANDBOX_ID_LEN + 1, "%.4s%.12s", last - 4, last + 1);
+	return true;
 }
 
 /* The locked folder, or -1 if someone holds it or has just retired it. */
@@ -123,14 +139,14 @@ static int mark_latest(int home, const struct folder *f, struct err *e)
 
 int folder_create(int home, struct folder *out, struct err *e)
 {
-	AUTO(closep) int live = home_subfolder(home, LIVE, e);
+	AUTO(closep) int live = home_subfolder(home, FOLDER_LIVE, e);
 
 	out->fd = -1;
 	if (live < 0)
 		return -1;
 	/* A sweep may take the folder for a dead one before we lock it. */
 	for (int i = 0; i < CREATE_TRIES && out->fd < 0; i++) {
-		if (new_id(out->id, e) < 0)
+		if (folder_new_id(out->id, e) < 0)
 			return -1;
 		if (mkdirat(live, out->id, 0700) < 0)
 			return err_sys(e, "make the sandbox's folder");
@@ -145,9 +161,66 @@ int folder_create(int home, struct folder *out, struct err *e)
 	return 0;
 }
 
+/* A keeper opens its audit log before it does anything else. */
+static bool has_had_keeper(int dir)
+{
+	AUTO(closedirp) DIR *list = list_open(dir, ".");
+
+	for (const char *name; (name = list_next(list)) != NULL;)
+		if (slice_starts(slice_str(name), S(FOLDER_KEPT_PREFIX)))
+			return true;
+	return false;
+}
+
+int folder_create_as(int home, const char *id, struct folder *out,
+		     struct err *e)
+{
+	AUTO(closep) int live = home_subfolder(home, FOLDER_LIVE, e);
+	char ended[PLACE_SIZE];
+	bool made = false;
+
+	out->fd = -1;
+	if (live < 0)
+		return -1;
+	if (!is_id(id))
+		return err_set(e, ERR_INVALID, "\"%s\" is no sandbox id", id);
+	memcpy(out->id, id, sizeof(out->id));
+	/* A sweep or a listing may hold the lock for a moment. */
+	for (int i = 0; i < CREATE_TRIES && out->fd < 0; i++) {
+		if (i > 0)
+			usleep(CREATE_PAUSE_US);
+		if (mkdirat(live, id, 0700) == 0)
+			made = true;
+		else if (errno != EEXIST)
+			return err_sys(e, "make the sandbox's folder");
+		out->fd = claim(live, id);
+		if (out->fd < 0 && !made)
+			return 0;
+	}
+	if (out->fd < 0)
+		return 0;
+	if (faccessat(home, place(ended, ENDED, id), F_OK, 0) == 0) {
+		unlinkat(live, id, AT_REMOVEDIR);
+		folder_close(out);
+	} else if (!made && has_had_keeper(out->fd)) {
+		folder_close(out);
+	}
+	return 0;
+}
+
 void folder_close(struct folder *f)
 {
 	closep(&f->fd);
+}
+
+static bool is_kept(int dir, const char *name)
+{
+	struct stat st;
+
+	if (strcmp(name, FOLDER_LOG) == 0)
+		return fstatat(dir, name, &st, 0) == 0 && st.st_size > 0;
+	return strcmp(name, FOLDER_END) == 0 ||
+	       slice_starts(slice_str(name), S(FOLDER_KEPT_PREFIX));
 }
 
 static void remove_scratch(int dir)
@@ -155,7 +228,7 @@ static void remove_scratch(int dir)
 	AUTO(closedirp) DIR *list = list_open(dir, ".");
 
 	for (const char *name; (name = list_next(list)) != NULL;)
-		if (!slice_starts(slice_str(name), S(FOLDER_KEPT_PREFIX)))
+		if (!is_kept(dir, name))
 			remove_tree(dir, name, REMOVE_DEPTH_MAX);
 }
 
@@ -168,34 +241,48 @@ void folder_retire(int home, struct folder *f)
 	remove_scratch(f->fd);
 	mkdirat(home, ENDED, 0700);
 	/* If this fails the folder stays behind for a later sweep. */
-	renameat(home, place(from, LIVE, f->id), home, place(to, ENDED, f->id));
+	renameat(home, place(from, FOLDER_LIVE, f->id), home,
+		 place(to, ENDED, f->id));
 	folder_close(f);
-	/* Ids are random, so one run in 64 pays for all. */
-	if (f->id[0] == '0' && f->id[1] < '4')
+	/* Ids end at random, so one run in 64 pays for all. */
+	if (f->id[SANDBOX_ID_LEN - 1] == '0' && f->id[SANDBOX_ID_LEN - 2] < '4')
 		folder_prune(home, FOLDER_KEEP);
+}
+
+static void sweep(int home, int live, const char *id,
+		  bool (*clean_up)(const struct folder *dead))
+{
+	AUTO(folder_close) struct folder dead = {.fd = claim(live, id)};
+
+	memcpy(dead.id, id, sizeof(dead.id));
+	/* An empty one has no log: its run had yet to lock it. */
+	if (dead.fd >= 0 && clean_up(&dead) &&
+	    unlinkat(live, id, AT_REMOVEDIR) < 0)
+		folder_retire(home, &dead);
 }
 
 void folder_sweep(int home, bool (*clean_up)(const struct folder *dead))
 {
-	AUTO(closedirp) DIR *list = list_open(home, LIVE);
+	AUTO(closedirp) DIR *list = list_open(home, FOLDER_LIVE);
 
-	for (const char *id; (id = list_next_id(list)) != NULL;) {
-		AUTO(folder_close)
-		struct folder dead = {.fd = claim(dirfd(list), id)};
+	for (const char *id; (id = list_next_id(list)) != NULL;)
+		sweep(home, dirfd(list), id, clean_up);
+}
 
-		memcpy(dead.id, id, sizeof(dead.id));
-		/* An empty one has no log: its run had yet to lock it. */
-		if (dead.fd >= 0 && clean_up(&dead) &&
-		    unlinkat(dirfd(list), id, AT_REMOVEDIR) < 0)
-			folder_retire(home, &dead);
-	}
+void folder_sweep_one(int home, const char *id,
+		      bool (*clean_up)(const struct folder *dead))
+{
+	AUTO(closep) int live = openat(home, FOLDER_LIVE, OPEN_FOLDER);
+
+	if (live >= 0 && is_id(id))
+		sweep(home, live, id, clean_up);
 }
 
 void folder_each_running(int home,
 			 void (*visit)(void *arg, const struct folder *f),
 			 void *arg)
 {
-	AUTO(closedirp) DIR *list = list_open(home, LIVE);
+	AUTO(closedirp) DIR *list = list_open(home, FOLDER_LIVE);
 
 	for (const char *id; (id = list_next_id(list)) != NULL;) {
 		AUTO(folder_close)
@@ -257,6 +344,14 @@ static int find_latest(int home, char id[static SANDBOX_ID_LEN + 1],
 	return 0;
 }
 
+static int no_such_sandbox(const char *name, struct err *e)
+{
+	return err_set(
+		e, ERR_NOT_FOUND,
+		"there is no sandbox \"%s\"; give an id, the start of one, or \"latest\"",
+		name);
+}
+
 static int find_prefix(int home, const char *prefix,
 		       char found[static SANDBOX_ID_LEN + 1], struct err *e)
 {
@@ -274,11 +369,18 @@ static int find_prefix(int home, const char *prefix,
 			memcpy(found, id, SANDBOX_ID_LEN + 1);
 		}
 	}
-	if (found[0] == '\0')
-		return err_set(
-			e, ERR_NOT_FOUND,
-			"there is no sandbox \"%s\"; give an id, the start of one, or \"latest\"",
-			prefix);
+	return found[0] == '\0' ? no_such_sandbox(prefix, e) : 0;
+}
+
+static int find_id(int home, const char *name,
+		   char id[static SANDBOX_ID_LEN + 1], struct err *e)
+{
+	if (strcmp(name, LATEST) == 0)
+		return find_latest(home, id, e);
+	if (is_id(name))
+		memcpy(id, name, SANDBOX_ID_LEN + 1);
+	else if (!folder_id_of(name, id))
+		return find_prefix(home, name, id, e);
 	return 0;
 }
 
@@ -287,13 +389,13 @@ int folder_find(int home, const char *name, struct folder *out, struct err *e)
 	char path[PLACE_SIZE];
 
 	*out = (struct folder){.fd = -1};
-	if ((strcmp(name, LATEST) == 0
-		     ? find_latest(home, out->id, e)
-		     : find_prefix(home, name, out->id, e)) < 0)
+	if (find_id(home, name, out->id, e) < 0)
 		return -1;
 	for (size_t i = 0; i < ARRAY_LEN(shelves) && out->fd < 0; i++)
 		out->fd = openat(home, place(path, shelves[i], out->id),
 				 OPEN_FOLDER);
+	if (out->fd < 0 && errno == ENOENT)
+		return no_such_sandbox(name, e);
 	if (out->fd < 0)
 		return err_sys(e, "sandbox %s", out->id);
 	return 0;

@@ -9,9 +9,12 @@
 
 #define SANDBOX_ID_LEN 16 /* lower-case hexadecimal digits */
 #define FOLDER_KEEP 500	  /* ended sandboxes */
+#define FOLDER_LIVE "live"
 #define FOLDER_CONTROL "control.sock"
-/* Only files whose names start so are kept once a sandbox has ended. */
+/* Once a sandbox has ended, only these are kept, unless they are empty. */
 #define FOLDER_KEPT_PREFIX "audit"
+#define FOLDER_LOG "keeper.log" /* a resident's standard error */
+#define FOLDER_END "end"	/* a resident's last status */
 
 struct folder {
 	char id[SANDBOX_ID_LEN + 1];
@@ -24,10 +27,23 @@ struct folder {
  */
 MUST_CHECK int folder_create(int home, struct folder *out, struct err *e);
 
+/*
+ * The same for an id of the caller's choice, which does not become "latest".
+ * If a keeper has had that id before, or has it now, out->fd is -1.
+ */
+MUST_CHECK int folder_create_as(int home, const char *id, struct folder *out,
+				struct err *e);
+
+/* A random id. */
+MUST_CHECK int folder_new_id(char id[static SANDBOX_ID_LEN + 1], struct err *e);
+/* The last 16 digits of an API id, sbx_UUID. False if name is not one. */
+MUST_CHECK bool folder_id_of(const char *name,
+			     char id[static SANDBOX_ID_LEN + 1]);
+
 /* Moves a folder that we hold to the ended ones, and closes it. */
 void folder_retire(int home, struct folder *f);
 
-/* Opens by id, unique prefix or "latest", whether live or ended. */
+/* Opens by id, API id, unique prefix or "latest", whether live or ended. */
 MUST_CHECK int folder_find(int home, const char *name, struct folder *out,
 			   struct err *e);
 void folder_close(struct folder *f);
@@ -42,6 +58,8 @@ void folder_each_running(int home,
  * what it records. If that returns false, a later sweep tries again.
  */
 void folder_sweep(int home, bool (*clean_up)(const struct folder *dead));
+void folder_sweep_one(int home, const char *id,
+		      bool (*clean_up)(const struct folder *dead));
 
 /* Deletes all but the newest ended folders. Retiring does so now and then. */
 void folder_prune(int home, size_t keep);

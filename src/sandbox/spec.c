@@ -9,9 +9,9 @@
 #include "base/mem.h"
 #include "base/pem.h"
 #include "base/spawn.h"
+#include "sandbox/setting.h"
 
-#define KEEPER "airlock-keeper"
-#define SPEC_MAGIC "airlock spec 1"
+#define SPEC_MAGIC "airlock spec 2"
 
 void spec_init(struct spec *s)
 {
@@ -23,6 +23,23 @@ void spec_fini(struct spec *s)
 {
 	settings_fini(&s->settings);
 	arena_fini(&s->arena);
+}
+
+int spec_inherit(struct spec *s, const struct settings *from, struct err *e)
+{
+	AUTO(buf_fini) struct buf bytes = buf_new_wiped(SPEC_MAX);
+
+	settings_encode(from, &bytes);
+	struct reader in = rd_new(buf_slice(&bytes));
+	return settings_decode(&s->settings, &in, e);
+}
+
+int spec_set(struct spec *s, const char *key, const char *value, struct err *e)
+{
+	const struct setting *row = setting_find(slice_str(key));
+
+	REQUIRE(row != NULL);
+	return setting_apply(&s->settings, row, slice_str(value), e);
 }
 
 int spec_add_mount(struct spec *s, const char *text, struct err *e)
@@ -119,6 +136,39 @@ static void get_strings(struct reader *in, struct arena *arena,
 		strings_add(list, arena, rd_str32(in));
 }
 
+/* NULL travels as the empty text. */
+static const char *get_optional(struct reader *in, struct arena *arena)
+{
+	struct slice text = rd_str32(in);
+
+	return text.len > 0 ? arena_str(arena, text) : NULL;
+}
+
+static void put_residence(struct buf *out, const struct spec *s)
+{
+	buf_str32(out, slice_str(s->tenant));
+	buf_str32(out, slice_str(s->template_tenant));
+	put_strings(out, &s->actions);
+	buf_u8(out, s->resident);
+	buf_str8(out, slice_str(s->id));
+	buf_str32(out, slice_str(s->name));
+	buf_u8(out, s->lifeline);
+	buf_be64(out, s->lifetime_ms);
+}
+
+static void get_residence(struct reader *in, struct spec *s)
+{
+	s->tenant = get_optional(in, &s->arena);
+	s->template_tenant = get_optional(in, &s->arena);
+	get_strings(in, &s->arena, &s->actions);
+	s->resident = rd_u8(in);
+	if (!slice_to_str(rd_str8(in), s->id, sizeof(s->id)))
+		in->bad = true;
+	s->name = get_optional(in, &s->arena);
+	s->lifeline = rd_u8(in);
+	s->lifetime_ms = rd_be64(in);
+}
+
 void spec_encode(const struct spec *s, struct buf *out)
 {
 	buf_str8(out, S(SPEC_MAGIC));
@@ -134,6 +184,7 @@ void spec_encode(const struct spec *s, struct buf *out)
 		buf_str32(out, slice_str(s->mounts[i].target));
 		buf_u8(out, s->mounts[i].writable);
 	}
+	put_residence(out, s);
 }
 
 int spec_decode(struct spec *s, struct slice bytes, struct err *e)
@@ -150,25 +201,25 @@ int spec_decode(struct spec *s, struct slice bytes, struct err *e)
 	s->upstream_roots = arena_copy(&s->arena, rd_str32(&in));
 	get_strings(&in, &s->arena, &s->argv);
 	get_strings(&in, &s->arena, &s->env);
-	struct slice workdir = rd_str32(&in);
-	s->workdir = workdir.len > 0 ? arena_str(&s->arena, workdir) : NULL;
+	s->workdir = get_optional(&in, &s->arena);
 	s->nmounts = rd_u8(&in);
 	for (size_t i = 0; i < MIN(s->nmounts, RUNTIME_MOUNTS_MAX); i++) {
 		s->mounts[i].source = arena_str(&s->arena, rd_str32(&in));
 		s->mounts[i].target = arena_str(&s->arena, rd_str32(&in));
 		s->mounts[i].writable = rd_u8(&in);
 	}
-	if (!rd_done(&in) || s->nmounts > RUNTIME_MOUNTS_MAX || s->argv.n == 0)
+	get_residence(&in, s);
+	if (!rd_done(&in) || s->nmounts > RUNTIME_MOUNTS_MAX ||
+	    (s->argv.n == 0) != s->resident)
 		return err_set(e, ERR_INVALID, "it is malformed");
 	return 0;
 }
 
-int spec_exec_keeper(const struct spec *s, struct err *e)
+int spec_seal(const struct spec *s, struct err *e)
 {
 	AUTO(buf_fini) struct buf bytes = buf_new_wiped(SPEC_MAX);
-	/* Not CLOEXEC, for once. */
-	AUTO(closep) int fd = memfd_create("spec", MFD_ALLOW_SEALING);
-	char path[PATH_MAX], number[16];
+	AUTO(closep)
+	int fd = memfd_create("spec", MFD_ALLOW_SEALING | MFD_CLOEXEC);
 
 	if (fd < 0)
 		return err_sys(e, "make a memory file");
@@ -184,10 +235,20 @@ int spec_exec_keeper(const struct spec *s, struct err *e)
 	    fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) <
 		    0)
 		return err_sys(e, "describe the sandbox");
-	if (spawn_find(KEEPER, path, e) < 0)
+	return TAKE_FD(fd);
+}
+
+int spec_exec_keeper(const struct spec *s, struct err *e)
+{
+	AUTO(closep) int fd = spec_seal(s, e);
+	char path[PATH_MAX], number[16];
+
+	if (fd < 0 || spawn_find(SPEC_KEEPER, path, e) < 0)
 		return -1;
+	if (fcntl(fd, F_SETFD, 0) < 0)
+		return err_sys(e, "pass on the sandbox's description");
 	snprintf(number, sizeof(number), "%d", fd);
-	execl(path, KEEPER, number, (char *)NULL);
+	execl(path, SPEC_KEEPER, number, (char *)NULL);
 	return err_sys(e, "start %s", path);
 }
 
@@ -200,7 +261,7 @@ int spec_receive(struct spec *s, const char *argument, struct err *e)
 	if (!slice_to_u64(slice_str(argument), INT_MAX, &number) ||
 	    fcntl((int)number, F_GET_SEALS) < 0)
 		return err_set(e, ERR_INVALID,
-			       KEEPER " is started by `airlock run`");
+			       SPEC_KEEPER " is started by `airlock run`");
 	fd = (int)number;
 	if (fd_read_all(fd, &bytes, e) < 0 ||
 	    spec_decode(s, buf_slice(&bytes), e) < 0)

@@ -5,8 +5,10 @@
 #pragma once
 
 #include "runtime/runtime.h"
+#include "sandbox/folder.h"
 #include "sandbox/settings.h"
 
+#define SPEC_KEEPER "airlock-keeper"
 #define SPEC_MAX (16 * MIB)
 #define SPEC_ROOTS_MAX (2 * MIB)
 
@@ -22,11 +24,31 @@ struct spec {
 	const char *workdir; /* or NULL */
 	struct runtime_mount mounts[RUNTIME_MOUNTS_MAX];
 	size_t nmounts;
-	struct arena arena; /* holds the above */
+	const char
+		*tenant; /* for secrets, ids and templates; NULL is default */
+	const char *template_tenant; /* if the template is another's; or NULL */
+	struct strings actions;	     /* the host actions that it may ask for */
+
+	/* A resident has no argv, and ignores the timeout in its settings. */
+	bool resident;
+	char id[SANDBOX_ID_LEN + 1]; /* of its folder: see folder_id_of() */
+	const char *name;	     /* what its caller calls it, or NULL */
+	bool lifeline;	      /* it ends when its first connection closes */
+	uint64_t lifetime_ms; /* it ends after running for this long; or 0 */
+
+	struct arena arena; /* holds the above, unless they are borrowed */
 };
 
 void spec_init(struct spec *s);
 void spec_fini(struct spec *s);
+
+/* Copies loaded settings into a fresh spec. Any thread may: from is only read.
+ */
+MUST_CHECK int spec_inherit(struct spec *s, const struct settings *from,
+			    struct err *e);
+/* Then changes one, as config.yaml would: "memory", "512M". */
+MUST_CHECK int spec_set(struct spec *s, const char *key, const char *value,
+			struct err *e);
 
 /* SOURCE[:TARGET][:ro|:rw]. The source must exist. */
 MUST_CHECK int spec_add_mount(struct spec *s, const char *text, struct err *e);
@@ -39,6 +61,8 @@ MUST_CHECK int spec_load_roots(struct spec *s, struct err *e);
 void spec_encode(const struct spec *s, struct buf *out);
 MUST_CHECK int spec_decode(struct spec *s, struct slice bytes, struct err *e);
 
+/* Returns a sealed memory file that holds the spec. */
+MUST_CHECK int spec_seal(const struct spec *s, struct err *e);
 /* Replaces this process with the sandbox's keeper. Returns only on failure. */
 MUST_CHECK int spec_exec_keeper(const struct spec *s, struct err *e);
 /* In the keeper: reads the spec that its one argument refers to. */

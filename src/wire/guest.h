@@ -17,6 +17,8 @@
 
 #define GUEST_VERSION 1
 
+#define GUEST_SERVICE_EXPORT "export"
+
 #define GUEST_PROCESSES_MAX 256	   /* at one time */
 #define GUEST_CHUNK_MAX (64 * KIB) /* of stream data in one frame */
 #define GUEST_WINDOW (256 * KIB)   /* of a stream, sent but not yet taken */

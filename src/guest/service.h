@@ -1,0 +1,23 @@
+/*
+ * Services: functions that the guest's forked child runs in place of a program.
+ * One starts as a command would (its user, folder, environment and signals;
+ * descriptors 0 to 2 and no others), and what it returns is its exit status.
+ * It leaves by _exit(), so stdio is not flushed. It must not touch the loop.
+ */
+#pragma once
+
+#include "wire/guest.h"
+
+/* argv[0] is the service's name, and argv ends with NULL. */
+typedef int service_main(char *const argv[]);
+
+/* NULL if there is none of that name. */
+service_main *service_find(const char *name) __attribute__((weak));
+
+/*
+ * GUEST_SERVICE_EXPORT. It keeps the guest's own ids, whatever user is named,
+ * and it alone has SERVICE_UPPER_FD: the upper folder of the root's overlay.
+ * Over a root that has none, it is not started.
+ */
+#define SERVICE_UPPER_FD 4
+int export_main(char *const argv[]) __attribute__((weak));
