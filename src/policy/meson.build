@@ -22,6 +22,7 @@ policy_sources = files(
   'read.c',
   'read_rule.c',
   'selector.c',
+  'within.c',
   'write.c',
 )
 

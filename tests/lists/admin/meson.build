@@ -1,4 +1,5 @@
 unit_tests += {
+  'policy/within': policy_dep,
 }
 fuzzers += {
 }
