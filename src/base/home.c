@@ -139,10 +139,11 @@ int home_listen(int dir, const char *name, struct err *e)
 	return TAKE_FD(fd);
 }
 
-int home_connect(int dir, const char *name, struct err *e)
+static int connect_to(int dir, const char *name, int flags, struct err *e)
 {
 	struct sockaddr_un sun = socket_address(dir, name);
-	AUTO(closep) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	AUTO(closep)
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0);
 
 	if (fd >= 0 && connect(fd, (struct sockaddr *)&sun, sizeof(sun)) == 0)
 		return TAKE_FD(fd);
@@ -150,4 +151,14 @@ int home_connect(int dir, const char *name, struct err *e)
 	if (e->sys == ENOENT || e->sys == ECONNREFUSED)
 		e->code = ERR_UNAVAILABLE;
 	return -1;
+}
+
+int home_connect(int dir, const char *name, struct err *e)
+{
+	return connect_to(dir, name, 0, e);
+}
+
+int home_connect_now(int dir, const char *name, struct err *e)
+{
+	return connect_to(dir, name, SOCK_NONBLOCK, e);
 }

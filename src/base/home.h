@@ -30,3 +30,5 @@ MUST_CHECK int home_subfolder(int dir, const char *name, struct err *e);
  */
 MUST_CHECK int home_listen(int dir, const char *name, struct err *e);
 MUST_CHECK int home_connect(int dir, const char *name, struct err *e);
+/* A non-blocking one. Fails with EAGAIN if the listener's backlog is full. */
+MUST_CHECK int home_connect_now(int dir, const char *name, struct err *e);

@@ -14,6 +14,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 
+#define LIVE "live"
 #define ENDED "ended"
 #define LATEST "latest"
 #define PLACE_SIZE (sizeof(ENDED "/") + SANDBOX_ID_LEN)
@@ -24,7 +25,7 @@
 #define REMOVE_DEPTH_MAX 8
 
 /* In the order that a folder moves, so that a search cannot miss one. */
-static const char *const shelves[] = {FOLDER_LIVE, ENDED};
+static const char *const shelves[] = {LIVE, ENDED};
 
 static const char *place(char out[static PLACE_SIZE], const char *shelf,
 			 const char *id)
@@ -139,7 +140,7 @@ static int mark_latest(int home, const struct folder *f, struct err *e)
 
 int folder_create(int home, struct folder *out, struct err *e)
 {
-	AUTO(closep) int live = home_subfolder(home, FOLDER_LIVE, e);
+	AUTO(closep) int live = home_subfolder(home, LIVE, e);
 
 	out->fd = -1;
 	if (live < 0)
@@ -175,7 +176,7 @@ static bool has_had_keeper(int dir)
 int folder_create_as(int home, const char *id, struct folder *out,
 		     struct err *e)
 {
-	AUTO(closep) int live = home_subfolder(home, FOLDER_LIVE, e);
+	AUTO(closep) int live = home_subfolder(home, LIVE, e);
 	char ended[PLACE_SIZE];
 	bool made = false;
 
@@ -241,8 +242,7 @@ void folder_retire(int home, struct folder *f)
 	remove_scratch(f->fd);
 	mkdirat(home, ENDED, 0700);
 	/* If this fails the folder stays behind for a later sweep. */
-	renameat(home, place(from, FOLDER_LIVE, f->id), home,
-		 place(to, ENDED, f->id));
+	renameat(home, place(from, LIVE, f->id), home, place(to, ENDED, f->id));
 	folder_close(f);
 	/* Ids end at random, so one run in 64 pays for all. */
 	if (f->id[SANDBOX_ID_LEN - 1] == '0' && f->id[SANDBOX_ID_LEN - 2] < '4')
@@ -263,7 +263,7 @@ static void sweep(int home, int live, const char *id,
 
 void folder_sweep(int home, bool (*clean_up)(const struct folder *dead))
 {
-	AUTO(closedirp) DIR *list = list_open(home, FOLDER_LIVE);
+	AUTO(closedirp) DIR *list = list_open(home, LIVE);
 
 	for (const char *id; (id = list_next_id(list)) != NULL;)
 		sweep(home, dirfd(list), id, clean_up);
@@ -272,25 +272,44 @@ void folder_sweep(int home, bool (*clean_up)(const struct folder *dead))
 void folder_sweep_one(int home, const char *id,
 		      bool (*clean_up)(const struct folder *dead))
 {
-	AUTO(closep) int live = openat(home, FOLDER_LIVE, OPEN_FOLDER);
+	AUTO(closep) int live = openat(home, LIVE, OPEN_FOLDER);
 
 	if (live >= 0 && is_id(id))
 		sweep(home, live, id, clean_up);
+}
+
+bool folder_is_held(const struct folder *f)
+{
+	return flock(f->fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
+}
+
+int folder_connect(int home, const char *id, struct err *e)
+{
+	char path[PLACE_SIZE + sizeof(FOLDER_CONTROL)];
+
+	snprintf(path, sizeof(path), LIVE "/%s/" FOLDER_CONTROL, id);
+	int fd = home_connect_now(home, path, e);
+	if (fd < 0 && e->code == ERR_UNAVAILABLE)
+		return err_set(e, ERR_UNAVAILABLE,
+			       "the sandbox is not running");
+	if (fd < 0 && e->sys == EAGAIN)
+		return err_set(e, ERR_LIMIT,
+			       "the sandbox has too many callers");
+	return fd;
 }
 
 void folder_each_running(int home,
 			 void (*visit)(void *arg, const struct folder *f),
 			 void *arg)
 {
-	AUTO(closedirp) DIR *list = list_open(home, FOLDER_LIVE);
+	AUTO(closedirp) DIR *list = list_open(home, LIVE);
 
 	for (const char *id; (id = list_next_id(list)) != NULL;) {
 		AUTO(folder_close)
 		struct folder f = {.fd = openat(dirfd(list), id, OPEN_FOLDER)};
 
 		memcpy(f.id, id, sizeof(f.id));
-		if (f.fd >= 0 && flock(f.fd, LOCK_SH | LOCK_NB) < 0 &&
-		    errno == EWOULDBLOCK)
+		if (f.fd >= 0 && folder_is_held(&f))
 			visit(arg, &f);
 	}
 }

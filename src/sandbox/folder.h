@@ -9,7 +9,6 @@
 
 #define SANDBOX_ID_LEN 16 /* lower-case hexadecimal digits */
 #define FOLDER_KEEP 500	  /* ended sandboxes */
-#define FOLDER_LIVE "live"
 #define FOLDER_CONTROL "control.sock"
 /* Once a sandbox has ended, only these are kept, unless they are empty. */
 #define FOLDER_KEPT_PREFIX "audit"
@@ -47,6 +46,14 @@ void folder_retire(int home, struct folder *f);
 MUST_CHECK int folder_find(int home, const char *name, struct folder *out,
 			   struct err *e);
 void folder_close(struct folder *f);
+
+/* Whether its keeper lives. */
+bool folder_is_held(const struct folder *f);
+/*
+ * Connects to a keeper's control socket without waiting. ERR_UNAVAILABLE if the
+ * sandbox is not running, and ERR_LIMIT if too many others wait already.
+ */
+MUST_CHECK int folder_connect(int home, const char *id, struct err *e);
 
 /* Calls visit for each sandbox whose keeper lives, in no order. */
 void folder_each_running(int home,

@@ -192,5 +192,5 @@ void resident_write_end(struct resident_call *c);
 /* These two overtake input that is waiting. */
 void resident_resize(struct resident_call *c, uint16_t cols, uint16_t rows);
 void resident_signal(struct resident_call *c, int signo);
-/* While paused there are no callbacks, on_drain included. */
+/* While paused, nothing is heard from the keeper: not even on_drain. */
 void resident_pause(struct resident_call *c, bool paused);

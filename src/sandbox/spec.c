@@ -154,6 +154,7 @@ static void put_residence(struct buf *out, const struct spec *s)
 	buf_str32(out, slice_str(s->name));
 	buf_u8(out, s->lifeline);
 	buf_be64(out, s->lifetime_ms);
+	buf_str32(out, slice_str(s->search_path));
 }
 
 static void get_residence(struct reader *in, struct spec *s)
@@ -167,6 +168,7 @@ static void get_residence(struct reader *in, struct spec *s)
 	s->name = get_optional(in, &s->arena);
 	s->lifeline = rd_u8(in);
 	s->lifetime_ms = rd_be64(in);
+	s->search_path = get_optional(in, &s->arena);
 }
 
 void spec_encode(const struct spec *s, struct buf *out)

@@ -35,6 +35,8 @@ struct spec {
 	const char *name;	     /* what its caller calls it, or NULL */
 	bool lifeline;	      /* it ends when its first connection closes */
 	uint64_t lifetime_ms; /* it ends after running for this long; or 0 */
+	const char
+		*search_path; /* resident_start() fills in its caller's PATH */
 
 	struct arena arena; /* holds the above, unless they are borrowed */
 };

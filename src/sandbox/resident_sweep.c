@@ -1,0 +1,17 @@
+/* Kept apart, so that only its callers need the runtimes. */
+#include "sandbox/resident.h"
+
+static bool clean_up_after(const struct folder *dead)
+{
+	struct err ignored; /* the next sweep tries again */
+
+	return runtime_sweep(dead->fd, &ignored) == 0;
+}
+
+void resident_sweep(int home, const char *id)
+{
+	if (id != NULL)
+		folder_sweep_one(home, id, clean_up_after);
+	else
+		folder_sweep(home, clean_up_after);
+}
