@@ -1,0 +1,27 @@
+/* Writes server-sent events (WHATWG HTML, 9.2). Distrusts their data. */
+#pragma once
+
+#include "base/buf.h"
+#include "http/session.h"
+
+/* How long a stream may be silent before it wants sse_keep_alive(). */
+#define SSE_KEEP_ALIVE_MS 15000
+
+struct sse_event {
+	const char *name; /* ours, never a peer's */
+	bool has_id;
+	uint64_t id;
+	struct slice data; /* a line end in it begins another data line */
+};
+
+/* Whether the request's Accept asks for events. */
+bool sse_wanted(const struct http_msg *request);
+/* Gives a response, whose status is the caller's, a stream's fields and body.
+ */
+void sse_head(struct http_msg *response);
+
+void sse_put(struct buf *out, const struct sse_event *event);
+
+/* False asks the caller to await on_drain(). */
+bool sse_send(struct http_stream *s, const struct sse_event *event);
+bool sse_keep_alive(struct http_stream *s);
