@@ -1,0 +1,173 @@
+/*
+ * Writing files. Their content is gathered in files that have no name, so no
+ * file changes until the host says DONE, and a death leaves nothing behind.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/mem.h"
+#include "guest/services/call.h"
+#include "guest/services/move.h"
+#include "guest/services/path.h"
+
+#define TARGET_FLAGS (O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
+#define STAGE_FLAGS (O_TMPFILE | O_RDWR | O_CLOEXEC)
+
+struct staged {
+	char *path;
+	int fd;
+	bool append;
+	bool beside; /* fd can be given a name in the path's folder */
+};
+
+struct batch {
+	struct staged files[SERVICE_FILES_MAX];
+	size_t count;
+	uint64_t bytes;
+};
+
+static void batch_fini(struct batch *b)
+{
+	for (size_t i = 0; i < b->count; i++) {
+		free(b->files[i].path);
+		closep(&b->files[i].fd);
+	}
+}
+
+/* Finds now what would refuse the write later. */
+static int check_target(const char *path, const char *folder, struct err *e)
+{
+	struct stat st;
+
+	if (stat(path, &st) < 0) {
+		if (errno == ENOENT && access(folder, W_OK | X_OK) == 0)
+			return 0;
+		return err_sys(e, "%s", path);
+	}
+	if (!S_ISREG(st.st_mode) && !S_ISCHR(st.st_mode))
+		return err_set(e, ERR_INVALID, "%s is not a regular file",
+			       path);
+	return access(path, W_OK) < 0 ? err_sys(e, "%s", path) : 0;
+}
+
+static int open_stage(struct staged *f, const char *folder, struct err *e)
+{
+	f->fd = open(folder, STAGE_FLAGS, 0666);
+	f->beside = f->fd >= 0;
+	if (f->fd < 0)
+		f->fd = open("/tmp", STAGE_FLAGS, 0600);
+	if (f->fd < 0)
+		f->fd = memfd_create("staged", MFD_CLOEXEC);
+	return f->fd < 0 ? err_sys(e, "make room for %s", f->path) : 0;
+}
+
+static int begin_file(struct batch *b, struct reader *body, struct err *e)
+{
+	char given[PATH_MAX], path[PATH_MAX], folder[PATH_MAX];
+	uint8_t flags = rd_u8(body);
+
+	if (b->count == SERVICE_FILES_MAX)
+		return err_set(e, ERR_LIMIT, "too many files");
+	if (!slice_to_str(rd_rest(body), given, sizeof(given)))
+		return err_set(e, ERR_INVALID, "a path is too long");
+	if (path_absolute(given, path, e) < 0)
+		return -1;
+
+	/* A link stays a link: what it leads to is written. */
+	struct staged *f = &b->files[b->count++];
+	char *real = realpath(path, NULL);
+	*f = (struct staged){real != NULL ? real : xstrdup(path), -1,
+			     flags & WRITE_APPEND};
+	path_parent(f->path, folder);
+	if (flags & WRITE_PARENTS && path_make_folders(folder, e) < 0)
+		return -1;
+	if (check_target(f->path, folder, e) < 0)
+		return -1;
+	return open_stage(f, folder, e);
+}
+
+static int add_data(struct batch *b, struct slice data, struct err *e)
+{
+	const struct staged *f = &b->files[b->count - 1];
+
+	b->bytes += data.len;
+	return fd_write_all(f->fd, data, e) < 0 ? err_wrap(e, "%s", f->path)
+						: 0;
+}
+
+static int gather(struct batch *b, struct err *e)
+{
+	AUTO(call_input_fini) struct call_input in = {STDIN_FILENO};
+	struct record r;
+	int status = 0;
+
+	while (status == 0 && call_hear(&in, &r, e) == 0) {
+		if (r.type == RECORD_DONE)
+			return 0;
+		if (r.type == RECORD_FILE)
+			status = begin_file(b, &r.body, e);
+		else if (r.type == RECORD_DATA && b->count > 0)
+			status = add_data(b, rd_rest(&r.body), e);
+		else
+			status =
+				err_set(e, ERR_FAILED, "a record is misplaced");
+	}
+	return -1;
+}
+
+static bool give_name(const struct staged *f, const char *name)
+{
+	char self[sizeof("/proc/self/fd/") + 10];
+
+	snprintf(self, sizeof(self), "/proc/self/fd/%d", f->fd);
+	return linkat(AT_FDCWD, self, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
+}
+
+/* A new file belongs to the user, and one that is replaced keeps its owner. */
+static bool replace_at_once(const struct staged *f)
+{
+	char staged[PATH_MAX];
+	struct stat old;
+	struct err e;
+
+	if (lstat(f->path, &old) < 0)
+		return give_name(f, f->path);
+	if (f->append || !S_ISREG(old.st_mode) ||
+	    fchown(f->fd, old.st_uid, old.st_gid) < 0 ||
+	    fchmod(f->fd, old.st_mode & ACCESSPERMS) < 0 ||
+	    staged_name(f->path, staged, &e) < 0 || !give_name(f, staged))
+		return false;
+	if (rename(staged, f->path) == 0)
+		return true;
+	unlink(staged);
+	return false;
+}
+
+static int commit(const struct staged *f, struct err *e)
+{
+	if (f->beside && replace_at_once(f))
+		return 0;
+
+	int flags = TARGET_FLAGS | O_CREAT | (f->append ? O_APPEND : O_TRUNC);
+	AUTO(closep) int fd = open(f->path, flags, 0666);
+	if (fd < 0)
+		return err_sys(e, "%s", f->path);
+	return copy_content(f->fd, fd, e) < 0 ? err_wrap(e, "%s", f->path) : 0;
+}
+
+int serve_write(UNUSED char *const *args, struct err *e)
+{
+	AUTO(batch_fini) struct batch b = {0};
+
+	if (gather(&b, e) < 0)
+		return -1;
+	for (size_t i = 0; i < b.count; i++)
+		if (commit(&b.files[i], e) < 0)
+			return -1;
+	call_say_size(b.bytes);
+	return 0;
+}
