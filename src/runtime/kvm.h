@@ -1,0 +1,25 @@
+/*
+ * Whether KVM works. A /dev/kvm may open and make machines, and yet stop a
+ * stock kernel, so only a boot tells. The answer is kept in the state folder
+ * until the host boots again, or the guest kernel or the VMM changes.
+ */
+#pragma once
+
+#include "runtime/vm/vm.h"
+
+/* Whether the caller may use /dev/kvm at all. The error has the remedy. */
+MUST_CHECK int kvm_reachable(struct err *e);
+
+/*
+ * Whether this VMM, whose executable is `program`, boots the guest kernel.
+ * Blocks for a boot unless the answer is known; of many callers at once, one
+ * boots. The caller must have one thread.
+ */
+MUST_CHECK int kvm_probe(const struct vmm *vmm, const char *program,
+			 const struct runtime_machine *machine, struct err *e);
+
+/* The same for QEMU. Of the shape it needs only `machine`. */
+MUST_CHECK int kvm_check(const struct runtime_shape *shape, struct err *e);
+
+/* Has the next kvm_probe() of this VMM boot again. */
+void kvm_forget(const struct home *home, const struct vmm *vmm);
