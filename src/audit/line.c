@@ -12,9 +12,10 @@
 #define NUMBER_MAX ((UINT64_C(1) << 53) - 1)  /* what any JSON reader takes */
 
 static const char *const kinds[] = {
-	[AUDIT_DNS] = "dns",   [AUDIT_TCP] = "tcp",
-	[AUDIT_TLS] = "tls",   [AUDIT_HTTP] = "http",
-	[AUDIT_DIAL] = "dial", [AUDIT_SANDBOX] = "sandbox",
+	[AUDIT_DNS] = "dns",	   [AUDIT_TCP] = "tcp",
+	[AUDIT_TLS] = "tls",	   [AUDIT_HTTP] = "http",
+	[AUDIT_DIAL] = "dial",	   [AUDIT_SANDBOX] = "sandbox",
+	[AUDIT_ACTION] = "action",
 };
 
 static const char *const verdicts[] = {
@@ -42,21 +43,14 @@ static const struct field {
 	enum field_type type;
 	size_t offset;
 } fields[] = {
-	FIELD(host, FIELD_TEXT),
-	FIELD(port, FIELD_U16),
-	FIELD(address, FIELD_TEXT),
-	FIELD(method, FIELD_TEXT),
-	FIELD(path, FIELD_TEXT),
-	FIELD(rule, FIELD_TEXT),
-	FIELD(credential_rule, FIELD_TEXT),
-	FIELD(secret, FIELD_TEXT),
-	FIELD(near_miss, FIELD_TEXT),
-	FIELD(status, FIELD_U16),
-	FIELD(reason, FIELD_TEXT),
-	FIELD(remedy, FIELD_TEXT),
-	FIELD(bytes_sent, FIELD_U64),
-	FIELD(bytes_received, FIELD_U64),
-	FIELD(scrubbed, FIELD_U32),
+	FIELD(host, FIELD_TEXT),	  FIELD(port, FIELD_U16),
+	FIELD(address, FIELD_TEXT),	  FIELD(method, FIELD_TEXT),
+	FIELD(path, FIELD_TEXT),	  FIELD(action, FIELD_TEXT),
+	FIELD(rule, FIELD_TEXT),	  FIELD(credential_rule, FIELD_TEXT),
+	FIELD(secret, FIELD_TEXT),	  FIELD(near_miss, FIELD_TEXT),
+	FIELD(status, FIELD_U16),	  FIELD(reason, FIELD_TEXT),
+	FIELD(remedy, FIELD_TEXT),	  FIELD(bytes_sent, FIELD_U64),
+	FIELD(bytes_received, FIELD_U64), FIELD(scrubbed, FIELD_U32),
 	FIELD(duration_ms, FIELD_U32),
 };
 
@@ -110,11 +104,16 @@ static void put_field(struct buf *out, const struct audit_record *r,
 	buf_decimal(out, n);
 }
 
+static uint64_t version_of(const struct audit_record *r)
+{
+	return r->kind == AUDIT_ACTION ? 2 : 1;
+}
+
 void audit_line_json(struct buf *out, const struct audit_record *r,
 		     uint64_t seq)
 {
 	buf_put(out, S("{\"v\":"));
-	buf_decimal(out, AUDIT_VERSION);
+	buf_decimal(out, version_of(r));
 	if (seq > 0) {
 		buf_put(out, S(",\"seq\":"));
 		buf_decimal(out, seq);
@@ -280,7 +279,7 @@ int audit_line_parse(struct slice line, struct arena *arena,
 		if (take_literal(&in, fields[i].opening))
 			take_field(&in, &fields[i], arena, out);
 	expect(&in, S("}"));
-	if (!rd_done(&in) || version != AUDIT_VERSION || *seq == 0)
+	if (!rd_done(&in) || version != version_of(out) || *seq == 0)
 		return err_set(e, ERR_INVALID, "not an audit record");
 	return 0;
 }
@@ -312,6 +311,7 @@ void audit_line_text(struct buf *out, const struct audit_record *r)
 	buf_str(out, v6 ? "]" : "");
 	put_count(out, ":", r->port);
 	put_labelled(out, "", r->path);
+	put_labelled(out, " ", r->action);
 	put_count(out, " ", r->status);
 	put_labelled(out, "  address=", r->address);
 	put_labelled(out, "  rule=", r->rule);

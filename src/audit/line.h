@@ -5,7 +5,8 @@
 #include "base/arena.h"
 #include "base/err.h"
 
-#define AUDIT_VERSION 1
+/* The newest. A line bears the oldest version that has its kind. */
+#define AUDIT_VERSION 2
 /* Escaping makes at most six bytes of one. */
 #define AUDIT_LINE_MAX (6 * AUDIT_ENCODED_MAX)
 

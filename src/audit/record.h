@@ -17,6 +17,7 @@ enum audit_kind {
 	AUDIT_HTTP,    /* a request */
 	AUDIT_DIAL,    /* the keeper's own: a connection made for the gateway */
 	AUDIT_SANDBOX, /* likewise: start, end, restarts, new policies */
+	AUDIT_ACTION,  /* likewise: a host action. It is never encoded */
 };
 
 enum audit_verdict {
@@ -35,8 +36,9 @@ struct audit_record {
 	uint16_t port;
 	struct slice address; /* that was dialled */
 	struct slice method;
-	struct slice path; /* without the query, which may hold keys */
-	struct slice rule; /* that gave the verdict */
+	struct slice path;   /* without the query, which may hold keys */
+	struct slice action; /* a host action's name */
+	struct slice rule;   /* that gave the verdict */
 	/* The credential rules applied and their secrets' names: "a,b". */
 	struct slice credential_rule, secret;
 	/* Where none applied on a host that has some: "RULE: why not". */

@@ -1,6 +1,7 @@
 #include "gateway/client.h"
 
 #include "base/mem.h"
+#include "gateway/action.h"
 #include "gateway/exchange.h"
 #include "gateway/journal.h"
 #include "gateway/lease.h"
@@ -72,7 +73,10 @@ static void on_request(void *owner, struct http_stream *s,
 	struct client *c = owner;
 
 	c->has_asked = true;
-	exchange_start(c->activity.gateway, &c->route, s, head, fault);
+	if (policy_reserves(&c->route.to.host))
+		action_start(c->activity.gateway, &c->route, s, head, fault);
+	else
+		exchange_start(c->activity.gateway, &c->route, s, head, fault);
 }
 
 /* Some clients look at the certificate only when the handshake is over. */

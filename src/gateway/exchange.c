@@ -1,6 +1,7 @@
 #include "gateway/exchange.h"
 
 #include "base/mem.h"
+#include "gateway/answer.h"
 #include "gateway/credentials.h"
 #include "gateway/download.h"
 #include "gateway/journal.h"
@@ -62,26 +63,12 @@ static void finish(struct exchange *x)
 	free(x);
 }
 
-static void send_refusal(struct exchange *x, const struct refusal *why)
-{
-	AUTO(buf_fini) struct buf body = buf_new(REFUSAL_JSON_MAX);
-	AUTO(http_msg_fini) struct http_msg head = {0};
-
-	refusal_json(why, &x->route->to, &body);
-	head.status = x->record.status = why->status;
-	head.has_body = head.has_length = true;
-	head.length = buf_len(&body);
-	http_add(&head, S("Content-Type"), S("application/json"));
-	http_add(&head, S("Cache-Control"), S("no-store"));
-	x->guest->ops->send_head(x->guest, &head);
-	x->guest->ops->send_body(x->guest, buf_slice(&body));
-	x->guest->ops->send_end(x->guest, &(struct http_msg){0});
-}
-
 static void refuse(struct exchange *x, const struct refusal *why)
 {
-	if (!x->answered || x->download.head.status != 0)
-		send_refusal(x, why);
+	if (!x->answered || x->download.head.status != 0) {
+		x->record.status = why->status;
+		answer_refusal(x->guest, why, &x->route->to);
+	}
 	refusal_record(why, &x->record);
 	finish(x);
 }

@@ -1,6 +1,7 @@
 #include "gateway/gateway.h"
 
 #include "base/mem.h"
+#include "gateway/action.h"
 #include "gateway/credentials.h"
 #include "gateway/dial.h"
 #include "gateway/journal.h"
@@ -88,6 +89,7 @@ struct gateway *gateway_new(struct loop *loop, struct channel *keeper)
 	g->loop = loop;
 	g->keeper = keeper;
 	TAILQ_INIT(&g->activities);
+	g->actions = actions_new();
 	g->credentials = credentials_new();
 	g->journal = journal_new(loop, keeper);
 	g->dialler = dialler_new(keeper, g->journal);
@@ -102,6 +104,7 @@ struct gateway *gateway_new(struct loop *loop, struct channel *keeper)
 void gateway_free(struct gateway *g)
 {
 	gateway_wind_down(g, true);
+	actions_free(g->actions);
 	pool_free(g->pool);
 	tls_free(g->tls);
 	names_free(g->names);

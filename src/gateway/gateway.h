@@ -17,6 +17,7 @@ struct gateway {
 	bool scrubs;
 	struct budget budget;
 
+	struct actions *actions;
 	struct credentials *credentials;
 	struct dialler *dialler;
 	struct journal *journal;

@@ -29,7 +29,8 @@ static void audit(struct gateway *g, const struct host *name, bool has_address)
 	if (!has_address) {
 		refusal_fill(&why, 503, "too many names have been looked up");
 		refusal_record(&why, &record);
-	} else if (!policy_allows_name(g->policy, name)) {
+	} else if (!policy_reserves(name) &&
+		   !policy_allows_name(g->policy, name)) {
 		policy_admit(g->policy, (struct destination){&to}, &admission);
 		refusal_of_verdict(&why, &admission.verdict, &to);
 		refusal_record(&why, &record);

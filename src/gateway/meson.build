@@ -1,4 +1,6 @@
 gateway_sources = files(
+  'action.c',
+  'answer.c',
   'budget.c',
   'client.c',
   'credentials.c',
@@ -25,7 +27,7 @@ gateway_sources = files(
   'tls.c',
   'upload.c',
 )
-gateway_needs = [wire_dep, crypto_dep, policy_dep, http_dep, scrub_dep, audit_dep]
+gateway_needs = [action_json_dep, crypto_dep, policy_dep, http_dep, scrub_dep, audit_dep]
 
 gateway_dep = declare_dependency(
   dependencies: gateway_needs,

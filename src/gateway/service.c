@@ -7,6 +7,7 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
+#include "gateway/action.h"
 #include "gateway/credentials.h"
 #include "gateway/dial.h"
 #include "gateway/flow.h"
@@ -168,6 +169,16 @@ static int on_dial_failed(void *owner, struct frame *f, struct err *e)
 	return dialler_on_failed(service_gateway(owner)->dialler, f, e);
 }
 
+static int on_action_result(void *owner, struct frame *f, struct err *e)
+{
+	return actions_on_result(service_gateway(owner)->actions, f, e);
+}
+
+static int on_action_failed(void *owner, struct frame *f, struct err *e)
+{
+	return actions_on_failed(service_gateway(owner)->actions, f, e);
+}
+
 static void on_finish_tick(struct timer *t)
 {
 	struct service *s = CONTAINER_OF(t, struct service, finish_tick);
@@ -215,6 +226,8 @@ static const struct frame_rule keeper_may_send[] = {
 	{KEEPER_VAULT, true, on_vault},
 	{KEEPER_DIALLED, true, on_dialled},
 	{KEEPER_DIAL_FAILED, false, on_dial_failed},
+	{KEEPER_ACTION_RESULT, false, on_action_result},
+	{KEEPER_ACTION_FAILED, false, on_action_failed},
 	{KEEPER_FINISH, false, on_finish},
 };
 

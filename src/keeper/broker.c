@@ -1,12 +1,13 @@
 #include "keeper/broker.h"
 
 #include "base/mem.h"
+#include "keeper/actions.h"
 #include "net/dial.h"
 #include "wire/channel.h"
 #include "wire/gateway.h"
 
-/* Room for the roots, every name and a few policies. */
-#define QUEUE_MAX (24 * MIB)
+/* Room for the roots, every name, a few policies, and the actions' results. */
+#define QUEUE_MAX (24 * MIB + ACTIONS_AT_ONCE * ACTION_RESULT_MAX)
 
 struct errand {
 	LIST_ENTRY(errand) link;
@@ -22,6 +23,7 @@ struct broker {
 	const struct broker_ops *ops;
 	void *owner;
 	struct dialler *dialler;
+	struct actions *actions;
 	struct buf names; /* each as a str8 */
 	size_t nnames;
 	struct buf recipients; /* likewise */
@@ -64,6 +66,13 @@ static void audit_dial(const struct errand *r, const struct dial_result *result)
 	journal_add(ctx->journal, &record);
 }
 
+/* Or one that asks and never listens would use up our descriptors. */
+static void pause_if_backed_up(struct channel *ch)
+{
+	if (channel_backlog(ch) > 0)
+		channel_pause(ch, true);
+}
+
 static void answer(struct errand *r, struct dial_result *result)
 {
 	struct channel *ch = r->broker->channel;
@@ -84,9 +93,7 @@ static void answer(struct errand *r, struct dial_result *result)
 		buf_str16(&body, slice_str(result->remedy));
 		channel_send(ch, KEEPER_DIAL_FAILED, buf_slice(&body));
 	}
-	/* Or one that asks and never listens would use up our descriptors. */
-	if (channel_backlog(ch) > 0)
-		channel_pause(ch, true);
+	pause_if_backed_up(ch);
 	errand_free(r);
 }
 
@@ -220,6 +227,21 @@ static int on_audit(void *owner, struct frame *f, struct err *e)
 	return 0;
 }
 
+static int on_action(void *owner, struct frame *f, struct err *e)
+{
+	const struct broker *b = owner;
+
+	return actions_on_request(b->actions, f, e);
+}
+
+static void send_action_reply(void *owner, uint8_t type, struct slice body)
+{
+	const struct broker *b = owner;
+
+	channel_send(b->channel, type, body);
+	pause_if_backed_up(b->channel);
+}
+
 static void on_close(void *owner, const struct err *e)
 {
 	struct broker *b = owner;
@@ -234,6 +256,7 @@ static const struct frame_rule gateway_may_send[] = {
 	{GATEWAY_WANT_VAULT, false, on_want_vault},
 	{GATEWAY_DIAL, false, on_dial},
 	{GATEWAY_AUDIT, false, on_audit},
+	{GATEWAY_ACTION, false, on_action},
 };
 
 static const struct channel_ops channel_ops = {
@@ -254,6 +277,8 @@ struct broker *broker_new(const struct context *ctx,
 	b->ops = ops;
 	b->owner = owner;
 	b->dialler = dialler_new(ctx->loop, &ctx->spec->settings.net);
+	b->actions =
+		actions_new(ctx, (struct actions_reply){send_action_reply, b});
 	b->names = buf_new((size_t)GATEWAY_NAMES_MAX * (1 + HOST_NAME_LEN));
 	b->recipients =
 		buf_new((size_t)GATEWAY_RECIPIENTS_MAX * (1 + HOST_NAME_LEN));
@@ -265,6 +290,7 @@ void broker_free(struct broker *b)
 	if (b == NULL)
 		return;
 	broker_detach(b);
+	actions_free(b->actions);
 	dialler_free(b->dialler);
 	buf_fini(&b->names);
 	buf_fini(&b->recipients);
@@ -306,6 +332,7 @@ void broker_detach(struct broker *b)
 		audit_dial(r, &abandoned);
 		errand_free(r);
 	}
+	actions_abandon(b->actions);
 	channel_free(TAKE(b->channel));
 }
 

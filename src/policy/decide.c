@@ -60,6 +60,13 @@ static struct verdict by_default(const struct policy *p, const struct place *at)
 			    .rule = RULE_DEFAULT,
 			    .by_default = true};
 
+	/* No selector can name it, so every verdict on it is made here. */
+	if (policy_reserves(at->host.host))
+		return (struct verdict){
+			.rule = RULE_BUILT_IN,
+			.reason =
+				"this name serves only host actions, over HTTP",
+		};
 	if (v.allow)
 		return v;
 	for (size_t i = 0; i < p->allow.count; i++)

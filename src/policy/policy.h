@@ -13,6 +13,14 @@
 #define POLICY_SECRETS_MAX 64  /* distinct references */
 #define POLICY_BINDINGS_MAX 16 /* distinct header names for one host */
 
+/* Where host actions go. No policy can name it, or lead to it. */
+#define POLICY_RESERVED_HOST "airlock.internal"
+
+static inline bool policy_reserves(const struct host *host)
+{
+	return host != NULL && strcmp(host->text, POLICY_RESERVED_HOST) == 0;
+}
+
 struct policy;
 
 /* Reads JSON or YAML. An error gives the line or field, and a remedy. */

@@ -47,7 +47,7 @@ static void remove_ports(struct port_set *set, const struct selectors *list,
 static void admitted_ports(const struct policy *p, const struct subject *host,
 			   struct port_set *out)
 {
-	set_all(out, p->default_allow);
+	set_all(out, p->default_allow && !policy_reserves(host->host));
 	for (size_t i = 0; i < p->allow.count; i++)
 		if (selector_has_host(&p->allow.items[i], host))
 			set_ports(out, &p->allow.items[i].ports, true);

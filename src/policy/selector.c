@@ -1,6 +1,7 @@
 #include "policy/selector.h"
 
 #include "base/buf.h"
+#include "policy/policy.h"
 
 #define QUOTE_MAX 64
 
@@ -51,6 +52,10 @@ static int parse_name(struct slice text, struct buf *normal, struct err *e)
 		return -1;
 	if (host.is_addr)
 		return refuse(text, "is an address, where a name is needed", e);
+	if (policy_reserves(&host))
+		return refuse(
+			text,
+			"is reserved for host actions, which need no rule", e);
 	buf_str(normal, host.text);
 	return 0;
 }

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "base/cdefs.h"
+#include "wire/action.h"
 
 /* The descriptors that a gateway starts with; 0 and 1 are /dev/null. */
 enum {
@@ -20,8 +20,9 @@ enum {
 /* Hosts that a secret was ever bound to. With so many, any host may be one. */
 #define GATEWAY_RECIPIENTS_MAX 1024
 #define GATEWAY_FINISH_MS 1000
-#define GATEWAY_FRAME_MAX (128 * KIB) /* the longest body that it sends */
-#define GATEWAY_INPUT_MAX (4 * MIB)   /* the longest that it accepts */
+/* The longest body that it sends, and the longest that it accepts. */
+#define GATEWAY_FRAME_MAX (ACTION_FIELDS_MAX + ACTION_REQUEST_MAX)
+#define GATEWAY_INPUT_MAX (4 * MIB)
 
 /*
  * Keeper to gateway. It starts with SETUP, any ROOTS, NAMEs and RECIPIENTs,
@@ -52,6 +53,10 @@ enum keeper_frame {
 	KEEPER_FINISH,
 	/* A host to which an earlier gateway may have sent a secret. */
 	KEEPER_RECIPIENT,
+	/* be32 id, the result as JSON */
+	KEEPER_ACTION_RESULT,
+	/* be32 id, be16 HTTP status, str16 reason, str16 remedy */
+	KEEPER_ACTION_FAILED,
 };
 
 /* Gateway to keeper. */
@@ -67,6 +72,11 @@ enum gateway_frame {
 	GATEWAY_DIAL,
 	/* Records, as audit_encode() writes them, back to back. */
 	GATEWAY_AUDIT,
+	/*
+	 * be32 id, str8 name, the request. Always answered, within ACTION_MS;
+	 * at most ACTIONS_AT_ONCE may be unanswered.
+	 */
+	GATEWAY_ACTION,
 };
 
 /*

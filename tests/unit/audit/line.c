@@ -202,10 +202,10 @@ TEST(damage_is_not_a_record)
 
 TEST(a_later_version_is_named)
 {
-	struct err e = failure_of(S("{\"v\":2,\"anything\":[]}"));
+	struct err e = failure_of(S("{\"v\":3,\"anything\":[]}"));
 
 	assert_int_equal(e.code, ERR_FAILED);
-	assert_contains(e.text, "has version 2");
+	assert_contains(e.text, "has version 3");
 }
 
 int main(void)

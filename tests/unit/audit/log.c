@@ -261,7 +261,7 @@ TEST(a_later_version_stops_the_reading)
 	struct outline o = {0};
 	struct err e;
 
-	append_raw("{\"v\":2,\"seq\":1}\n");
+	append_raw("{\"v\":3,\"seq\":1}\n");
 	assert_int_equal(audit_log_read(world.dir, on_record, &o, &e), -1);
 	assert_contains(e.text, "use a newer airlock");
 }

@@ -1,0 +1,69 @@
+#include "wire/action_json.h"
+
+#include <jansson.h>
+
+#define NAME_KEY "action"
+
+static json_t *load(struct slice text, struct err *e)
+{
+	json_error_t why;
+	json_t *value =
+		json_loadb(text.len > 0 ? (const char *)text.ptr : "", text.len,
+			   JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL |
+				   JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL,
+			   &why);
+
+	/* Its own words quote the text, which must not reach a log. */
+	if (value == NULL)
+		err_fill(e, ERR_INVALID, "%s at byte %d",
+			 json_error_code(&why) == json_error_duplicate_key
+				 ? "the JSON repeats a key"
+				 : "malformed JSON",
+			 why.position);
+	return value;
+}
+
+int action_json_check(struct slice text, struct err *e)
+{
+	json_auto_t *value = load(text, e);
+
+	return value != NULL ? 0 : -1;
+}
+
+/* Go and .NET readers take "Action" for "action", and keep the last. */
+static bool has_lookalike(json_t *request)
+{
+	const char *key = NULL;
+	json_t *value = NULL;
+
+	json_object_foreach(request, key, value) {
+		if (strcasecmp(key, NAME_KEY) == 0 &&
+		    strcmp(key, NAME_KEY) != 0)
+			return true;
+	}
+	return false;
+}
+
+int action_json_name(struct slice request,
+		     char name[static ACTION_NAME_LEN + 1], struct err *e)
+{
+	json_auto_t *value = load(request, e);
+
+	if (value == NULL)
+		return -1;
+
+	const json_t *member = json_object_get(value, NAME_KEY);
+	struct slice text =
+		slice_of(json_string_value(member), json_string_length(member));
+
+	if (!json_is_string(member))
+		return err_set(e, ERR_INVALID,
+			       "a request is {\"action\": NAME, ...}");
+	if (has_lookalike(value))
+		return err_set(e, ERR_INVALID,
+			       "the key \"action\" is there in two cases");
+	if (action_name_check(text, e) < 0)
+		return -1;
+	REQUIRE(slice_to_str(text, name, ACTION_NAME_LEN + 1));
+	return 0;
+}
