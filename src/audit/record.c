@@ -56,6 +56,7 @@ bool audit_decode(struct reader *in, struct audit_record *out)
 	out->address = take_text(in);
 	out->method = take_text(in);
 	out->path = take_text(in);
+	out->action = S("");
 	out->rule = take_text(in);
 	out->credential_rule = take_text(in);
 	out->secret = take_text(in);
