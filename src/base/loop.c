@@ -64,6 +64,11 @@ void loop_poll(struct loop *loop)
 	run_deferred(loop);
 }
 
+void loop_refresh(struct loop *loop)
+{
+	ev_now_update(loop->ev);
+}
+
 uint64_t loop_now_ms(const struct loop *loop)
 {
 	return (uint64_t)(ev_now(loop->ev) * 1000);

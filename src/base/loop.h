@@ -21,6 +21,9 @@ void loop_stop(struct loop *loop);
 /* One turn that does not wait. */
 void loop_poll(struct loop *loop);
 
+/* After blocking: timers count from now, and not from when the turn began. */
+void loop_refresh(struct loop *loop);
+
 /* The wall clock when this turn began. */
 uint64_t loop_now_ms(const struct loop *loop);
 

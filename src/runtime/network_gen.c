@@ -19,6 +19,21 @@
  *	}
  *
  * A drop on output fails the send at once, so that QUIC clients fall back.
+ *
+ * For a microVM, G is at the other end of a tap, and nothing is let through:
+ *
+ *	ip link set lo up; ip link set tap0 up
+ *	ip address add L/32 dev lo
+ *	ip route add G/32 dev tap0 table local
+ *	ip route add local default dev lo table local
+ *
+ *	chain prerouting {
+ *		ip saddr != G drop; ip daddr G drop
+ *		meta l4proto tcp tproxy to L:1 accept
+ *		udp dport 53 tproxy to L:53 accept
+ *		meta l4proto tcp reject with tcp reset
+ *		reject
+ *	}
  */
 #include <netinet/in.h>
 
@@ -33,6 +48,7 @@
 #include <linux/netfilter_ipv4.h>
 #include <linux/rtnetlink.h>
 #include <netinet/ip.h>
+#include <netinet/ip_icmp.h>
 #include <netinet/udp.h>
 #include <stdio.h>
 #include <string.h>
@@ -86,31 +102,68 @@ static void add_address(uint32_t address)
 	add_message(message);
 }
 
-static void print_routes(void)
+static void set_up(int index)
 {
-	struct ifinfomsg link = {.ifi_index = LOOPBACK_INDEX,
-				 .ifi_flags = IFF_UP,
-				 .ifi_change = IFF_UP};
-	struct rtmsg route = {.rtm_family = AF_INET,
-			      .rtm_table = RT_TABLE_LOCAL,
-			      .rtm_protocol = RTPROT_STATIC,
-			      .rtm_scope = RT_SCOPE_HOST,
-			      .rtm_type = RTN_LOCAL};
+	struct ifinfomsg link = {
+		.ifi_index = index, .ifi_flags = IFF_UP, .ifi_change = IFF_UP};
 
 	add_message(route_message(RTM_NEWLINK, 0, &link, sizeof(link)));
-	/* Not the gateway's too, or lookups would be sent from it. */
-	add_address(RUNTIME_GUEST_ADDR);
+}
 
-	struct nlmsghdr *message = route_message(
-		RTM_NEWROUTE, NLM_F_CREATE | NLM_F_ACK, &route, sizeof(route));
-	mnl_attr_put_u32(message, RTA_OIF, LOOPBACK_INDEX);
-	mnl_attr_put_u32(message, RTA_PREFSRC, htonl(RUNTIME_GUEST_ADDR));
+/* In the table that comes first, where no `ip rule` can get in the way. */
+static struct nlmsghdr *begin_route(uint8_t type, uint8_t prefix_bits,
+				    uint32_t index)
+{
+	struct rtmsg route = {.rtm_family = AF_INET,
+			      .rtm_dst_len = prefix_bits,
+			      .rtm_table = RT_TABLE_LOCAL,
+			      .rtm_protocol = RTPROT_STATIC,
+			      .rtm_scope = type == RTN_LOCAL ? RT_SCOPE_HOST
+							     : RT_SCOPE_LINK,
+			      .rtm_type = type};
+	struct nlmsghdr *message = route_message(RTM_NEWROUTE, NLM_F_CREATE,
+						 &route, sizeof(route));
+
+	mnl_attr_put_u32(message, RTA_OIF, index);
+	return message;
+}
+
+static void end_route(struct nlmsghdr *message)
+{
 	/* Nothing is lost on the way to the gateway, and pacing would cost. */
 	struct nlattr *metrics = mnl_attr_nest_start(message, RTA_METRICS);
+
 	mnl_attr_put_strz(message, RTAX_CC_ALGO, "reno");
 	mnl_attr_nest_end(message, metrics);
 	add_message(message);
+}
+
+static void print_routes(void)
+{
+	set_up(LOOPBACK_INDEX);
+	/* Not the gateway's too, or lookups would be sent from it. */
+	add_address(RUNTIME_GUEST_ADDR);
+
+	struct nlmsghdr *route = begin_route(RTN_LOCAL, 0, LOOPBACK_INDEX);
+	mnl_attr_put_u32(route, RTA_PREFSRC, htonl(RUNTIME_GUEST_ADDR));
+	end_route(route);
+	last->nlmsg_flags |= NLM_F_ACK;
 	print_batch("route_messages");
+}
+
+static void print_tap_routes(void)
+{
+	set_up(LOOPBACK_INDEX);
+	set_up(RUNTIME_TAP_INDEX);
+	add_address(RUNTIME_GATEWAY_ADDR);
+
+	struct nlmsghdr *route =
+		begin_route(RTN_UNICAST, 32, RUNTIME_TAP_INDEX);
+	mnl_attr_put_u32(route, RTA_DST, htonl(RUNTIME_GUEST_ADDR));
+	end_route(route);
+	end_route(begin_route(RTN_LOCAL, 0, LOOPBACK_INDEX));
+	last->nlmsg_flags |= NLM_F_ACK;
+	print_batch("tap_route_messages");
 }
 
 static struct nlmsghdr *nft_message(uint16_t type)
@@ -236,12 +289,12 @@ static void capture(uint16_t port)
 	verdict(NF_ACCEPT);
 }
 
-static void reset(void)
+static void reject(uint32_t type, uint8_t code)
 {
 	struct nftnl_expr *x = add_expression("reject");
 
-	nftnl_expr_set_u32(x, NFTNL_EXPR_REJECT_TYPE, NFT_REJECT_TCP_RST);
-	nftnl_expr_set_u8(x, NFTNL_EXPR_REJECT_CODE, 0);
+	nftnl_expr_set_u32(x, NFTNL_EXPR_REJECT_TYPE, type);
+	nftnl_expr_set_u8(x, NFTNL_EXPR_REJECT_CODE, code);
 	end_rule();
 }
 
@@ -253,33 +306,61 @@ static void accept_own_traffic(void)
 	verdict(NF_ACCEPT);
 }
 
-static void print_rules(void)
+static void capture_flows(void)
 {
-	add_message(nftnl_batch_begin(batch, 0));
-	add_table();
-
-	begin_chain("prerouting", NF_INET_PRE_ROUTING, NF_DROP);
-	accept_own_traffic();
 	match_protocol(IPPROTO_TCP);
 	capture(RUNTIME_GATEWAY_TCP_PORT);
 	match_dns(NFT_CMP_EQ);
 	capture(DNS_PORT);
 	match_protocol(IPPROTO_TCP);
-	reset();
+	reject(NFT_REJECT_TCP_RST, 0);
+}
+
+static void begin_rules(void)
+{
+	add_message(nftnl_batch_begin(batch, 0));
+	add_table();
+	begin_chain("prerouting", NF_INET_PRE_ROUTING, NF_DROP);
+}
+
+static void end_rules(const char *name)
+{
+	last->nlmsg_flags |= NLM_F_ACK;
+	add_message(nftnl_batch_end(batch + batch_len, 0));
+	print_batch(name);
+}
+
+static void print_rules(void)
+{
+	begin_rules();
+	accept_own_traffic();
+	capture_flows();
 
 	begin_chain("output", NF_INET_LOCAL_OUT, NF_ACCEPT);
 	accept_own_traffic();
 	match_dns(NFT_CMP_NEQ);
 	verdict(NF_DROP);
+	end_rules("rule_messages");
+}
 
-	last->nlmsg_flags |= NLM_F_ACK;
-	add_message(nftnl_batch_end(batch + batch_len, 0));
-	print_batch("rule_messages");
+static void print_tap_rules(void)
+{
+	begin_rules();
+	match(NFT_PAYLOAD_NETWORK_HEADER, offsetof(struct iphdr, saddr),
+	      NFT_CMP_NEQ, &(uint32_t){htonl(RUNTIME_GUEST_ADDR)}, 4);
+	verdict(NF_DROP);
+	match_destination(RUNTIME_GUEST_ADDR, 4);
+	verdict(NF_DROP);
+	capture_flows();
+	reject(NFT_REJECT_ICMP_UNREACH, ICMP_PORT_UNREACH);
+	end_rules("tap_rule_messages");
 }
 
 int main(void)
 {
 	print_routes();
 	print_rules();
+	print_tap_routes();
+	print_tap_rules();
 	return 0;
 }

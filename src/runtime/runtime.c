@@ -3,9 +3,10 @@
 #include <string.h>
 
 #include "runtime/namespace.h"
+#include "runtime/vm/qemu.h"
 
 /* The strongest first. */
-static const struct runtime_ops *const runtimes[] = {&namespace_runtime};
+static const struct runtime_ops *const runtimes[] = {&namespace_runtime, &qemu_runtime};
 
 int runtime_select(const char *name, UNUSED const struct runtime_shape *shape,
 		   const struct runtime_ops **out, struct err *e)

@@ -13,9 +13,11 @@
  * - It may write to /etc/airlock and /etc/ssl/certs. The template's public
  *   roots, if it has any, are in /etc/ssl/certs/ca-certificates.crt.
  * - The accounts are root (0, /root) and user (1000, /home/user).
- * - Seccomp and the limits are in force, and nothing has CAP_SYS_PTRACE. So
- *   once it has called prctl(PR_SET_DUMPABLE, 0), which it must do before it
- *   starts anything, no command can trace it or take its descriptors.
+ * - The limits are in force, and nothing has CAP_SYS_PTRACE. So once it has
+ *   called prctl(PR_SET_DUMPABLE, 0), which it must do before it starts
+ *   anything, no command can trace it or take its descriptors. But in a microVM
+ *   there is no seccomp filter, and root has the kernel to do with as it likes.
+ * - The stream is non-blocking. In a microVM it may be a device, not a socket.
  * - It is killed when the keeper dies, provided that it never changes its ids.
  */
 #pragma once
@@ -32,6 +34,7 @@
 #define RUNTIME_GUEST_ADDR 0xa9fe0015u	 /* 169.254.0.21 */
 #define RUNTIME_GATEWAY_ADDR 0xa9fe0016u /* 169.254.0.22 */
 #define RUNTIME_GATEWAY_TCP_PORT 1
+#define RUNTIME_TAP_INDEX 100 /* above any device that a new network has */
 
 struct runtime_mount {
 	const char *source; /* a file or folder on the host */
@@ -88,6 +91,7 @@ struct runtime {
 	int pidfd;	  /* readable once everything inside has ended */
 	uid_t uid;	  /* the shape's user, inside; also the gid */
 	bool one_id;	  /* no other user exists */
+	uint64_t memory_bytes; /* a limit of the runtime's choosing, or 0 */
 	/* A guest that is silent for this long has hung; 0 if it cannot. */
 	uint64_t patience_ms;
 	/* Lines for the operator, on limits that are not enforced; or "". */
@@ -121,16 +125,20 @@ MUST_CHECK int runtime_select(const char *name,
 			      const struct runtime_ops **out, struct err *e);
 
 /*
- * Blocks for a few milliseconds, until the guest has been executed. The caller
- * must have one thread and must not reap children that it did not start. After
- * a failure nothing is left behind.
+ * Blocks until the guest has been executed: for a few milliseconds, or for as
+ * long as a machine takes to boot. The caller must have one thread and must not
+ * reap children that it did not start. After a failure nothing is left behind.
  */
 MUST_CHECK static inline int runtime_prepare(const struct runtime_ops *ops,
 					     const struct runtime_shape *shape,
 					     struct runtime **out,
 					     struct err *e)
 {
-	return ops->prepare(shape, out, e);
+	int result = ops->prepare(shape, out, e);
+
+	if (shape->loop != NULL)
+		loop_refresh(shape->loop);
+	return result;
 }
 
 /* Whether the memory limit has had any process killed so far. */

@@ -95,6 +95,14 @@ static ssize_t send_with_fd(int sock, struct slice head, struct slice body,
 	return sendmsg(sock, &msg, SEND_FLAGS);
 }
 
+/* A guest's stream may be a port of its machine, which is no socket. */
+static ssize_t send_some(int fd, struct slice s)
+{
+	ssize_t n = send(fd, s.ptr, s.len, SEND_FLAGS);
+
+	return n < 0 && errno == ENOTSOCK ? write(fd, s.ptr, s.len) : n;
+}
+
 /* A jailed process has no sendmsg(). A short frame still takes one call. */
 static ssize_t send_plain(int sock, struct slice head, struct slice body)
 {
@@ -102,19 +110,19 @@ static ssize_t send_plain(int sock, struct slice head, struct slice body)
 	struct buf joined = buf_over(room, sizeof(room));
 
 	if (body.len == 0)
-		return send(sock, head.ptr, head.len, SEND_FLAGS);
+		return send_some(sock, head);
 	struct slice start = slice_head(body, sizeof(room) - head.len);
 	struct slice rest = slice_skip(body, start.len);
 
 	buf_put(&joined, head);
 	buf_put(&joined, start);
 	REQUIRE(!joined.bad);
-	ssize_t n = send(sock, room, buf_len(&joined), SEND_FLAGS);
+	ssize_t n = send_some(sock, buf_slice(&joined));
 	explicit_bzero(room, buf_len(&joined));
 	if (rest.len == 0 || n != (ssize_t)buf_len(&joined))
 		return n;
 	/* If this fails, so will the attempt to send what is queued. */
-	ssize_t more = send(sock, rest.ptr, rest.len, SEND_FLAGS);
+	ssize_t more = send_some(sock, rest);
 	return n + MAX(more, 0);
 }
 
@@ -269,6 +277,17 @@ static bool accepts_fds(const struct channel_ops *ops)
 	return false;
 }
 
+/* A port yields a page at a time. */
+static ssize_t read_port(int fd, uint8_t *room, size_t size)
+{
+	size_t len = 0;
+	ssize_t n = 0;
+
+	while (len < size && (n = read(fd, room + len, size - len)) > 0)
+		len += (size_t)n;
+	return len > 0 ? (ssize_t)len : n;
+}
+
 static int receive(struct channel *ch, struct err *e)
 {
 	alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};
@@ -282,6 +301,8 @@ static int receive(struct channel *ch, struct err *e)
 		msg.msg_controllen = CMSG_LEN(sizeof(int));
 	}
 	ssize_t n = recvmsg(ch->fd, &msg, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+	if (n < 0 && errno == ENOTSOCK)
+		n = read_port(ch->fd, iov.iov_base, iov.iov_len);
 	if (n < 0 && (errno == EAGAIN || errno == EINTR))
 		return 0;
 	if (n < 0 && errno != ECONNRESET)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/buf.h"
+#include "base/err.h"
 #include "base/loop.h"
 
 #define VM_CONSOLE_KEPT (16 * KIB)
@@ -13,6 +14,8 @@ struct vm_console {
 	int fd; /* or -1 */
 	struct watch watch;
 	struct buf text;
+	size_t line_len;    /* of the last line, which has not ended */
+	char cause[256];    /* the first line to tell of a failure, or "" */
 	bool out_of_memory; /* the kernel has said that it killed for memory */
 };
 
@@ -20,11 +23,14 @@ struct vm_console {
 void vm_console_init(struct vm_console *c, struct loop *loop, int fd);
 void vm_console_fini(struct vm_console *c);
 
+/* Takes in more of the text. */
+void vm_console_put(struct vm_console *c, struct slice text);
+
 /* Reads what is waiting, up to a bound. Closes fd at its end. */
 void vm_console_read(struct vm_console *c);
 
 /*
- * Adds the last lines that say most, each after a newline and safe for a
- * terminal: as many as fit.
+ * Adds to *e the cause, if there is one, and as many of the last lines as fit,
+ * made safe for a terminal.
  */
-void vm_console_tail(const struct vm_console *c, struct buf *out);
+void vm_console_explain(const struct vm_console *c, struct err *e);

@@ -7,6 +7,7 @@
 
 #include "runtime/cgroup.h"
 #include "runtime/ids.h"
+#include "runtime/network.h"
 #include "runtime/vm/boot.h"
 #include "runtime/vm/console.h"
 #include "runtime/vm/kernel.h"
@@ -18,7 +19,7 @@
 #define VM_DISK "/disk.ext4" /* the second */
 
 /* In the VMM's network. */
-#define VM_TAP "tap0"
+#define VM_TAP NETWORK_TAP
 #define VM_GUEST_MAC "06:00:a9:fe:00:15"
 
 /* The VMM's descriptors, if it asks. Its output and errors are the console. */
@@ -61,10 +62,12 @@ struct vm {
 	 */
 	int site;
 
+	/* Until the machine has booted. */
+	const struct runtime_shape *shape;
 	struct kernel kernel;
-	int folder;	     /* borrowed */
-	int initramfs, root; /* until the machine has booted */
-	int disk;
+	int initramfs, root, disk;
+
+	uint64_t disk_bytes;
 	struct cgroups cgroups;
 	struct vm_console console;
 	uint64_t boot_timeout_ms, deadline_ms;

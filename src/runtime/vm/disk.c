@@ -1,0 +1,89 @@
+#include "runtime/vm/disk.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "runtime/program.h"
+
+/* For the file system's own tables, and for the certificates. */
+#define SPARE_BYTES (2 * MIB)
+#define SPARE_SHARE 30
+#define ROOM_MOST ((uint64_t)8 << 40)
+
+/* No journal and no copies of the tables: the disk ends with the machine. */
+#define FEATURES                                                               \
+	"none,extent,flex_bg,sparse_super2,uninit_bg,filetype,dir_index,"      \
+	"dir_nlink,ext_attr,extra_isize,large_file,huge_file"
+#define OPTIONS                                                                \
+	"lazy_itable_init=1,nodiscard,num_backup_sb=0,packed_meta_blocks=1"
+
+uint64_t disk_size_for(uint64_t room_bytes)
+{
+	uint64_t room = MIN(room_bytes, ROOM_MOST);
+
+	return roundup(room + room / SPARE_SHARE + SPARE_BYTES, MIB);
+}
+
+/* Returns 0 or an errno. */
+static int start_mke2fs(const char *path, int disk, int output, pid_t *pid)
+{
+	static const char *const argv[] = {
+		"mke2fs", "-qF",    "-b4096", "-I256", "-i8192",	  "-m0",
+		"-O",	  FEATURES, "-E",     OPTIONS, "/proc/self/fd/0", NULL};
+	/* The machine's own defaults have no say. */
+	static const char *const env[] = {"MKE2FS_CONFIG=/dev/null", NULL};
+	posix_spawn_file_actions_t plan;
+	int result = EMFILE;
+
+	REQUIRE(posix_spawn_file_actions_init(&plan) == 0);
+	if (posix_spawn_file_actions_adddup2(&plan, disk, 0) == 0 &&
+	    posix_spawn_file_actions_adddup2(&plan, output, 1) == 0 &&
+	    posix_spawn_file_actions_adddup2(&plan, output, 2) == 0)
+		result = posix_spawn(pid, path, &plan, NULL,
+				     (char *const *)argv, (char *const *)env);
+	posix_spawn_file_actions_destroy(&plan);
+	return result;
+}
+
+static int format(int disk, struct err *e)
+{
+	AUTO(buf_fini) struct buf said = buf_new(64 * KIB);
+	char path[PATH_MAX];
+	int ends[2], status = -1;
+	pid_t pid = -1;
+
+	/* An ordinary user's PATH may lack it. */
+	if (!program_at("/sbin/mke2fs", path) && !program_find("mke2fs", path))
+		return err_set(e, ERR_NOT_FOUND,
+			       "mke2fs is missing; install e2fsprogs");
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return err_sys(e, "make a pipe");
+	errno = start_mke2fs(path, disk, ends[1], &pid);
+	closep(&ends[1]);
+	int result = errno != 0 ? err_sys(e, "start %s", path)
+				: fd_read_all(ends[0], &said, e);
+	closep(&ends[0]);
+	if (pid > 0)
+		TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+	if (result == 0 && status != 0)
+		return err_set(e, ERR_FAILED, "mke2fs failed: %.*s",
+			       SLICE_FMT(slice_trim(buf_slice(&said))));
+	return result;
+}
+
+int disk_make(int folder, uint64_t size_bytes, struct err *e)
+{
+	AUTO(closep)
+	int disk = openat(folder, DISK_FILE,
+			  O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+	if (disk < 0 || ftruncate(disk, (off_t)size_bytes) < 0)
+		return err_sys(e, "make the disk");
+	if (format(disk, e) < 0)
+		return err_wrap(e, "format the disk");
+	return TAKE_FD(disk);
+}

@@ -1,0 +1,16 @@
+/*
+ * The disk that a machine writes to. Once a guest has had it, nothing on the
+ * host reads it.
+ */
+#pragma once
+
+#include "base/err.h"
+
+/* In the sandbox's folder. */
+#define DISK_FILE "disk.ext4"
+
+/* The size of a disk with room for this many bytes of files. */
+uint64_t disk_size_for(uint64_t room_bytes);
+
+/* Makes DISK_FILE in the folder, sparse, with an empty ext4. Returns it. */
+MUST_CHECK int disk_make(int folder, uint64_t size_bytes, struct err *e);

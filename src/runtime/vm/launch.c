@@ -1,0 +1,262 @@
+/*
+ * The VMM is the second process of a pid namespace. The first, a copy of the
+ * keeper, only waits for it. The kernel kills that one when the keeper dies,
+ * and the VMM with it; the VMM could undo such a tie of its own.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/close_range.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "runtime/birth.h"
+#include "runtime/path.h"
+#include "runtime/vm/site.h"
+#include "runtime/vm/vm.h"
+
+#define THREADS_MAX 256 /* beyond one for each processor */
+#define FILE_BYTES_LEAST (128 * MIB)
+#define FDS_GIVEN (VM_STREAM_FD + 1)
+
+/* What the keeper is sent. */
+enum {
+	SENT_TCP,
+	SENT_DNS,
+	SENT_SITE,
+	SENT_COUNT,
+};
+
+struct launch {
+	const struct vm *vm;
+	const struct vm_command *command;
+	struct site site;
+	int report;
+	int input, console, tap, stream; /* for the VMM, or -1 */
+};
+
+static void launch_fini(struct launch *l)
+{
+	site_fini(&l->site);
+	closep(&l->report);
+	closep(&l->input);
+	closep(&l->console);
+	closep(&l->stream);
+}
+
+static int confine(struct launch *l, int *site, struct err *e)
+{
+	char mapped = 0;
+
+	if (knob_write(AT_FDCWD, "/proc/sys/user/max_user_namespaces", e, "0") <
+	    0)
+		return -1;
+	if (l->vm->ids.kind != IDS_OWN && read(l->report, &mapped, 1) != 1)
+		return err_set(e, ERR_FAILED, "the keeper has gone");
+	if (ids_assume(&l->vm->ids, e) < 0)
+		return -1;
+	*site = site_enter(&l->site, e);
+	if (*site < 0 || birth_drop_capabilities(0, e) < 0)
+		return -1;
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0)
+		return err_sys(e, "give up privileges");
+	return 0;
+}
+
+static int enter(struct launch *l, int sent[SENT_COUNT], struct err *e)
+{
+	struct network_sockets sockets = {-1, -1};
+
+	umask(022);
+	if (setsid() < 0 ||
+	    unshare(CLONE_NEWIPC | CLONE_NEWNS | CLONE_NEWUTS) < 0)
+		return err_sys(e, "make namespaces");
+	l->tap = network_enter_tap(&sockets, e);
+	if (l->tap < 0 || site_gather(&l->site, e) < 0)
+		return -1;
+	if (l->vm->vmm->transport != VM_SERIAL)
+		closep(&l->tap);
+	sent[SENT_TCP] = sockets.tcp_listener;
+	sent[SENT_DNS] = sockets.dns_socket;
+	if (l->command->jail == NULL)
+		return confine(l, &sent[SENT_SITE], e);
+	sent[SENT_SITE] = site_for_jailer(&l->site, l->vm->folder_path,
+					  l->command->jail, e);
+	return sent[SENT_SITE] < 0 ? -1 : 0;
+}
+
+/* One may sit where another must go, so all first move out of the way. */
+static int arrange_descriptors(struct launch *l)
+{
+	int fds[FDS_GIVEN] = {
+		l->input, l->console,
+		l->console, [VM_TAP_FD] = l->tap, [VM_STREAM_FD] = l->stream};
+	int count = l->tap >= 0 ? FDS_GIVEN : VM_TAP_FD;
+
+	l->report = fcntl(l->report, F_DUPFD_CLOEXEC, FDS_GIVEN);
+	for (int i = 0; i < count; i++)
+		fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, FDS_GIVEN);
+	for (int i = 0; i < count; i++)
+		if (dup2(fds[i], i) < 0)
+			return -1;
+	return (int)syscall(SYS_close_range, count, ~0u, CLOSE_RANGE_CLOEXEC);
+}
+
+static int lower_limit(int resource, rlim_t most)
+{
+	struct rlimit limit;
+
+	if (getrlimit(resource, &limit) < 0)
+		return -1;
+	limit.rlim_cur = limit.rlim_max = MIN(most, limit.rlim_max);
+	return setrlimit(resource, &limit);
+}
+
+/* Returns only on failure. */
+static int become_vmm(struct launch *l, struct err *e)
+{
+	if (lower_limit(RLIMIT_CORE, 0) < 0 ||
+	    lower_limit(RLIMIT_FSIZE,
+			MAX(l->vm->disk_bytes, FILE_BYTES_LEAST)) < 0)
+		return err_sys(e, "set resource limits");
+	if (arrange_descriptors(l) < 0)
+		return err_sys(e, "arrange descriptors");
+	execve(l->command->program, (char *const *)l->command->argv,
+	       (char *[]){NULL});
+	return err_sys(e, "execute %s", l->command->program);
+}
+
+static NORETURN void outlive(pid_t vmm)
+{
+	int status = 0;
+
+	syscall(SYS_close_range, 0, ~0u, 0);
+	while (waitpid(vmm, &status, 0) < 0 && errno == EINTR)
+		continue;
+	_exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+}
+
+/* Returns only on failure. */
+static int run_first(struct launch *l, struct birth_report *report)
+{
+	struct err *e = &report->error;
+	int sent[SENT_COUNT];
+
+	birth_reset_signals();
+	if (cgroups_join(&l->vm->cgroups, e) < 0)
+		return -1;
+	if (enter(l, sent, e) < 0) {
+		report->by_restriction = e->sys == EPERM && !l->command->jail;
+		return -1;
+	}
+	/* In this order: if the keeper is already dead, the report fails. */
+	if (prctl(PR_SET_DUMPABLE, 0L) < 0 ||
+	    prctl(PR_SET_PDEATHSIG, (long)SIGKILL) < 0 ||
+	    birth_send(l->report, &(struct birth_report){0}, sent, SENT_COUNT) <
+		    0)
+		return err_sys(e, "report to the keeper");
+	pid_t vmm = fork();
+	if (vmm > 0)
+		outlive(vmm);
+	return vmm < 0 ? err_sys(e, "fork") : become_vmm(l, e);
+}
+
+static int limit_vmm(struct vm *vm, const struct mount_table *table,
+		     struct err *e)
+{
+	struct runtime_shape outer = *vm->shape;
+	uint32_t millicpus = outer.limits.millicpus;
+	struct buf caveats =
+		buf_over(vm->base.caveats, sizeof(vm->base.caveats) - 1);
+
+	outer.limits.memory_bytes = vm->ram_mib * MIB + vm->vmm->overhead_bytes;
+	outer.limits.pids = vm->cpus + THREADS_MAX;
+	if (!vm->trial && cgroups_create(&vm->cgroups, &outer, table, e) < 0)
+		return -1;
+	if (millicpus > 0 && millicpus < vm->cpus * 1000 &&
+	    vm->cgroups.of[CONTROLLER_CPU] == NULL)
+		buf_printf(
+			&caveats,
+			"the CPU limit is rounded up to %u: airlock cannot make a cgroup here\n",
+			vm->cpus);
+	return 0;
+}
+
+static int open_streams(struct vm *vm, struct launch *l, struct err *e)
+{
+	int ends[2];
+
+	l->input = open("/dev/null", O_RDONLY | O_CLOEXEC);
+	if (l->input < 0 || pipe2(ends, O_CLOEXEC) < 0)
+		return err_sys(e, "open the console");
+	l->console = ends[1];
+	vm_console_init(&vm->console, vm->shape->loop, ends[0]);
+	if (fd_nonblock(ends[0], e) < 0)
+		return -1;
+	if (vm->vmm->transport != VM_SERIAL)
+		return 0;
+	return birth_pair(SOCK_STREAM | SOCK_NONBLOCK, &vm->base.stream,
+			  &l->stream, e);
+}
+
+static int await_vmm(struct vm *vm, int report, struct err *e)
+{
+	int sent[SENT_COUNT] = {-1, -1, -1};
+	int result = birth_await(report, sent, SENT_COUNT, e);
+
+	vm->base.tcp_listener = sent[SENT_TCP];
+	vm->base.dns_socket = sent[SENT_DNS];
+	vm->site = sent[SENT_SITE];
+	return result;
+}
+
+int vm_launch(struct vm *vm, const struct vm_command *command, struct err *e)
+{
+	AUTO(launch_fini)
+	struct launch l = {.vm = vm,
+			   .command = command,
+			   .report = -1,
+			   .input = -1,
+			   .console = -1,
+			   .tap = -1,
+			   .stream = -1};
+	AUTO(mount_table_fini) struct mount_table table = {0};
+	AUTO(closep) int report = -1;
+	bool confined = command->jail == NULL;
+
+	if (mount_table_read(&table, e) < 0 ||
+	    site_plan(&l.site, vm, command, &table, e) < 0 ||
+	    limit_vmm(vm, &table, e) < 0 || open_streams(vm, &l, e) < 0 ||
+	    birth_pair(SOCK_SEQPACKET, &report, &l.report, e) < 0)
+		return -1;
+
+	pid_t pid = birth_fork(CLONE_NEWPID | (confined ? CLONE_NEWUSER : 0),
+			       cgroups_birthplace(&vm->cgroups),
+			       &vm->base.pidfd, e);
+	if (pid == 0) {
+		struct birth_report failure = {.failed = true};
+
+		closep(&report);
+		run_first(&l, &failure);
+		birth_send(l.report, &failure, NULL, 0);
+		_exit(1);
+	}
+	if (pid < 0)
+		return -1;
+	vm->pid = pid;
+	launch_fini(&l);
+	if (confined && vm->ids.kind != IDS_OWN) {
+		if (ids_grant(&vm->ids, pid, e) < 0)
+			return err_wrap(e, "map the VMM's id");
+		/* If it has already failed, its report says why. */
+		(void)send(report, "", 1, MSG_NOSIGNAL);
+	}
+	return await_vmm(vm, report, e);
+}
