@@ -9,11 +9,14 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "guest/service.h"
 
 static struct rlimit commands_descriptors;
+static bool has_upper_folder;
 
 void launch_init(void)
 {
+	has_upper_folder = fcntl(SERVICE_UPPER_FD, F_SETFD, FD_CLOEXEC) == 0;
 	REQUIRE(getrlimit(RLIMIT_NOFILE, &commands_descriptors) == 0);
 	rlim_t most = commands_descriptors.rlim_max;
 	setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, most});
@@ -61,7 +64,8 @@ static int prepare(const struct launch *l, struct err *e)
 			return err_sys(e, "set descriptor %d", fd);
 	if (setrlimit(RLIMIT_NOFILE, &commands_descriptors) < 0)
 		return err_sys(e, "limit descriptors");
-	if (account_become(l->account, e) < 0 || enter_folder(l, e) < 0)
+	if ((!l->exports && account_become(l->account, e) < 0) ||
+	    enter_folder(l, e) < 0)
 		return -1;
 	reset_signals();
 	return 0;
@@ -87,6 +91,41 @@ static void explain_not_found(const char *program, struct err *e)
 			 program);
 }
 
+static service_main *find_service(const struct launch *l, struct err *e)
+{
+	service_main *service = NULL;
+
+	if (l->exports && !has_upper_folder) {
+		err_fill(e, ERR_NOT_FOUND,
+			 "this root has no changes to export");
+		return NULL;
+	}
+	if (l->exports)
+		service = export_main;
+	else if (service_find != NULL)
+		service = service_find(l->argv[0]);
+	if (service == NULL)
+		err_fill(e, ERR_NOT_FOUND, "there is no service \"%s\"",
+			 l->argv[0]);
+	return service;
+}
+
+/* Returns only after a failure. */
+static enum guest_end serve(const struct launch *l, struct err *e)
+{
+	service_main *service = find_service(l, e);
+	unsigned first = l->exports ? SERVICE_UPPER_FD + 1 : STDERR_FILENO + 1;
+
+	if (service == NULL)
+		return END_NOT_FOUND;
+	if (close_range(first, ~0U, 0) < 0) {
+		err_fill_sys(e, "close the guest's descriptors");
+		return END_NOT_STARTED;
+	}
+	close(STDERR_FILENO + 1);
+	_exit(service(l->argv));
+}
+
 /* Returns only after a failure. */
 static enum guest_end execute(const struct launch *l, struct err *e)
 {
@@ -95,6 +134,8 @@ static enum guest_end execute(const struct launch *l, struct err *e)
 	if (prepare(l, e) < 0)
 		return END_NOT_STARTED;
 	environ = l->env; /* for its PATH, too */
+	if (l->service)
+		return serve(l, e);
 	execvp(program, l->argv);
 	if (errno != ENOENT) {
 		err_fill_sys(e, "execute %s", program);

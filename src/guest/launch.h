@@ -15,6 +15,8 @@ struct launch {
 	const struct account *account;
 	int stdio[3];
 	int terminal; /* to be its controlling one, or -1 */
+	bool service; /* argv[0] names one */
+	bool exports; /* and it is that one, which keeps our ids */
 };
 
 struct launched {
@@ -28,7 +30,11 @@ struct outcome {
 	char cause[256];
 };
 
-/* Gives this process descriptors for a full table; commands keep the limit. */
+/*
+ * Gives this process descriptors for a full table; commands keep the limit.
+ * Must come before any is opened, to tell whether the upper folder was handed
+ * over.
+ */
 void launch_init(void);
 
 /* Sets the host name, unless the runtime has kept that to itself. */

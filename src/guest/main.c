@@ -56,12 +56,12 @@ int main(void)
 		log_say("airlock-guest runs only inside a sandbox");
 		return 125;
 	}
+	launch_init();
 	int root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (root < 0 || prctl(PR_SET_DUMPABLE, 0) < 0)
 		return 125;
 	umask(022);
 	reset_signals();
-	launch_init();
 
 	struct loop *loop = loop_new();
 	guest.session = session_new(loop, STREAM_FD, root);

@@ -11,7 +11,7 @@ configure_file(
 guest_sources = files(run_command(lister, meson.current_source_dir(), 'launch.c', 'main.c', check: true).stdout().split())
 guest_dep = declare_dependency(
   dependencies: wire_dep,
-  link_with: static_library('guest', guest_sources, dependencies: wire_dep),
+  link_whole: static_library('guest', guest_sources, dependencies: wire_dep),
 )
 
 # Static, to run in any template. The sanitizers cannot be, so a build that has

@@ -10,6 +10,15 @@
 
 #define TERMINAL_FLAGS (O_RDWR | O_NOCTTY | O_CLOEXEC)
 
+static void send_started(const struct process *p)
+{
+	uint8_t room[8];
+	struct buf body = uplink_frame(&p->uplink, room, sizeof(room));
+
+	buf_be32(&body, (uint32_t)p->child.pid);
+	uplink_send(&p->uplink, GUEST_STARTED, &body);
+}
+
 static void send_exited(const struct process *p, const struct outcome *o)
 {
 	uint8_t room[sizeof(o->cause) + 8];
@@ -146,9 +155,13 @@ static int start(struct process *p, const struct guest_command *c,
 	AUTO(arena_fini) struct arena arena = {0};
 	AUTO(close_stdio)
 	struct launch l = {c->argv, .cwd = c->cwd, .account = &account,
-			   .stdio = {-1, -1, -1}};
+			   .stdio = {-1, -1, -1}, .service = c->service};
 
-	if (account_find(c->user, &account, e) < 0)
+	l.exports = c->service && strcmp(c->argv[0], GUEST_SERVICE_EXPORT) == 0;
+	/* A build step may have left no accounts to read. */
+	if (l.exports)
+		account = (struct account){"root", "/", getuid(), getgid()};
+	else if (account_find(c->user, &account, e) < 0)
 		return -1;
 	if (guest_command_has_terminal(c) &&
 	    open_terminal(p, c, &account, e) < 0)
@@ -172,8 +185,10 @@ void process_spawn(struct process_list *list, struct uplink uplink,
 	p->uplink = uplink;
 	p->child.report = p->terminal = -1;
 	LIST_INSERT_HEAD(list, p, entry);
-	if (start(p, command, environment, &e) == 0)
+	if (start(p, command, environment, &e) == 0) {
+		send_started(p);
 		return;
+	}
 	snprintf(failure.cause, sizeof(failure.cause), "%s", e.text);
 	send_exited(p, &failure);
 	send_done(p);

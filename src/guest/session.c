@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "guest/process.h"
 #include "guest/trust.h"
+#include "guest/usage.h"
 
 enum phase {
 	PHASE_NEW = 1,
@@ -123,6 +124,7 @@ static int on_spawn(struct session *s, struct frame *f, struct err *e)
 	guest_get_command(&f->body, &arena, &command);
 	if (frame_done(f, e) < 0)
 		return -1;
+	command.service = f->type == LINK_SERVE;
 	if (find_process(s, uplink.id) != NULL)
 		return err_set(e, ERR_INVALID, "id %u is in use", uplink.id);
 	if (count_processes(s) == GUEST_PROCESSES_MAX)
@@ -209,6 +211,26 @@ static int on_pause(UNUSED struct session *s, struct frame *f, struct err *e)
 	return launch_pause(paused, e);
 }
 
+static int on_ping(struct session *s, struct frame *f, struct err *e)
+{
+	channel_send(s->channel, GUEST_PONG, S(""));
+	return frame_done(f, e);
+}
+
+static int on_measure(struct session *s, struct frame *f, struct err *e)
+{
+	struct guest_usage usage = usage_measure();
+	uint8_t room[sizeof(usage)];
+	struct buf body = buf_over(room, sizeof(room));
+
+	buf_be64(&body, usage.memory_bytes);
+	buf_be64(&body, usage.tasks);
+	buf_be64(&body, usage.cpu_usec);
+	buf_be64(&body, usage.connections);
+	channel_send(s->channel, GUEST_USAGE, buf_slice(&body));
+	return frame_done(f, e);
+}
+
 static const struct {
 	unsigned phases; /* in which it is allowed */
 	int (*handle)(struct session *s, struct frame *f, struct err *e);
@@ -226,6 +248,9 @@ static const struct {
 	[LINK_TRUST_LATER] = {PHASE_GREETED | PHASE_BOUND, on_trust_later},
 	[LINK_TRUST_FAILED] = {PHASE_GREETED | PHASE_BOUND, on_trust_failed},
 	[LINK_PAUSE] = {PHASE_BOUND, on_pause},
+	[LINK_SERVE] = {PHASE_BOUND, on_spawn},
+	[LINK_PING] = {PHASE_GREETED | PHASE_BOUND, on_ping},
+	[LINK_MEASURE] = {PHASE_BOUND, on_measure},
 };
 
 static int on_frame(void *owner, struct frame *f, struct err *e)
@@ -259,6 +284,9 @@ static const struct frame_rule rules[] = {
 	{LINK_TRUST_LATER, .on_frame = on_frame},
 	{LINK_TRUST_FAILED, .on_frame = on_frame},
 	{LINK_PAUSE, .on_frame = on_frame},
+	{LINK_SERVE, .on_frame = on_frame},
+	{LINK_PING, .on_frame = on_frame},
+	{LINK_MEASURE, .on_frame = on_frame},
 };
 
 static const struct channel_ops channel_ops = {

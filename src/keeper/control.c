@@ -2,69 +2,459 @@
 
 #include <errno.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/mem.h"
-#include "wire/channel.h"
 #include "wire/control.h"
 
-#define REQUEST_MS 5000
-#define ACCEPT_PAUSE_MS 100 /* when out of descriptors */
+#define PATIENCE_MS 30000   /* for a request to arrive, or the guest's figures \
+			     */
+#define ACCEPT_PAUSE_MS 100 /* when out of descriptors, or full */
+#define RECORD_SIZE (4 * KIB)
+
+/* Bits, to make sets of. */
+enum role {
+	ROLE_NEW = 1,
+	ROLE_WATCHER = 2,
+	ROLE_POLICY = 4, /* waits for its turn, or its answer */
+	ROLE_STATS = 8,
+	ROLE_STREAM = 16,
+	ROLE_ANSWERED = 32, /* stays until that has been sent */
+};
+
+struct peer {
+	TAILQ_ENTRY(peer) entry;
+	struct control *control;
+	struct channel *channel;
+	enum role role;
+	struct timer patience;
+	bool is_lifeline;
+	struct buf policy;
+	struct job_reader reader;
+};
 
 struct control {
 	struct loop *loop;
-	control_handler *on_set_policy;
+	const struct control_ops *ops;
 	void *owner;
-	int listener;
+	struct jobs *jobs;
+	int listener; /* -1 once closed */
 	struct watch incoming;
-	struct channel *peer;
-	struct timer patience;
+	struct timer accept_pause;
+	TAILQ_HEAD(, peer) peers;
+	size_t npeers;
+	struct peer *setting_policy;
+	struct deferred next_policy, stop;
+	const char *stop_cause;
+	struct buf status;
 };
 
-static void serve_next(struct control *c)
+static void peer_free(struct peer *p)
 {
-	channel_free(TAKE(c->peer));
-	timer_stop(&c->patience);
-	watch_set(&c->incoming, WATCH_READ);
+	job_detach(&p->reader);
+	TAILQ_REMOVE(&p->control->peers, p, entry);
+	p->control->npeers--;
+	channel_free(p->channel);
+	timer_stop(&p->patience);
+	buf_fini(&p->policy);
+	free(p);
+}
+
+static void peer_send(struct peer *p, enum control_answer type,
+		      const struct buf *body)
+{
+	REQUIRE(!body->bad);
+	channel_send(p->channel, (uint8_t)type, buf_slice(body));
+}
+
+/* Sends the last frame, and may free p. e is NULL on success. */
+static void peer_finish(struct peer *p, const struct err *e)
+{
+	uint8_t room[RECORD_SIZE];
+	struct buf body = buf_over(room, sizeof(room));
+
+	if (e != NULL)
+		resident_put_error(&body, e);
+	peer_send(p, e != NULL ? CONTROL_FAILED : CONTROL_DONE, &body);
+	p->role = ROLE_ANSWERED;
+	timer_stop(&p->patience);
+	if (channel_backlog(p->channel) == 0)
+		peer_free(p);
+}
+
+static struct peer *first_peer(struct control *c, enum role role)
+{
+	struct peer *p;
+
+	TAILQ_FOREACH(p, &c->peers, entry)
+		if (p->role == role)
+			return p;
+	return NULL;
+}
+
+/*
+ * A request's handler returns -1 to refuse it, DONE if it has been carried out,
+ * or LATER if the peer has a new role.
+ */
+enum {
+	DONE,
+	LATER
+};
+
+/* Policies */
+
+static void on_next_policy(struct deferred *d)
+{
+	struct control *c = CONTAINER_OF(d, struct control, next_policy);
+	struct err e;
+
+	if (c->setting_policy != NULL)
+		return;
+	c->setting_policy = first_peer(c, ROLE_POLICY);
+	if (c->setting_policy != NULL &&
+	    c->ops->on_set_policy(
+		    c->owner, buf_slice(&c->setting_policy->policy), &e) < 0)
+		control_answer(c, &e);
 }
 
 void control_answer(struct control *c, const struct err *e)
 {
-	/* So short that it never has to be queued. */
-	channel_send(c->peer, e != NULL ? CONTROL_FAILED : CONTROL_DONE,
-		     slice_str(e != NULL ? e->text : NULL));
-	serve_next(c);
+	peer_finish(TAKE(c->setting_policy), e);
+	loop_defer(c->loop, &c->next_policy, on_next_policy);
 }
 
-static int on_set_policy(void *owner, struct frame *f, UNUSED struct err *e)
+static int set_policy(struct peer *p, struct frame *f, UNUSED struct err *e)
 {
-	struct control *c = owner;
-	uint32_t version = rd_be32(&f->body);
-	struct err why;
+	struct control *c = p->control;
 
 	/* A request that has arrived is seen through, even if its peer goes. */
-	channel_pause(c->peer, true);
-	timer_stop(&c->patience);
-	if (version != CONTROL_VERSION) {
-		err_fill(
-			&why, ERR_INVALID,
-			"it was started by another version of airlock, " AIRLOCK_VERSION);
-		control_answer(c, &why);
-	} else if (c->on_set_policy(c->owner, rd_rest(&f->body), &why) < 0) {
-		control_answer(c, &why);
+	channel_pause(p->channel, true);
+	p->role = ROLE_POLICY;
+	buf_put(&p->policy, rd_rest(&f->body));
+	TAILQ_REMOVE(&c->peers, p, entry);
+	TAILQ_INSERT_TAIL(&c->peers, p, entry);
+	loop_defer(c->loop, &c->next_policy, on_next_policy);
+	return LATER;
+}
+
+/* The sandbox's life */
+
+void control_report(struct control *c, const struct resident_status *status)
+{
+	struct peer *p;
+
+	buf_clear(&c->status);
+	resident_put_status(&c->status, status);
+	TAILQ_FOREACH(p, &c->peers, entry)
+		if (p->role == ROLE_WATCHER)
+			peer_send(p, CONTROL_STATUS, &c->status);
+}
+
+static int watch(struct peer *p, UNUSED struct frame *f, UNUSED struct err *e)
+{
+	int self = (int)syscall(SYS_pidfd_open, getpid(), 0);
+
+	p->role = ROLE_WATCHER;
+	if (self >= 0)
+		channel_send_fd(p->channel, CONTROL_KEEPER, S(""), self);
+	peer_send(p, CONTROL_STATUS, &p->control->status);
+	return LATER;
+}
+
+static void on_stop(struct deferred *d)
+{
+	struct control *c = CONTAINER_OF(d, struct control, stop);
+
+	c->ops->on_stop(c->owner, c->stop_cause);
+}
+
+static void stop_soon(struct control *c, const char *cause)
+{
+	c->stop_cause = cause;
+	if (c->listener >= 0)
+		loop_defer(c->loop, &c->stop, on_stop);
+}
+
+static int stop(struct peer *p, UNUSED struct frame *f, UNUSED struct err *e)
+{
+	stop_soon(p->control, "stopped on request");
+	return LATER;
+}
+
+static int get_stats(struct peer *p, UNUSED struct frame *f,
+		     UNUSED struct err *e)
+{
+	p->role = ROLE_STATS;
+	timer_start(&p->patience, PATIENCE_MS);
+	p->control->ops->on_measure(p->control->owner);
+	return LATER;
+}
+
+void control_measured(struct control *c, const struct resident_stats *stats)
+{
+	uint8_t room[RECORD_SIZE];
+	struct buf body = buf_over(room, sizeof(room));
+
+	resident_put_stats(&body, stats);
+	for (struct peer *p; (p = first_peer(c, ROLE_STATS)) != NULL;) {
+		peer_send(p, CONTROL_STATS, &body);
+		peer_finish(p, NULL);
 	}
+}
+
+/* Sessions */
+
+static int reserve(struct peer *p, struct frame *f, struct err *e)
+{
+	struct slice session = rd_str8(&f->body);
+
+	return jobs_reserve(p->control->jobs, session, rd_rest(&f->body), e);
+}
+
+static int drop(struct peer *p, struct frame *f, struct err *e)
+{
+	struct job *j = jobs_find(p->control->jobs, rd_str8(&f->body), e);
+
+	if (j == NULL)
+		return -1;
+	jobs_drop(p->control->jobs, j);
+	return DONE;
+}
+
+static int kill_job(struct peer *p, struct frame *f, struct err *e)
+{
+	struct job *j = jobs_find(p->control->jobs, rd_str8(&f->body), e);
+
+	return j != NULL ? job_signal(j, rd_u8(&f->body), e) : -1;
+}
+
+static void describe(struct peer *p, const struct job *j)
+{
+	AUTO(buf_fini) struct buf body = buf_new(j->size + RECORD_SIZE);
+
+	resident_put_process(&body, &j->record);
+	peer_send(p, CONTROL_PROCESS, &body);
+}
+
+static int list(struct peer *p, struct frame *f, struct err *e)
+{
+	struct jobs *jobs = p->control->jobs;
+	struct slice session = rd_str8(&f->body);
+	const struct job *j = NULL;
+
+	if (session.len == 0) {
+		while ((j = jobs_next(jobs, j)) != NULL)
+			describe(p, j);
+		return DONE;
+	}
+	j = jobs_find(jobs, session, e);
+	if (j == NULL)
+		return -1;
+	describe(p, j);
+	return DONE;
+}
+
+/* Streams */
+
+static void on_stream_end(struct job_reader *r, const struct err *e)
+{
+	peer_finish(CONTAINER_OF(r, struct peer, reader), e);
+}
+
+static int open_stream(struct peer *p, struct job *j, uint64_t after)
+{
+	p->role = ROLE_STREAM;
+	p->reader = (struct job_reader){p->channel, .on_end = on_stream_end};
+	job_attach(j, &p->reader, after);
+	return LATER;
+}
+
+static int attach(struct peer *p, struct frame *f, struct err *e)
+{
+	struct job *j = jobs_find(p->control->jobs, rd_str8(&f->body), e);
+	uint64_t after = rd_be64(&f->body);
+	bool read_only = rd_u8(&f->body), never_start = rd_u8(&f->body);
+
+	if (j == NULL || frame_done(f, e) < 0)
+		return -1;
+	if (j->record.attached)
+		return err_set(e, ERR_DENIED,
+			       "the session is attached already");
+	if (never_start && j->record.phase == PROCESS_RESERVED)
+		return err_set(e, ERR_NOT_FOUND, "the command has not started");
+	if (jobs_start(p->control->jobs, j, read_only, e) < 0)
+		return -1;
+	return open_stream(p, j, after);
+}
+
+static int open_pipe(struct peer *p, struct frame *f, struct err *e)
+{
+	struct job *j = NULL;
+
+	if (jobs_pipe(p->control->jobs, rd_rest(&f->body), &j, e) < 0)
+		return -1;
+	return open_stream(p, j, 0);
+}
+
+static int input(struct peer *p, struct frame *f, struct err *e)
+{
+	return job_input(p->reader.job, rd_rest(&f->body), e) < 0 ? -1 : LATER;
+}
+
+static int input_end(struct peer *p, UNUSED struct frame *f,
+		     UNUSED struct err *e)
+{
+	job_input_end(p->reader.job);
+	return LATER;
+}
+
+static int resize(struct peer *p, struct frame *f, struct err *e)
+{
+	uint16_t cols = rd_be16(&f->body), rows = rd_be16(&f->body);
+
+	if (frame_done(f, e) < 0)
+		return -1;
+	job_resize(p->reader.job, cols, rows);
+	return LATER;
+}
+
+/* One that comes just after the exit must not cost the reader its output. */
+static int signal_job(struct peer *p, struct frame *f, struct err *e)
+{
+	UNUSED int refused = job_signal(p->reader.job, rd_u8(&f->body), e);
+
+	return LATER;
+}
+
+/* Connections */
+
+static const struct request {
+	enum role role; /* in which it is allowed */
+	bool for_any_keeper;
+	int (*handle)(struct peer *p, struct frame *f, struct err *e);
+} requests[] = {
+	[CONTROL_SET_POLICY] = {ROLE_NEW, true, set_policy},
+	[CONTROL_WATCH] = {ROLE_NEW, false, watch},
+	[CONTROL_RESERVE] = {ROLE_NEW, false, reserve},
+	[CONTROL_DROP] = {ROLE_NEW, false, drop},
+	[CONTROL_KILL] = {ROLE_NEW, false, kill_job},
+	[CONTROL_LIST] = {ROLE_NEW, false, list},
+	[CONTROL_GET_STATS] = {ROLE_NEW, false, get_stats},
+	[CONTROL_ATTACH] = {ROLE_NEW, false, attach},
+	[CONTROL_PIPE] = {ROLE_NEW, false, open_pipe},
+	[CONTROL_STOP] = {ROLE_WATCHER, true, stop},
+	[CONTROL_INPUT] = {ROLE_STREAM, false, input},
+	[CONTROL_INPUT_END] = {ROLE_STREAM, false, input_end},
+	[CONTROL_RESIZE] = {ROLE_STREAM, false, resize},
+	[CONTROL_SIGNAL] = {ROLE_STREAM, false, signal_job},
+};
+
+static int serve(struct peer *p, struct frame *f, struct err *e)
+{
+	const struct request *request = &requests[f->type];
+
+	if (p->role == ROLE_NEW) {
+		uint32_t version = rd_be32(&f->body);
+
+		timer_stop(&p->patience);
+		if (version == 0 || version > CONTROL_VERSION)
+			return err_set(
+				e, ERR_INVALID,
+				"it was started by another version of airlock, " AIRLOCK_VERSION);
+	}
+	if (!request->for_any_keeper && p->control->jobs == NULL)
+		return err_set(e, ERR_INVALID,
+			       "it was started by `airlock run`");
+	return request->handle(p, f, e);
+}
+
+static int on_frame(void *owner, struct frame *f, struct err *e)
+{
+	struct peer *p = owner;
+	struct err why;
+
+	if (p->role == ROLE_ANSWERED)
+		return 0;
+	if (p->role != requests[f->type].role)
+		return err_set(e, ERR_INVALID, "frame %u is out of turn",
+			       f->type);
+	int outcome = serve(p, f, &why);
+	if (outcome == LATER)
+		return 0;
+	job_detach(&p->reader);
+	peer_finish(p, outcome == DONE ? NULL : &why);
 	return 0;
 }
 
 static void on_close(void *owner, UNUSED const struct err *e)
 {
-	serve_next(owner);
+	struct peer *p = owner;
+
+	if (p->is_lifeline)
+		stop_soon(p->control, "whoever started it has gone");
+	peer_free(p);
+}
+
+static void on_drain(void *owner)
+{
+	struct peer *p = owner;
+
+	if (p->role == ROLE_ANSWERED)
+		peer_free(p);
+	else if (p->role == ROLE_STREAM)
+		job_resume(p->reader.job);
 }
 
 static void on_patience_over(struct timer *t)
 {
-	serve_next(CONTAINER_OF(t, struct control, patience));
+	struct err e;
+
+	err_fill(&e, ERR_TIMEOUT, "nothing came in %d seconds",
+		 PATIENCE_MS / 1000);
+	peer_finish(CONTAINER_OF(t, struct peer, patience), &e);
+}
+
+static const struct frame_rule rules[] = {
+	{CONTROL_SET_POLICY, .on_frame = on_frame},
+	{CONTROL_WATCH, .on_frame = on_frame},
+	{CONTROL_RESERVE, .on_frame = on_frame},
+	{CONTROL_DROP, .on_frame = on_frame},
+	{CONTROL_KILL, .on_frame = on_frame},
+	{CONTROL_LIST, .on_frame = on_frame},
+	{CONTROL_GET_STATS, .on_frame = on_frame},
+	{CONTROL_ATTACH, .on_frame = on_frame},
+	{CONTROL_PIPE, .on_frame = on_frame},
+	{CONTROL_STOP, .on_frame = on_frame},
+	{CONTROL_INPUT, .on_frame = on_frame},
+	{CONTROL_INPUT_END, .on_frame = on_frame},
+	{CONTROL_RESIZE, .on_frame = on_frame},
+	{CONTROL_SIGNAL, .on_frame = on_frame},
+};
+
+static const struct channel_ops channel_ops = {
+	.rules = rules,
+	.nrules = ARRAY_LEN(rules),
+	.max_body = CONTROL_REQUEST_MAX,
+	.max_queue = 2 * JOBS_COMMANDS_MAX, /* a list of them all */
+	.on_close = on_close,
+	.on_drain = on_drain,
+};
+
+/* Takes fd. */
+static struct peer *peer_new(struct control *c, int fd, enum role role)
+{
+	struct peer *p = NEW(struct peer);
+
+	p->control = c;
+	p->role = role;
+	p->channel = channel_new(c->loop, fd, &channel_ops, p);
+	p->policy = buf_new(CONTROL_REQUEST_MAX);
+	timer_init(&p->patience, c->loop, on_patience_over);
+	TAILQ_INSERT_TAIL(&c->peers, p, entry);
+	c->npeers++;
+	return p;
 }
 
 static bool is_our_user(int fd)
@@ -78,49 +468,85 @@ static bool is_our_user(int fd)
 
 static void on_incoming(struct watch *w, UNUSED int events)
 {
-	static const struct frame_rule requests[] = {
-		{CONTROL_SET_POLICY, false, on_set_policy},
-	};
-	static const struct channel_ops ops = {
-		.rules = requests,
-		.nrules = ARRAY_LEN(requests),
-		.max_body = CONTROL_REQUEST_MAX,
-		.max_queue = CONTROL_ANSWER_MAX,
-		.on_close = on_close,
-	};
 	struct control *c = CONTAINER_OF(w, struct control, incoming);
-	AUTO(closep) int fd = accept4(c->listener, NULL, NULL, SOCK_CLOEXEC);
+	AUTO(closep) int fd = -1;
 
-	if (fd < 0 ? errno == EAGAIN : !is_our_user(fd))
+	if (c->npeers < CONTROL_PEERS_MAX) {
+		fd = accept4(c->listener, NULL, NULL, SOCK_CLOEXEC);
+		if (fd < 0 ? errno == EAGAIN : !is_our_user(fd))
+			return;
+	}
+	if (fd >= 0) {
+		timer_start(&peer_new(c, TAKE_FD(fd), ROLE_NEW)->patience,
+			    PATIENCE_MS);
 		return;
+	}
 	watch_stop(&c->incoming);
-	timer_start(&c->patience, fd < 0 ? ACCEPT_PAUSE_MS : REQUEST_MS);
-	if (fd >= 0)
-		c->peer = channel_new(c->loop, TAKE_FD(fd), &ops, c);
+	timer_start(&c->accept_pause, ACCEPT_PAUSE_MS);
+}
+
+static void on_accept_pause_over(struct timer *t)
+{
+	watch_set(&CONTAINER_OF(t, struct control, accept_pause)->incoming,
+		  WATCH_READ);
 }
 
 struct control *control_new(struct loop *loop, int listener,
-			    control_handler *on_request, void *owner)
+			    const struct control_ops *ops, void *owner)
 {
 	struct control *c = NEW(struct control);
 
 	c->loop = loop;
-	c->on_set_policy = on_request;
+	c->ops = ops;
 	c->owner = owner;
 	c->listener = listener;
+	c->status = buf_new(RECORD_SIZE);
+	TAILQ_INIT(&c->peers);
 	watch_init(&c->incoming, loop, listener, on_incoming);
-	timer_init(&c->patience, loop, on_patience_over);
-	serve_next(c);
+	timer_init(&c->accept_pause, loop, on_accept_pause_over);
 	return c;
+}
+
+void control_adopt(struct control *c, int fd, bool lifeline)
+{
+	peer_new(c, fd, ROLE_WATCHER)->is_lifeline = lifeline;
+}
+
+void control_serve(struct control *c, struct jobs *jobs)
+{
+	c->jobs = jobs;
+	watch_set(&c->incoming, WATCH_READ);
+}
+
+/* Frees every peer whose role is not among those spared. */
+static void hang_up(struct control *c, unsigned spared)
+{
+	watch_stop(&c->incoming);
+	timer_stop(&c->accept_pause);
+	deferred_cancel(&c->next_policy);
+	deferred_cancel(&c->stop);
+	closep(&c->listener);
+	for (struct peer *p = TAILQ_FIRST(&c->peers), *next; p != NULL;
+	     p = next) {
+		next = TAILQ_NEXT(p, entry);
+		if (!(p->role & spared))
+			peer_free(p);
+	}
+	c->setting_policy = NULL;
+	c->jobs = NULL;
+}
+
+void control_close(struct control *c)
+{
+	if (c != NULL)
+		hang_up(c, ROLE_WATCHER);
 }
 
 void control_free(struct control *c)
 {
 	if (c == NULL)
 		return;
-	channel_free(c->peer);
-	timer_stop(&c->patience);
-	watch_stop(&c->incoming);
-	closep(&c->listener);
+	hang_up(c, 0);
+	buf_fini(&c->status);
 	free(c);
 }

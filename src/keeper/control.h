@@ -1,25 +1,42 @@
-/*
- * The keeper's end of wire/control.h. Serves one connection at a time; others
- * wait in the socket's backlog. Peers are the operator's, and still bounded.
- */
+/* The keeper's end of wire/control.h. Peers are the operator's, and bounded. */
 #pragma once
 
-#include "base/err.h"
-#include "base/loop.h"
-#include "base/slice.h"
+#include "keeper/jobs.h"
+
+#define CONTROL_PEERS_MAX 1024
 
 struct control;
 
-/* Unless it fails, it must lead to control_answer(), but not before it returns.
- */
-typedef int control_handler(void *owner, struct slice policy, struct err *e);
+/* None of these may free the control. */
+struct control_ops {
+	/*
+	 * One at a time. Unless it fails, it must lead to control_answer(), but
+	 * not before it returns.
+	 */
+	int (*on_set_policy)(void *owner, struct slice policy, struct err *e);
+	/* The rest are a resident's. This must lead to control_measured(). */
+	void (*on_measure)(void *owner);
+	/* From the loop: a watcher has asked, or the lifeline has closed. */
+	void (*on_stop)(void *owner, const char *cause);
+};
 
-/* Takes listener, from home_listen(). */
+/* Takes listener, from home_listen(). ops must outlive the control. */
 MUST_CHECK struct control *control_new(struct loop *loop, int listener,
-				       control_handler *on_request,
+				       const struct control_ops *ops,
 				       void *owner);
 /* NULL is harmless. */
 void control_free(struct control *c);
 
-/* Ends the request being served. e is NULL on success. */
+/* Takes fd, a resident's first connection. */
+void control_adopt(struct control *c, int fd, bool lifeline);
+/* Callers wait until this. jobs is NULL unless the keeper is resident. */
+void control_serve(struct control *c, struct jobs *jobs);
+/* Hangs up on all but the watchers, and forgets jobs. No callback follows. NULL
+ * is harmless. */
+void control_close(struct control *c);
+
+/* Tells the watchers, and those that come later. */
+void control_report(struct control *c, const struct resident_status *status);
+/* Ends the request for a policy. e is NULL on success. */
 void control_answer(struct control *c, const struct err *e);
+void control_measured(struct control *c, const struct resident_stats *stats);

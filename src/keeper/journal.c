@@ -16,6 +16,7 @@ struct journal {
 	struct audit_log *log;
 	struct audit_summary *summary;
 	struct deferred flush;
+	struct journal_totals totals;
 	unsigned faults_said;
 	struct err loss; /* a failure to write, if it has a text */
 	bool loss_said;
@@ -73,8 +74,25 @@ void journal_close(struct journal *j)
 	free(j);
 }
 
+static void count(struct journal_totals *t, const struct audit_record *r)
+{
+	if (r->kind != AUDIT_TCP && r->kind != AUDIT_TLS &&
+	    r->kind != AUDIT_HTTP)
+		return;
+	t->flows++;
+	t->flows_denied += r->verdict == AUDIT_DENY;
+	t->bytes_sent += r->bytes_sent;
+	t->bytes_received += r->bytes_received;
+}
+
+struct journal_totals journal_totals(const struct journal *j)
+{
+	return j->totals;
+}
+
 void journal_add(struct journal *j, const struct audit_record *r)
 {
+	count(&j->totals, r);
 	audit_log_add(j->log, r);
 	audit_summary_add(j->summary, r);
 	loop_defer(j->loop, &j->flush, on_flush);

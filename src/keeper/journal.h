@@ -20,6 +20,13 @@ void journal_close(struct journal *j);
 
 void journal_add(struct journal *j, const struct audit_record *r);
 
+/* Of the records so far. A flow is an HTTP request or another connection. */
+struct journal_totals {
+	uint64_t flows, flows_denied, bytes_sent, bytes_received;
+};
+
+struct journal_totals journal_totals(const struct journal *j);
+
 /* Record an event in the sandbox's life. The first few faults are also said. */
 void journal_event(struct journal *j, const char *fmt, ...) PRINTF(2, 3);
 void journal_fault(struct journal *j, const char *fmt, ...) PRINTF(2, 3);

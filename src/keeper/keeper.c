@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
@@ -15,7 +16,10 @@
 #include "keeper/control.h"
 #include "keeper/egress.h"
 #include "keeper/hide.h"
+#include "keeper/residence.h"
 #include "sandbox/folder.h"
+#include "sandbox/resident.h"
+#include "wire/control.h"
 
 #define GRACE_MS 2000  /* between SIGTERM at the time limit and the end */
 #define LAST_WORDS_S 3 /* for a reader to make room for them */
@@ -29,12 +33,14 @@ struct keeper {
 	struct runtime *runtime;
 	struct link *link;
 	struct egress *egress;
-	struct console *console;
 	struct control *control;
-	int control_listener; /* until the command starts */
+	struct console *console;     /* once it runs, it has either this */
+	struct residence *residence; /* or this */
 	struct timer time_limit;
+	uint64_t time_limit_ms;
 	bool timed_out, ended;
 	int status;
+	struct resident_status report;
 	struct buf last_words; /* each a str16, said once all else is done */
 };
 
@@ -42,6 +48,7 @@ static void announce(struct keeper *k, const char *text)
 {
 	journal_event(k->ctx.journal, "%s", text);
 	buf_str16(&k->last_words, slice_str(text));
+	err_fill(&k->report.cause, ERR_FAILED, "%s", text);
 }
 
 /* Why the command was ended, if one of the operator's limits did it. */
@@ -53,9 +60,11 @@ static void explain_limit(struct keeper *k)
 
 	if (k->timed_out) {
 		k->status = STATUS_TIMEOUT;
-		text = xasprintf("timed out after %s",
-				 units_format_duration(s->timeout_ms, limit));
+		text = xasprintf(
+			"timed out after %s",
+			units_format_duration(k->time_limit_ms, limit));
 	} else if (s->memory_bytes > 0 && runtime_out_of_memory(k->runtime)) {
+		k->report.out_of_memory = true;
 		text = xasprintf(
 			"a process was killed at the memory limit of %s",
 			units_format_size(s->memory_bytes, limit));
@@ -75,8 +84,8 @@ static void end(struct keeper *k, int status, const char *cause)
 	k->ended = true;
 	k->status = status;
 	timer_stop(&k->time_limit);
-	control_free(TAKE(k->control));
-	closep(&k->control_listener);
+	control_close(k->control);
+	residence_free(TAKE(k->residence));
 	console_free(TAKE(k->console));
 	link_free(TAKE(k->link));
 	if (k->runtime != NULL) {
@@ -96,7 +105,16 @@ static void on_command_exit(void *owner, int status, const char *cause)
 
 static void on_failed(void *owner, const struct err *e)
 {
-	end(owner, STATUS_FAILED, e->text);
+	struct keeper *k = owner;
+	enum err_code code = e->code;
+
+	end(k, STATUS_FAILED, e->text);
+	k->report.cause.code = code;
+}
+
+static void on_stop(void *owner, const char *cause)
+{
+	end(owner, 0, cause);
 }
 
 static void on_link_close(void *owner, const struct err *e)
@@ -123,12 +141,13 @@ static void on_trusted(void *owner)
 static void on_time_limit(struct timer *t)
 {
 	struct keeper *k = CONTAINER_OF(t, struct keeper, time_limit);
+	bool has_grace = !k->timed_out && k->console != NULL;
 
-	if (k->timed_out) {
+	k->timed_out = true;
+	if (!has_grace) {
 		end(k, STATUS_TIMEOUT, NULL);
 		return;
 	}
-	k->timed_out = true;
 	console_signal(k->console, SIGTERM);
 	timer_start(t, GRACE_MS);
 }
@@ -165,29 +184,63 @@ static void on_replaced(void *owner, const struct err *e)
 	control_answer(k->control, e);
 }
 
-static void on_ready(void *owner)
+static void on_measure(void *owner)
 {
-	struct keeper *k = owner;
+	const struct keeper *k = owner;
+
+	residence_measure(k->residence);
+}
+
+static const char *workdir(const struct keeper *k)
+{
+	if (k->ctx.spec->workdir == NULL && k->template != NULL)
+		return k->template->workdir;
+	return k->ctx.spec->workdir;
+}
+
+static int run_command(struct keeper *k, struct err *e)
+{
 	const struct console_command command = {
 		.argv = (char *const *)k->ctx.spec->argv.items,
 		.user = k->settings->user,
-		.cwd = k->ctx.spec->workdir == NULL && k->template != NULL
-			       ? k->template->workdir
-			       : k->ctx.spec->workdir,
+		.cwd = workdir(k),
 	};
-	struct err e;
 
 	if (k->runtime->caveats[0] != '\0')
 		log_say("%s", k->runtime->caveats);
 	if (console_start(k->ctx.loop, k->link, &command, on_command_exit, k,
-			  &k->console, &e) < 0) {
-		on_failed(k, &e);
-		return;
-	}
-	k->control = control_new(k->ctx.loop, TAKE_FD(k->control_listener),
-				 on_set_policy, k);
-	if (k->settings->timeout_ms > 0 &&
-	    start_time_limit(k, k->settings->timeout_ms, &e) < 0)
+			  &k->console, e) < 0)
+		return -1;
+	control_serve(k->control, NULL);
+	return 0;
+}
+
+static void await_commands(struct keeper *k)
+{
+	struct resident_status *r = &k->report;
+
+	r->state = RESIDENT_RUNNING;
+	r->one_id = k->runtime->one_id;
+	snprintf(r->runtime, sizeof(r->runtime), "%s", k->runtime->ops->name);
+	snprintf(r->caveats, sizeof(r->caveats), "%s", k->runtime->caveats);
+	if (k->template != NULL)
+		snprintf(r->digest, sizeof(r->digest), "%s",
+			 k->template->digest);
+	k->residence = residence_new(&k->ctx, k->link, k->control, workdir(k),
+				     on_stop, k);
+	control_report(k->control, r);
+}
+
+static void on_ready(void *owner)
+{
+	struct keeper *k = owner;
+	struct err e;
+
+	if (k->ctx.spec->resident)
+		await_commands(k);
+	if ((!k->ctx.spec->resident && run_command(k, &e) < 0) ||
+	    (k->time_limit_ms > 0 &&
+	     start_time_limit(k, k->time_limit_ms, &e) < 0))
 		on_failed(k, &e);
 }
 
@@ -196,6 +249,23 @@ static void on_finished(void *owner)
 	const struct keeper *k = owner;
 
 	loop_stop(k->ctx.loop);
+}
+
+/* `airlock ps` shows this, the first record. */
+static void record_start(const struct keeper *k, const char *runtime)
+{
+	const struct spec *spec = k->ctx.spec;
+
+	if (!spec->resident)
+		journal_event(k->ctx.journal,
+			      "sandbox %s runs %s in the %s runtime",
+			      k->folder.id, spec->argv.items[0], runtime);
+	else
+		journal_event(k->ctx.journal,
+			      "sandbox %s is %s of tenant %s in the %s runtime",
+			      k->folder.id,
+			      spec->name != NULL ? spec->name : "a resident",
+			      k->ctx.vault.tenant, runtime);
 }
 
 /* Builds a sandbox of the right shape, which knows nothing of its purpose. */
@@ -238,8 +308,7 @@ static int prepare(struct keeper *k, struct err *e)
 	};
 	if (runtime_select(s->runtime, &shape, &ops, e) < 0)
 		return -1;
-	journal_event(k->ctx.journal, "sandbox %s runs %s in the %s runtime",
-		      k->folder.id, k->ctx.spec->argv.items[0], ops->name);
+	record_start(k, ops->name);
 	return runtime_prepare(ops, &shape, &k->runtime, e);
 }
 
@@ -267,6 +336,8 @@ static int bind_sandbox(struct keeper *k, struct err *e)
 	k->link = link_new(k->ctx.loop, TAKE_FD(k->runtime->stream), &ops, k);
 	if (link_bind(k->link, k->folder.id, (char *const *)env.items, e) < 0)
 		return -1;
+	if (k->runtime->patience_ms > 0)
+		link_expect_life(k->link, k->runtime->patience_ms);
 	egress_start(k->egress, k->runtime, k->link);
 	return 0;
 }
@@ -292,9 +363,7 @@ static int start(struct keeper *k, struct err *e)
 		.on_finished = on_finished,
 	};
 
-	k->control_listener = home_listen(k->folder.fd, FOLDER_CONTROL, e);
-	if (k->control_listener < 0 ||
-	    egress_new(&k->ctx, &ops, k, &k->egress, e) < 0 ||
+	if (egress_new(&k->ctx, &ops, k, &k->egress, e) < 0 ||
 	    prepare(k, e) < 0)
 		return -1;
 	allow_more_descriptors();
@@ -316,13 +385,6 @@ static void live(struct keeper *k)
 	policy_free(k->ctx.policy);
 	buf_fini(&k->ctx.policy_json);
 	journal_event(k->ctx.journal, "ended with status %d", k->status);
-}
-
-static bool clean_up_after(const struct folder *dead)
-{
-	struct err ignored; /* the next start tries again */
-
-	return runtime_sweep(dead->fd, &ignored) == 0;
 }
 
 static volatile sig_atomic_t final_status;
@@ -353,6 +415,74 @@ static void say_last_words(struct keeper *k)
 	alarm(0);
 }
 
+static int open_template(struct keeper *k, struct err *e)
+{
+	const char *owner = k->ctx.spec->template_tenant;
+
+	return template_open(&k->settings->home,
+			     owner != NULL ? owner : k->ctx.vault.tenant,
+			     k->settings->template, &k->template, e);
+}
+
+static const struct control_ops control_ops = {
+	.on_set_policy = on_set_policy,
+	.on_measure = on_measure,
+	.on_stop = on_stop,
+};
+
+static int open_foreground(struct keeper *k, struct err *e)
+{
+	int home = k->settings->home.fd;
+
+	k->time_limit_ms = k->settings->timeout_ms;
+	resident_sweep(home, NULL);
+	if (open_template(k, e) < 0 || folder_create(home, &k->folder, e) < 0 ||
+	    journal_open(k->ctx.loop, k->folder.fd, &k->ctx.journal, e) < 0)
+		return -1;
+	int listener = home_listen(k->folder.fd, FOLDER_CONTROL, e);
+	if (listener < 0)
+		return -1;
+	k->control = control_new(k->ctx.loop, listener, &control_ops, k);
+	return 0;
+}
+
+static int open_resident(struct keeper *k, struct err *e)
+{
+	const struct spec *spec = k->ctx.spec;
+
+	k->time_limit_ms = spec->lifetime_ms;
+	memcpy(k->folder.id, spec->id, sizeof(k->folder.id));
+	k->folder.fd = CONTROL_FD_FOLDER;
+	k->control =
+		control_new(k->ctx.loop, CONTROL_FD_LISTENER, &control_ops, k);
+	control_adopt(k->control, CONTROL_FD_FIRST, spec->lifeline);
+	if (journal_open(k->ctx.loop, k->folder.fd, &k->ctx.journal, e) < 0)
+		return -1;
+	if (spec->search_path != NULL &&
+	    setenv("PATH", spec->search_path, true) < 0)
+		return err_sys(e, "set PATH");
+	return open_template(k, e);
+}
+
+/* For the watchers of today, and in the folder for those that come later. */
+static void report_end(struct keeper *k)
+{
+	struct resident_status *r = &k->report;
+	AUTO(buf_fini) struct buf bytes = buf_new(sizeof(*r) + KIB);
+	struct err e;
+
+	r->timed_out = k->timed_out;
+	r->state = k->status == 0 || k->timed_out ? RESIDENT_STOPPED
+						  : RESIDENT_FAILED;
+	resident_put_status(&bytes, r);
+	if (file_write(k->folder.fd, FOLDER_END, buf_slice(&bytes), 0600, &e) <
+	    0)
+		log_say("%s", e.text);
+	control_report(k->control, r);
+	if (r->state == RESIDENT_STOPPED)
+		buf_clear(&k->last_words);
+}
+
 int keeper_run(const struct spec *spec)
 {
 	const struct settings *s = &spec->settings;
@@ -361,25 +491,26 @@ int keeper_run(const struct spec *spec)
 		.ctx.spec = spec,
 		.ctx.id = k.folder.id,
 		.ctx.vault = {s->home.path, s->master_key_file,
-			      VAULT_TENANT_DEFAULT},
+			      spec->tenant != NULL ? spec->tenant
+						   : VAULT_TENANT_DEFAULT},
 		.settings = s,
 		.folder.fd = -1,
-		.control_listener = -1,
 		.status = STATUS_FAILED,
+		.report.version = CONTROL_VERSION,
 		.last_words = buf_new(16 * KIB),
 	};
-	struct err e;
+	struct err *e = &k.report.cause;
 
-	folder_sweep(s->home.fd, clean_up_after);
-	if (template_open(&s->home, k.ctx.vault.tenant, s->template,
-			  &k.template, &e) < 0 ||
-	    folder_create(s->home.fd, &k.folder, &e) < 0 ||
-	    journal_open(k.ctx.loop, k.folder.fd, &k.ctx.journal, &e) < 0)
-		log_say("%s", e.text);
+	if ((spec->resident ? open_resident(&k, e) : open_foreground(&k, e)) <
+	    0)
+		log_say("%s", e->text);
 	else
 		live(&k);
 	journal_flush(k.ctx.journal);
+	if (spec->resident)
+		report_end(&k);
 	folder_retire(s->home.fd, &k.folder);
+	control_free(k.control);
 	say_last_words(&k);
 	template_free(k.template);
 	buf_fini(&k.last_words);

@@ -4,7 +4,8 @@
 #include "sandbox/spec.h"
 
 /*
- * Runs the spec's command on our standard streams. Reports its own failures,
- * and returns the status to exit with.
+ * Runs the spec's command on our standard streams, or as a resident those that
+ * come on the control socket. Reports its own failures, and returns the status
+ * to exit with.
  */
 int keeper_run(const struct spec *spec);

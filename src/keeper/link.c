@@ -4,9 +4,11 @@
 #include <stdio.h>
 
 #include "base/mem.h"
+#include "base/units.h"
 #include "wire/channel.h"
 
 #define HELLO_TIMEOUT_MS 30000
+#define PINGS_MAX 4 /* unanswered */
 #define SMALL_FRAME_SIZE 16
 
 struct link {
@@ -18,6 +20,11 @@ struct link {
 	unsigned bundles_pending;
 	void (*on_trust_wanted)(void *arg); /* while the guest may ask */
 	void *trust_arg;
+	void (*on_usage)(void *arg, const struct guest_usage *u); /* if asked */
+	void *usage_arg;
+	struct timer ping;
+	uint64_t patience_ms;
+	unsigned silent_pings;
 	uint32_t last_id;
 	size_t nprocesses;
 	LIST_HEAD(, link_process) processes;
@@ -35,7 +42,7 @@ struct link_process {
 	const struct link_process_ops *ops;
 	void *owner;
 	uint32_t id;
-	bool exited;
+	bool started, exited;
 	uint64_t input_sent, input_taken;
 	struct link_output output[STREAM_COUNT];
 };
@@ -50,6 +57,7 @@ static void close_link(struct link *l, const struct err *e)
 {
 	channel_free(TAKE(l->channel));
 	timer_stop(&l->hello_deadline);
+	timer_stop(&l->ping);
 	l->ops->on_close(l->owner, e);
 }
 
@@ -65,6 +73,7 @@ static struct link_process *named_process(struct link *l, struct frame *f)
 	uint32_t id = rd_be32(&f->body);
 	struct link_process *p;
 
+	l->silent_pings = 0; /* a PONG may be behind much output */
 	LIST_FOREACH(p, &l->processes, entry)
 		if (l->greeted && p->id == id)
 			return p;
@@ -128,6 +137,44 @@ static int on_want_trust(void *owner, struct frame *f, struct err *e)
 	if (!l->greeted || l->on_trust_wanted == NULL || !rd_done(&f->body))
 		return out_of_turn(f, e);
 	TAKE(l->on_trust_wanted)(l->trust_arg);
+	return 0;
+}
+
+static int on_pong(void *owner, struct frame *f, struct err *e)
+{
+	struct link *l = owner;
+
+	if (!l->greeted || l->patience_ms == 0 || !rd_done(&f->body))
+		return out_of_turn(f, e);
+	l->silent_pings = 0;
+	return 0;
+}
+
+static int on_usage(void *owner, struct frame *f, struct err *e)
+{
+	struct link *l = owner;
+	struct guest_usage usage;
+
+	usage.memory_bytes = rd_be64(&f->body);
+	usage.tasks = rd_be64(&f->body);
+	usage.cpu_usec = rd_be64(&f->body);
+	usage.connections = rd_be64(&f->body);
+	if (!l->greeted || l->on_usage == NULL || !rd_done(&f->body))
+		return out_of_turn(f, e);
+	TAKE(l->on_usage)(l->usage_arg, &usage);
+	return 0;
+}
+
+static int on_started(void *owner, struct frame *f, struct err *e)
+{
+	struct link_process *p = named_process(owner, f);
+	uint32_t pid = rd_be32(&f->body);
+
+	if (p == NULL || !rd_done(&f->body) || p->started || p->exited)
+		return out_of_turn(f, e);
+	p->started = true;
+	if (p->ops != NULL && p->ops->on_started != NULL)
+		p->ops->on_started(p->owner, pid);
 	return 0;
 }
 
@@ -251,6 +298,25 @@ static void on_hello_deadline(struct timer *t)
 	close_link(CONTAINER_OF(t, struct link, hello_deadline), &e);
 }
 
+/* Counts pings, not time: we may ourselves have been stopped for a while. */
+static void on_ping_due(struct timer *t)
+{
+	struct link *l = CONTAINER_OF(t, struct link, ping);
+	char patience[UNITS_TEXT_SIZE];
+	struct err e;
+
+	if (l->greeted && l->silent_pings++ == PINGS_MAX) {
+		err_fill(&e, ERR_TIMEOUT,
+			 "the sandbox has hung: it has not answered for %s",
+			 units_format_duration(l->patience_ms, patience));
+		close_link(l, &e);
+		return;
+	}
+	if (l->greeted)
+		send_frame(l, LINK_PING, S(""));
+	timer_start(t, l->patience_ms / PINGS_MAX);
+}
+
 static const struct frame_rule rules[] = {
 	{GUEST_HELLO, .on_frame = on_hello},
 	{GUEST_FAILED, .on_frame = on_failed},
@@ -261,6 +327,9 @@ static const struct frame_rule rules[] = {
 	{GUEST_EXITED, .on_frame = on_exited},
 	{GUEST_DONE, .on_frame = on_done},
 	{GUEST_WANT_TRUST, .on_frame = on_want_trust},
+	{GUEST_STARTED, .on_frame = on_started},
+	{GUEST_PONG, .on_frame = on_pong},
+	{GUEST_USAGE, .on_frame = on_usage},
 };
 
 static const struct channel_ops channel_ops = {
@@ -283,6 +352,7 @@ struct link *link_new(struct loop *loop, int fd, const struct link_ops *ops,
 	l->channel = channel_new(loop, fd, &channel_ops, l);
 	LIST_INIT(&l->processes);
 	timer_init(&l->hello_deadline, loop, on_hello_deadline);
+	timer_init(&l->ping, loop, on_ping_due);
 	timer_start(&l->hello_deadline, HELLO_TIMEOUT_MS);
 	buf_be32(&hello, GUEST_VERSION);
 	send_frame(l, LINK_HELLO, buf_slice(&hello));
@@ -301,6 +371,7 @@ void link_free(struct link *l)
 	}
 	channel_free(l->channel);
 	timer_stop(&l->hello_deadline);
+	timer_stop(&l->ping);
 	free(l);
 }
 
@@ -336,6 +407,22 @@ void link_trust_failed(struct link *l)
 	send_frame(l, LINK_TRUST_FAILED, S(""));
 }
 
+void link_expect_life(struct link *l, uint64_t patience_ms)
+{
+	l->patience_ms = patience_ms;
+	timer_start(&l->ping, patience_ms / PINGS_MAX);
+}
+
+void link_measure(struct link *l,
+		  void (*on_answer)(void *arg, const struct guest_usage *u),
+		  void *arg)
+{
+	if (l->on_usage == NULL)
+		send_frame(l, LINK_MEASURE, S(""));
+	l->on_usage = on_answer;
+	l->usage_arg = arg;
+}
+
 int link_spawn(struct link *l, const struct guest_command *command,
 	       const struct link_process_ops *ops, void *owner,
 	       struct link_process **out, struct err *e)
@@ -361,7 +448,8 @@ int link_spawn(struct link *l, const struct guest_command *command,
 	}
 	LIST_INSERT_HEAD(&l->processes, p, entry);
 	l->nprocesses++;
-	send_frame(l, LINK_SPAWN, buf_slice(&body));
+	send_frame(l, command->service ? LINK_SERVE : LINK_SPAWN,
+		   buf_slice(&body));
 	*out = p;
 	return 0;
 }

@@ -51,6 +51,14 @@ void link_trust(struct link *l, struct slice bundle);
 void link_trust_later(struct link *l, void (*on_wanted)(void *arg), void *arg);
 void link_trust_failed(struct link *l);
 
+/* From now on, a guest that says nothing for this long closes the link. */
+void link_expect_life(struct link *l, uint64_t patience_ms);
+
+/* Asks what the sandbox uses. Asking again before the answer gets only that. */
+void link_measure(struct link *l,
+		  void (*on_answer)(void *arg, const struct guest_usage *u),
+		  void *arg);
+
 struct link_process;
 
 struct link_exit {
@@ -74,6 +82,8 @@ struct link_process_ops {
 	void (*on_exit)(void *owner, const struct link_exit *exit);
 	/* After on_exit and the last output. Nothing follows. */
 	void (*on_done)(void *owner);
+	/* Optional. At most once, and not if it could not be forked. */
+	void (*on_started)(void *owner, uint32_t pid);
 };
 
 /* ops must outlive the process, which the caller frees. */

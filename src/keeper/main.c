@@ -27,7 +27,7 @@ int main(int argc, char **argv)
 		return STATUS_FAILED;
 	}
 	spec_init(&spec);
-	if (spec_receive(&spec, argc == 2 ? argv[1] : "", &e) < 0) {
+	if (spec_receive(&spec, argc >= 2 ? argv[1] : "", &e) < 0) {
 		log_say("%s", e.text);
 		return STATUS_FAILED;
 	}

@@ -15,7 +15,7 @@
 #include "base/buf.h"
 #include "base/reader.h"
 
-#define GUEST_VERSION 1
+#define GUEST_VERSION 2
 
 #define GUEST_SERVICE_EXPORT "export"
 
@@ -81,6 +81,12 @@ enum link_frame {
 	LINK_TRUST_FAILED,
 	/* u8: 1 stops every process in the sandbox, and 0 continues them. */
 	LINK_PAUSE,
+	/* As SPAWN, but argv[0] names a service: see guest/service.h. */
+	LINK_SERVE,
+	/* Answered by PONG. */
+	LINK_PING,
+	/* Answered by USAGE. */
+	LINK_MEASURE,
 };
 
 /* Guest to keeper. */
@@ -102,6 +108,11 @@ enum guest_frame {
 	GUEST_DONE,
 	/* At most once, after TRUST_LATER. */
 	GUEST_WANT_TRUST,
+	/* be32 id, be32 pid: a process's first frame, if it could be forked */
+	GUEST_STARTED,
+	GUEST_PONG,
+	/* Each field of struct guest_usage as a be64. */
+	GUEST_USAGE,
 };
 
 enum guest_end {
@@ -139,6 +150,14 @@ struct guest_command {
 	const char *cwd;   /* NULL or empty for the user's home */
 	enum guest_stdio stdio[3];
 	struct guest_terminal terminal; /* if one of those is a terminal */
+	bool service; /* not written: it picks the frame's type */
+};
+
+struct guest_usage {
+	uint64_t
+		memory_bytes; /* resident; each process counts what it shares */
+	uint64_t tasks, cpu_usec;
+	uint64_t connections; /* open, over TCP, to the outside */
 };
 
 struct arena;

@@ -84,8 +84,12 @@ struct resident_stats {
 	uint64_t millicpus_max, memory_max, pids_max;
 	/* The guest's word. */
 	uint64_t memory_current, pids_current, cpu_usage_usec;
-	uint64_t network_tx_bytes, network_rx_bytes, tcp_active;
-	/* From the audit records. No UDP leaves a sandbox. */
+	uint64_t tcp_active;
+	/*
+	 * From the audit records, so of what has ended; an HTTP request counts
+	 * as a connection. No UDP leaves a sandbox.
+	 */
+	uint64_t network_tx_bytes, network_rx_bytes;
 	uint64_t tcp_total, tcp_denied, bytes_forwarded;
 };
 

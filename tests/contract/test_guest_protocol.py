@@ -1,5 +1,5 @@
 """
-Version 1 of the guest protocol, spoken to the real airlock-guest. The numbers are spelled out
+Version 2 of the guest protocol, spoken to the real airlock-guest. The numbers are spelled out
 here rather than shared with the C, because a snapshot keeps an old guest: none may change.
 """
 
@@ -18,8 +18,14 @@ from cryptography.hazmat.primitives.serialization import pkcs12
 from support import PATIENCE, machine
 from support.ca import Authority
 
-Send = enum.IntEnum("Send", "HELLO BIND TRUST SPAWN INPUT INPUT_END CREDIT CLOSE RESIZE SIGNAL")
-Hear = enum.IntEnum("Hear", "HELLO FAILED TRUSTED OUTPUT TAKEN MODES EXITED DONE")
+Send = enum.IntEnum(
+    "Send",
+    "HELLO BIND TRUST SPAWN INPUT INPUT_END CREDIT CLOSE RESIZE SIGNAL"
+    " TRUST_LATER TRUST_FAILED PAUSE SERVE PING MEASURE",
+)
+Hear = enum.IntEnum(
+    "Hear", "HELLO FAILED TRUSTED OUTPUT TAKEN MODES EXITED DONE WANT_TRUST STARTED PONG USAGE"
+)
 End = enum.IntEnum("End", "EXITED KILLED NOT_FOUND NOT_EXECUTABLE NOT_STARTED")
 NULL, PIPE, TERMINAL = 0, 1, 2
 STDOUT, STDERR, SCREEN = 1, 2, 3
@@ -30,7 +36,7 @@ EXTPROC = 0o200000
 BOOT = """
     mount -t tmpfs none /etc
     printf 'root:x:0:0::/:\\nuser:x:1000:1000::/:\\n' >/etc/passwd
-    exec env -i "$0" 3<&0 </dev/null
+    exec env -i "$0" 3<&0 4</etc </dev/null
 """
 
 
@@ -50,6 +56,7 @@ class Process:
     def __init__(self):
         self.output = collections.defaultdict(bytes)
         self.taken, self.modes, self.end, self.cause, self.done = 0, None, None, "", False
+        self.pid = None
 
 
 class Keeper:
@@ -70,12 +77,12 @@ class Keeper:
         return Hear(kind), self.stream.read(length)
 
     def greet(self, *env):
-        assert self.receive() == (Hear.HELLO, struct.pack(">I", 1))
-        self.tell(1, Send.HELLO)
+        assert self.receive() == (Hear.HELLO, struct.pack(">I", 2))
+        self.tell(2, Send.HELLO)
         self.send(Send.BIND, b"\x03box" + strings(env))
 
-    def spawn(self, number, *argv, **keywords):
-        self.tell(number, Send.SPAWN, data=command(*argv, **keywords))
+    def spawn(self, number, *argv, kind=Send.SPAWN, **keywords):
+        self.tell(number, kind, data=command(*argv, **keywords))
         self.processes[number] = Process()
         return self.processes[number]
 
@@ -90,6 +97,9 @@ class Keeper:
         if kind == Hear.OUTPUT:
             assert int.from_bytes(body[1:9]) == len(process.output[body[0]])
             process.output[body[0]] += body[9:]
+        elif kind == Hear.STARTED:
+            assert not process.output and not process.end
+            process.pid = int.from_bytes(body)
         elif kind == Hear.TAKEN:
             process.taken = int.from_bytes(body)
         elif kind == Hear.MODES:
@@ -332,3 +342,35 @@ def test_the_guest_is_static(stage):
         pytest.skip("the sanitizers cannot be linked statically")
     headers = subprocess.check_output([machine.need("readelf"), "-l", stage.bin / "airlock-guest"])
     assert b"LOAD" in headers and b"INTERP" not in headers
+
+
+def test_a_process_is_announced_with_its_pid(keeper):
+    process = keeper.run("sh", "-c", "echo $$")
+    assert process.output[STDOUT] == b"%d\n" % process.pid
+
+
+def test_no_command_inherits_the_upper_folder(keeper):
+    assert keeper.run("sh", "-c", "ls /proc/$$/fd; true").output[STDOUT].split() == [
+        b"0",
+        b"1",
+        b"2",
+    ]
+
+
+def test_a_service_is_never_a_program(keeper):
+    process = keeper.run("true", kind=Send.SERVE)
+    assert process.end[0] == End.NOT_FOUND and "no service" in process.cause
+
+
+def test_a_ping_is_answered(keeper):
+    keeper.send(Send.PING)
+    assert keeper.receive() == (Hear.PONG, b"")
+
+
+def test_usage_counts_every_process(keeper):
+    process = keeper.spawn(1, "sh", "-c", "sleep 60 & sleep 60 & echo; wait")
+    keeper.until(lambda: process.output[STDOUT])
+    keeper.send(Send.MEASURE)
+    kind, body = keeper.receive()
+    memory, tasks, _, _ = struct.unpack(">4Q", body)
+    assert (kind, tasks) == (Hear.USAGE, 4) and memory > 100_000

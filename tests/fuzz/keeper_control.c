@@ -66,8 +66,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		atexit(remove_scratch);
 		folder = open(scratch, O_PATH);
 	}
+	static const struct control_ops ops = {on_request};
 	k.control = control_new(k.loop, home_listen(folder, "control", &e),
-				on_request, &k);
+				&ops, &k);
+	control_serve(k.control, NULL);
 	AUTO(closep) int peer = home_connect(folder, "control", &e);
 	REQUIRE(peer >= 0);
 	do {

@@ -1,0 +1,229 @@
+#include "keeper/jobs.h"
+
+#include "base/mem.h"
+
+#define FORGOTTEN_MAX (512 * KIB)
+#define OUTPUT_FLOOR (16 * KIB) /* that others' output cannot push out */
+
+struct jobs {
+	struct loop *loop;
+	struct link *link;
+	const char *user, *cwd;
+	TAILQ_HEAD(, job) list;
+	size_t command_bytes, output_bytes;
+	/* Each a str8: sessions that must not be reserved, and run, again. */
+	struct buf forgotten;
+};
+
+static struct slice session_of(const struct job *j)
+{
+	return slice_str(j->record.session);
+}
+
+static bool was_forgotten(const struct jobs *all, struct slice session)
+{
+	for (struct reader r = rd_new(buf_slice(&all->forgotten)); rd_more(&r);)
+		if (slice_eq(rd_str8(&r), session))
+			return true;
+	return false;
+}
+
+static void note_forgotten(struct jobs *all, struct slice session)
+{
+	struct buf *names = &all->forgotten;
+
+	while (buf_len(names) > FORGOTTEN_MAX / 2) {
+		struct reader r = rd_new(buf_slice(names));
+
+		buf_consume(names, 1 + rd_str8(&r).len);
+	}
+	buf_str8(names, session);
+}
+
+static void remove_job(struct jobs *all, struct job *j, const struct err *why)
+{
+	TAILQ_REMOVE(&all->list, j, entry);
+	all->command_bytes -= j->size;
+	job_free(j, why);
+}
+
+void jobs_drop(struct jobs *all, struct job *j)
+{
+	struct err why;
+
+	if (session_of(j).len > 0)
+		note_forgotten(all, session_of(j));
+	err_fill(&why, ERR_NOT_FOUND, "the session has been dropped");
+	remove_job(all, j, &why);
+}
+
+static void on_resized(void *owner, ssize_t change)
+{
+	struct jobs *all = owner;
+	struct job *j;
+
+	all->output_bytes += (size_t)change;
+	if (change < 0)
+		return;
+	TAILQ_FOREACH(j, &all->list, entry) {
+		if (all->output_bytes <= JOBS_OUTPUT_MAX)
+			return;
+		size_t excess = all->output_bytes - JOBS_OUTPUT_MAX;
+		size_t size = j->output.size;
+
+		job_trim(j, MAX(size - MIN(size, excess), OUTPUT_FLOOR));
+	}
+}
+
+/* The record that ended first and has no reader, or NULL; and their number. */
+static struct job *oldest_record(struct jobs *all, const struct job *spared,
+				 size_t *count)
+{
+	struct job *j, *oldest = NULL;
+
+	*count = 0;
+	TAILQ_FOREACH(j, &all->list, entry) {
+		if (!j->done || session_of(j).len == 0)
+			continue;
+		++*count;
+		if (j != spared && !j->record.attached &&
+		    (oldest == NULL ||
+		     j->record.ended_ms < oldest->record.ended_ms))
+			oldest = j;
+	}
+	return oldest;
+}
+
+/* Makes room for one more command of this size, as far as records are in it. */
+static void forget_records(struct jobs *all, const struct job *spared,
+			   size_t size)
+{
+	struct job *oldest;
+	size_t count = 0;
+
+	while ((oldest = oldest_record(all, spared, &count)) != NULL &&
+	       (count > JOBS_RECORDS_MAX ||
+		all->command_bytes + size > JOBS_COMMANDS_MAX))
+		jobs_drop(all, oldest);
+}
+
+static void on_done(void *owner, struct job *j)
+{
+	forget_records(owner, j, 0);
+}
+
+static void on_expired(void *owner, struct job *j)
+{
+	jobs_drop(owner, j);
+}
+
+static int add_job(struct jobs *all, struct slice session, struct slice command,
+		   struct job **out, struct err *e)
+{
+	static const struct job_ops ops = {on_resized, on_done, on_expired};
+
+	forget_records(all, NULL, command.len);
+	if (all->command_bytes + command.len > JOBS_COMMANDS_MAX)
+		return err_set(e, ERR_LIMIT,
+			       "the sandbox's commands are over %zu bytes",
+			       JOBS_COMMANDS_MAX);
+	if (job_new(all->loop, session, command, &ops, all, out, e) < 0)
+		return -1;
+	TAILQ_INSERT_TAIL(&all->list, *out, entry);
+	all->command_bytes += (*out)->size;
+	return 0;
+}
+
+static size_t count_reserved(const struct jobs *all)
+{
+	const struct job *j;
+	size_t n = 0;
+
+	TAILQ_FOREACH(j, &all->list, entry)
+		n += j->record.phase == PROCESS_RESERVED;
+	return n;
+}
+
+int jobs_reserve(struct jobs *all, struct slice session, struct slice command,
+		 struct err *e)
+{
+	struct job *j = NULL;
+
+	if (session.len == 0 || session.len > RESIDENT_SESSION_ID_MAX ||
+	    slice_has(session, '\0'))
+		return err_set(e, ERR_INVALID, "the session's id is malformed");
+	if (jobs_find(all, session, e) != NULL || was_forgotten(all, session))
+		return 0;
+	if (count_reserved(all) == JOBS_RESERVED_MAX)
+		return err_set(e, ERR_LIMIT,
+			       "%d commands are waiting to be attached",
+			       JOBS_RESERVED_MAX);
+	return add_job(all, session, command, &j, e);
+}
+
+struct job *jobs_find(struct jobs *all, struct slice session, struct err *e)
+{
+	struct job *j;
+
+	TAILQ_FOREACH(j, &all->list, entry)
+		if (session.len > 0 && slice_eq(session_of(j), session))
+			return j;
+	err_fill(e, ERR_NOT_FOUND, "the sandbox has no such session");
+	return NULL;
+}
+
+const struct job *jobs_next(struct jobs *all, const struct job *j)
+{
+	j = j != NULL ? TAILQ_NEXT(j, entry) : TAILQ_FIRST(&all->list);
+	while (j != NULL && session_of(j).len == 0)
+		j = TAILQ_NEXT(j, entry);
+	return j;
+}
+
+int jobs_start(struct jobs *all, struct job *j, bool read_only, struct err *e)
+{
+	/* A service must work even where the default folder is missing. */
+	const char *cwd = j->command.service ? NULL : all->cwd;
+
+	if (j->record.phase != PROCESS_RESERVED)
+		return 0;
+	return job_start(j, all->link, all->user, cwd, read_only, e);
+}
+
+int jobs_pipe(struct jobs *all, struct slice command, struct job **out,
+	      struct err *e)
+{
+	if (add_job(all, S(""), command, out, e) < 0)
+		return -1;
+	if (jobs_start(all, *out, false, e) == 0)
+		return 0;
+	jobs_drop(all, TAKE(*out));
+	return -1;
+}
+
+struct jobs *jobs_new(struct loop *loop, struct link *link, const char *user,
+		      const char *cwd)
+{
+	struct jobs *all = NEW(struct jobs);
+
+	all->loop = loop;
+	all->link = link;
+	all->user = user;
+	all->cwd = cwd;
+	all->forgotten = buf_new(FORGOTTEN_MAX);
+	TAILQ_INIT(&all->list);
+	return all;
+}
+
+void jobs_free(struct jobs *all)
+{
+	struct err why;
+
+	if (all == NULL)
+		return;
+	err_fill(&why, ERR_UNAVAILABLE, "the sandbox has ended");
+	while (!TAILQ_EMPTY(&all->list))
+		remove_job(all, TAILQ_FIRST(&all->list), &why);
+	buf_fini(&all->forgotten);
+	free(all);
+}

@@ -1,0 +1,34 @@
+/* A resident keeper's commands, by session, and the bounds on all together. */
+#pragma once
+
+#include "keeper/job.h"
+
+#define JOBS_RESERVED_MAX 1024
+#define JOBS_RECORDS_MAX 128	     /* of those that have exited */
+#define JOBS_COMMANDS_MAX (32 * MIB) /* of their text */
+#define JOBS_OUTPUT_MAX (32 * MIB)
+
+struct jobs;
+
+/* user and cwd, which may be NULL, are the defaults. All must outlive it. */
+MUST_CHECK struct jobs *jobs_new(struct loop *loop, struct link *link,
+				 const char *user, const char *cwd);
+/* Kills every command. NULL is harmless. */
+void jobs_free(struct jobs *all);
+
+/* Commands are as resident_put_command() wrote them. */
+MUST_CHECK int jobs_reserve(struct jobs *all, struct slice session,
+			    struct slice command, struct err *e);
+/* NULL, with ERR_NOT_FOUND, if there is none. */
+MUST_CHECK struct job *jobs_find(struct jobs *all, struct slice session,
+				 struct err *e);
+/* The sessions, oldest first: NULL gives the first, and follows the last. */
+const struct job *jobs_next(struct jobs *all, const struct job *j);
+void jobs_drop(struct jobs *all, struct job *j);
+
+/* Starts a session's command, unless that has been done. */
+MUST_CHECK int jobs_start(struct jobs *all, struct job *j, bool read_only,
+			  struct err *e);
+/* Starts a command that has no session. It must be attached at once. */
+MUST_CHECK int jobs_pipe(struct jobs *all, struct slice command,
+			 struct job **out, struct err *e);
