@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "base/host.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "cli/commands.h"
@@ -15,55 +14,38 @@
 #include "sandbox/vault.h"
 #include "wire/vault.h"
 
+#define TENANT_OPTION                                                          \
+	{                                                                      \
+		"tenant", "NAME", "Whose secrets (default: default)"           \
+	}
 #define KEY_FILE_OPTION                                                        \
 	{                                                                      \
 		"master-key-file", "FILE", "The key that seals the secrets"    \
 	}
 
-struct exchange {
-	struct loop *loop;
-	struct buf *answer;
-	struct err *e;
-	int result;
-};
-
-static void on_answer(void *owner, struct vault_answer *a)
+static int ask_vault(const struct cli_args *args, const struct settings *s,
+		     uint8_t type, struct slice fields, struct buf *answer,
+		     struct err *e)
 {
-	struct exchange *x = owner;
-
-	if (a->error != NULL) {
-		*x->e = *a->error;
-	} else {
-		x->result = 0;
-		if (x->answer != NULL)
-			buf_put(x->answer, a->body);
-	}
-	loop_stop(x->loop);
-}
-
-/* Waits for the answer, and keeps its body unless `answer` is NULL. */
-static int ask_vault(const struct settings *s, uint8_t type,
-		     struct slice fields, struct buf *answer, struct err *e)
-{
+	const char *tenant = cli_value(args, "tenant");
 	struct vault_access access = {s->home.path, s->master_key_file,
-				      VAULT_TENANT_DEFAULT};
-	struct exchange x = {loop_new(), answer, e, -1};
-	struct vault_call *call =
-		vault_request(x.loop, &access, type, fields,
-			      (struct vault_handler){on_answer, &x});
+				      tenant != NULL ? tenant
+						     : VAULT_TENANT_DEFAULT};
 
-	loop_run(x.loop);
-	vault_call_free(call);
-	loop_free(x.loop);
-	return x.result;
+	return vault_wait(&access, type, fields, answer, e);
 }
 
 static int load_settings(const struct cli_args *args, struct settings *s,
 			 struct err *e)
 {
 	const char *key_file = cli_value(args, "master-key-file");
+	const char *tenant = cli_value(args, "tenant");
+	char checked[VAULT_NAME_LEN + 1];
 
 	settings_init(s);
+	if (tenant != NULL &&
+	    vault_name_parse(slice_str(tenant), "tenant", checked, e) < 0)
+		return -1;
 	if (key_file != NULL &&
 	    settings_flag(s, "master-key-file", key_file, e) < 0)
 		return -1;
@@ -115,16 +97,11 @@ static int write_hosts(struct cli_list hosts, struct buf *out, struct err *e)
 		return err_set(e, ERR_LIMIT,
 			       "a secret is bound to at most %d hosts",
 			       VAULT_HOSTS_MAX);
-	for (size_t i = 0; i < hosts.count; i++) {
-		struct host host;
-
-		if (host_parse(slice_str(hosts.items[i]), &host, e) < 0 ||
-		    host.is_addr)
+	for (size_t i = 0; i < hosts.count; i++)
+		if (!vault_put_host(out, slice_str(hosts.items[i])))
 			return err_set(
 				e, ERR_INVALID,
 				"--host takes one exact name, such as api.github.com: no scheme, port, path, wildcard or address");
-		buf_str8(out, slice_str(host.text));
-	}
 	return 0;
 }
 
@@ -166,27 +143,12 @@ static int secret_set(const struct cli_args *args, struct err *e)
 	    write_value(args->operands.items[0], &fields, e) < 0)
 		return -1;
 	buf_put(&fields, buf_slice(&hosts));
-	return ask_vault(&settings, VAULT_SET, buf_slice(&fields), NULL, e);
-}
-
-struct listed {
-	struct slice name, id, hosts;
-	bool damaged;
-};
-
-static bool next_listed(struct reader *r, struct listed *out)
-{
-	if (!rd_more(r))
-		return false;
-	out->name = rd_str8(r);
-	out->id = rd_str8(r);
-	out->hosts = rd_str16(r);
-	out->damaged = rd_u8(r) != 0;
-	return !r->bad;
+	return ask_vault(args, &settings, VAULT_SET, buf_slice(&fields), NULL,
+			 e);
 }
 
 /* A damaged row may hold any bytes. */
-static void write_row(struct buf *out, const struct listed *row,
+static void write_row(struct buf *out, const struct vault_listed *row,
 		      size_t name_width)
 {
 	text_printable(out, row->name);
@@ -206,20 +168,20 @@ static int secret_list(const struct cli_args *args, struct err *e)
 	AUTO(settings_fini) struct settings settings = {0};
 	AUTO(buf_fini) struct buf answer = buf_new(VAULT_ANSWER_MAX);
 	AUTO(buf_fini) struct buf text = buf_new(4 * VAULT_ANSWER_MAX);
-	struct listed row;
+	struct vault_listed row;
 	size_t width = 0;
 
 	if (load_settings(args, &settings, e) < 0 ||
-	    ask_vault(&settings, VAULT_LIST, S(""), &answer, e) < 0)
+	    ask_vault(args, &settings, VAULT_LIST, S(""), &answer, e) < 0)
 		return -1;
 
 	struct reader r = rd_new(buf_slice(&answer));
-	while (next_listed(&r, &row))
+	while (vault_next_listed(&r, &row))
 		width = MAX(width, row.name.len);
 	if (!rd_done(&r))
 		return err_set(e, ERR_INVALID, "the vault's list is malformed");
 	r = rd_new(buf_slice(&answer));
-	while (next_listed(&r, &row))
+	while (vault_next_listed(&r, &row))
 		write_row(&text, &row, width);
 	return cli_print(&text, e);
 }
@@ -235,17 +197,20 @@ static int secret_rm(const struct cli_args *args, struct err *e)
 			     e) < 0)
 		return -1;
 	buf_str8(&fields, slice_str(name));
-	return ask_vault(&settings, VAULT_REMOVE, buf_slice(&fields), NULL, e);
+	return ask_vault(args, &settings, VAULT_REMOVE, buf_slice(&fields),
+			 NULL, e);
 }
 
 static const struct cli_option set_options[] = {
 	{"id", "UUID", "A second way for policies to refer to the secret"},
 	{"host", "HOST", "Let no policy send the secret anywhere else", true},
+	TENANT_OPTION,
 	KEY_FILE_OPTION,
 	{0},
 };
 
 static const struct cli_option other_options[] = {
+	TENANT_OPTION,
 	KEY_FILE_OPTION,
 	{0},
 };

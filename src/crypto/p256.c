@@ -4,7 +4,8 @@
 #include <openssl/ec.h>
 #include <openssl/err.h>
 #include <openssl/evp.h>
-#include <openssl/kdf.h>
+
+#include "crypto/crypto.h"
 
 #define SCALAR_LEN 32
 /* Enough more than the order that reducing leaves no bias to measure. */
@@ -19,27 +20,6 @@ static const EC_GROUP *curve(void)
 		group = EC_GROUP_new_by_curve_name(NID_X9_62_prime256v1);
 	REQUIRE(group != NULL);
 	return group;
-}
-
-static bool hkdf(struct slice seed, struct slice context,
-		 uint8_t out[static WIDE_LEN])
-{
-	EVP_KDF *kdf = EVP_KDF_fetch(NULL, OSSL_KDF_NAME_HKDF, NULL);
-	EVP_KDF_CTX *c = EVP_KDF_CTX_new(kdf);
-	OSSL_PARAM params[] = {
-		OSSL_PARAM_utf8_string(OSSL_KDF_PARAM_DIGEST, (void *)SN_sha256,
-				       strlen(SN_sha256)),
-		OSSL_PARAM_octet_string(OSSL_KDF_PARAM_KEY, (void *)seed.ptr,
-					seed.len),
-		OSSL_PARAM_octet_string(OSSL_KDF_PARAM_INFO,
-					(void *)context.ptr, context.len),
-		OSSL_PARAM_END,
-	};
-	bool ok = c != NULL && EVP_KDF_derive(c, out, WIDE_LEN, params) > 0;
-
-	EVP_KDF_CTX_free(c);
-	EVP_KDF_free(kdf);
-	return ok;
 }
 
 /* scalar = wide mod (order - 1) + 1, which is never zero. */
@@ -102,7 +82,7 @@ EVP_PKEY *p256_derive(struct slice seed, struct slice context,
 	EVP_PKEY *key = NULL;
 	uint8_t wide[WIDE_LEN];
 
-	if (scalar != NULL && hkdf(seed, context, wide) &&
+	if (scalar != NULL && crypto_hkdf(seed, context, wide, sizeof(wide)) &&
 	    reduce(wide, scalar) && multiply(scalar, point))
 		key = import(scalar, point);
 	explicit_bzero(wide, sizeof(wide));

@@ -95,7 +95,8 @@ static int on_failed(void *owner, struct frame *f, struct err *e)
 static void on_close(void *owner, const struct err *e)
 {
 	struct vault_call *c = owner;
-	bool is_change = c->type == VAULT_SET || c->type == VAULT_REMOVE;
+	bool is_change = c->type == VAULT_SET || c->type == VAULT_REMOVE ||
+			 c->type == VAULT_CREATE || c->type == VAULT_ROTATE;
 
 	channel_free(TAKE(c->channel));
 	if (c->answered)
@@ -223,6 +224,18 @@ struct vault_call *vault_lease(struct loop *loop,
 			   sandbox_id, policy);
 }
 
+struct vault_call *vault_webhook_secret(struct loop *loop,
+					const struct vault_access *access,
+					const char *key_id,
+					struct vault_handler handler)
+{
+	struct vault_call *c =
+		call_new(loop, access, VAULT_WEBHOOK_SECRET, handler);
+
+	buf_str8(&c->fields, slice_str(key_id));
+	return call_start(c);
+}
+
 struct vault_call *vault_request(struct loop *loop,
 				 const struct vault_access *access,
 				 uint8_t type, struct slice fields,
@@ -232,6 +245,41 @@ struct vault_call *vault_request(struct loop *loop,
 
 	buf_put(&c->fields, fields);
 	return call_start(c);
+}
+
+struct waiter {
+	struct loop *loop;
+	struct buf *answer;
+	struct err *e;
+	int result;
+};
+
+static void on_awaited(void *owner, struct vault_answer *a)
+{
+	struct waiter *w = owner;
+
+	if (a->error != NULL) {
+		*w->e = *a->error;
+	} else {
+		w->result = 0;
+		if (w->answer != NULL)
+			buf_put(w->answer, a->body);
+	}
+	loop_stop(w->loop);
+}
+
+int vault_wait(const struct vault_access *access, uint8_t type,
+	       struct slice fields, struct buf *answer, struct err *e)
+{
+	struct waiter w = {loop_new(), answer, e, -1};
+	struct vault_call *call =
+		vault_request(w.loop, access, type, fields,
+			      (struct vault_handler){on_awaited, &w});
+
+	loop_run(w.loop);
+	vault_call_free(call);
+	loop_free(w.loop);
+	return w.result;
 }
 
 void vault_call_free(struct vault_call *call)

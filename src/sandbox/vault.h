@@ -10,12 +10,12 @@
  */
 #pragma once
 
+#include "base/buf.h"
 #include "base/err.h"
 #include "base/loop.h"
-#include "base/slice.h"
+#include "wire/vault.h"
 
 #define VAULT_CALL_MS 20000
-#define VAULT_TENANT_DEFAULT "default"
 
 struct vault_call;
 
@@ -62,11 +62,21 @@ MUST_CHECK struct vault_call *vault_lease(struct loop *loop,
 					  struct slice policy,
 					  struct vault_handler handler);
 
+/* The body is the bytes that sign the webhooks of the tenant's API key. */
+MUST_CHECK struct vault_call *
+vault_webhook_secret(struct loop *loop, const struct vault_access *access,
+		     const char *key_id, struct vault_handler handler);
+
 /* Any request of wire/vault.h, with the fields that follow the common ones. */
 MUST_CHECK struct vault_call *vault_request(struct loop *loop,
 					    const struct vault_access *access,
 					    uint8_t type, struct slice fields,
 					    struct vault_handler handler);
+
+/* The same for a program with no loop: blocks. `answer` may be NULL. */
+MUST_CHECK int vault_wait(const struct vault_access *access, uint8_t type,
+			  struct slice fields, struct buf *answer,
+			  struct err *e);
 
 /* NULL is harmless. */
 void vault_call_free(struct vault_call *call);

@@ -155,14 +155,23 @@ static enum lease_state judge(const struct grant *g, const struct binding *b,
 	return LEASE_PRESENT;
 }
 
-static void explain_missing(const char *reference, struct err *why)
+static void explain_missing(const struct grant *g, const char *reference,
+			    struct err *why)
 {
 	char id[VAULT_UUID_LEN + 1];
 	bool by_id = vault_uuid_parse(slice_str(reference), id);
 
-	err_fill(why, ERR_NOT_FOUND,
-		 "secret %s is not set; set it with: airlock secret set %s%s",
-		 reference, by_id ? "NAME --id " : "", reference);
+	if (strcmp(g->tenant, VAULT_TENANT_DEFAULT) != 0)
+		err_fill(
+			why, ERR_NOT_FOUND,
+			"secret %s is not set; set it with POST /v1/secrets, or: airlock secret set %s%s --tenant %s",
+			reference, by_id ? "NAME --id " : "", reference,
+			g->tenant);
+	else
+		err_fill(
+			why, ERR_NOT_FOUND,
+			"secret %s is not set; set it with: airlock secret set %s%s",
+			reference, by_id ? "NAME --id " : "", reference);
 }
 
 enum lease_state grant_resolve(const struct grant *g, const char *reference,
@@ -174,7 +183,7 @@ enum lease_state grant_resolve(const struct grant *g, const char *reference,
 	if (safe_get(g->safe, g->tenant, reference, &entry, why) < 0)
 		return LEASE_DAMAGED;
 	if (entry.row == NULL) {
-		explain_missing(reference, why);
+		explain_missing(g, reference, why);
 		return LEASE_MISSING;
 	}
 	if (entry.value == NULL) {

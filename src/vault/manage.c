@@ -44,7 +44,7 @@ static int read_set(struct reader *r, struct arena *a, struct set_request *out,
 	out->value = rd_str32(r);
 	if (r->bad)
 		return err_set(e, ERR_INVALID, "malformed request");
-	if (vault_secret_name_parse(name, out->name, e) < 0)
+	if (vault_name_parse(name, "secret", out->name, e) < 0)
 		return -1;
 	if (id.len > 0 && !vault_uuid_parse(id, out->id))
 		return err_set(e, ERR_INVALID, "a secret's id must be a UUID");
@@ -79,7 +79,8 @@ static struct secret_row *merge(const struct set_request *req,
 {
 	struct secret_row *row = arena_alloc(a, 1, sizeof(*row));
 
-	row->name = arena_str(a, slice_str(req->name));
+	row->name =
+		old != NULL ? old->name : arena_str(a, slice_str(req->name));
 	if (req->id[0] != '\0')
 		row->id = arena_str(a, slice_str(req->id));
 	else
@@ -98,8 +99,48 @@ static int check_id_is_free(struct safe *s, const char *tenant,
 	if (safe_get(s, tenant, row->id, &holder, e) < 0)
 		return -1;
 	if (holder.row != NULL && strcmp(holder.row->name, row->name) != 0)
-		return err_set(e, ERR_INVALID, "secret %s already has id %s",
+		return err_set(e, ERR_DENIED, "secret %s already has id %s",
 			       holder.row->name, row->id);
+	return 0;
+}
+
+static int store(struct safe *s, const char *tenant,
+		 const struct set_request *req, struct entry *changed,
+		 struct err *e)
+{
+	/* Keeping its id and hosts would seal whatever was done to them. */
+	if (changed->row != NULL && changed->value == NULL)
+		return err_set(e, ERR_FAILED,
+			       "secret %s is damaged: its record has been "
+			       "altered; run airlock secret rm %s first",
+			       req->name, req->name);
+	changed->row = merge(req, changed->row, &changed->arena);
+	if (check_id_is_free(s, tenant, changed->row, e) < 0)
+		return -1;
+	return safe_put(s, tenant, *changed->row, req->value, e);
+}
+
+/* For a request that may make a secret, whose name must not be an id. */
+static int find_by_name(struct safe *s, const char *tenant, const char *name,
+			struct entry *out, struct err *e)
+{
+	char checked[VAULT_NAME_LEN + 1];
+
+	if (vault_secret_name_parse(slice_str(name), checked, e) < 0)
+		return -1;
+	return safe_get(s, tenant, checked, out, e);
+}
+
+static int find_existing(struct safe *s, const char *tenant,
+			 const char *reference, struct entry *out,
+			 struct err *e)
+{
+	if (safe_get(s, tenant, reference, out, e) < 0)
+		return -1;
+	if (out->row == NULL)
+		return err_set(e, ERR_NOT_FOUND,
+			       "there is no secret %s; see airlock secret list",
+			       reference);
 	return 0;
 }
 
@@ -109,18 +150,53 @@ int manage_set(struct safe *s, const char *tenant, struct reader *fields,
 	struct set_request req = {0};
 
 	if (read_set(fields, &changed->arena, &req, e) < 0 ||
-	    safe_get(s, tenant, req.name, changed, e) < 0)
+	    find_by_name(s, tenant, req.name, changed, e) < 0)
 		return -1;
-	/* Keeping its id and hosts would seal whatever was done to them. */
-	if (changed->row != NULL && changed->value == NULL)
-		return err_set(e, ERR_FAILED,
-			       "secret %s is damaged: its record has been "
-			       "altered; run airlock secret rm %s first",
-			       req.name, req.name);
-	changed->row = merge(&req, changed->row, &changed->arena);
-	if (check_id_is_free(s, tenant, changed->row, e) < 0)
+	return store(s, tenant, &req, changed, e);
+}
+
+static int check_room(struct safe *s, const char *tenant, uint32_t most,
+		      struct err *e)
+{
+	AUTO(arena_fini) struct arena arena = {0};
+	struct secret_row *row = NULL;
+	uint32_t count = 0;
+
+	if (s->store->ops->secret_list(s->store, tenant, &arena, &row, e) < 0)
 		return -1;
-	return safe_put(s, tenant, *changed->row, req.value, e);
+	for (; row != NULL; row = row->next)
+		count++;
+	if (count >= most)
+		return err_set(e, ERR_LIMIT, "the tenant has %u secrets",
+			       count);
+	return 0;
+}
+
+int manage_create(struct safe *s, const char *tenant, struct reader *fields,
+		  struct entry *changed, struct err *e)
+{
+	uint32_t most = rd_be32(fields);
+	struct set_request req = {0};
+
+	if (read_set(fields, &changed->arena, &req, e) < 0 ||
+	    find_by_name(s, tenant, req.name, changed, e) < 0)
+		return -1;
+	if (changed->row != NULL)
+		return err_set(e, ERR_DENIED, "secret %s exists", req.name);
+	if (check_room(s, tenant, most, e) < 0)
+		return -1;
+	return store(s, tenant, &req, changed, e);
+}
+
+int manage_rotate(struct safe *s, const char *tenant, struct reader *fields,
+		  struct entry *changed, struct err *e)
+{
+	struct set_request req = {0};
+
+	if (read_set(fields, &changed->arena, &req, e) < 0 ||
+	    find_existing(s, tenant, req.name, changed, e) < 0)
+		return -1;
+	return store(s, tenant, &req, changed, e);
 }
 
 int manage_remove(struct safe *s, const char *tenant, struct reader *fields,
@@ -132,14 +208,20 @@ int manage_remove(struct safe *s, const char *tenant, struct reader *fields,
 	if (!rd_done(fields))
 		return err_set(e, ERR_INVALID, "malformed request");
 	if (vault_name_parse(text, "secret", reference, e) < 0 ||
-	    safe_get(s, tenant, reference, changed, e) < 0)
+	    find_existing(s, tenant, reference, changed, e) < 0)
 		return -1;
-	if (changed->row == NULL)
-		return err_set(e, ERR_NOT_FOUND,
-			       "there is no secret %s; see airlock secret list",
-			       reference);
 	return s->store->ops->secret_delete(s->store, tenant,
 					    changed->row->name, e);
+}
+
+void manage_describe(const struct secret_row *row, bool damaged,
+		     struct buf *out)
+{
+	/* Only a damaged row is long enough to be cut. */
+	buf_str8(out, slice_head(slice_str(row->name), VAULT_NAME_LEN));
+	buf_str8(out, slice_head(slice_str(row->id), VAULT_UUID_LEN));
+	buf_str16(out, slice_head(slice_str(row->hosts), HOSTS_TEXT_MAX));
+	buf_u8(out, damaged);
 }
 
 int manage_list(struct safe *s, const char *tenant, struct buf *out,
@@ -154,12 +236,7 @@ int manage_list(struct safe *s, const char *tenant, struct buf *out,
 		AUTO(secret_freep)
 		struct secret *value = safe_unseal(s, tenant, row);
 
-		/* Only a damaged row is long enough to be cut. */
-		buf_str8(out, slice_head(slice_str(row->name), VAULT_NAME_LEN));
-		buf_str8(out, slice_head(slice_str(row->id), VAULT_UUID_LEN));
-		buf_str16(out,
-			  slice_head(slice_str(row->hosts), HOSTS_TEXT_MAX));
-		buf_u8(out, value == NULL);
+		manage_describe(row, value == NULL, out);
 	}
 	if (out->bad)
 		return err_set(e, ERR_LIMIT, "too many secrets to list");

@@ -15,10 +15,18 @@
 MUST_CHECK int manage_set(struct safe *s, const char *tenant,
 			  struct reader *fields, struct entry *changed,
 			  struct err *e);
+MUST_CHECK int manage_create(struct safe *s, const char *tenant,
+			     struct reader *fields, struct entry *changed,
+			     struct err *e);
+MUST_CHECK int manage_rotate(struct safe *s, const char *tenant,
+			     struct reader *fields, struct entry *changed,
+			     struct err *e);
 MUST_CHECK int manage_remove(struct safe *s, const char *tenant,
 			     struct reader *fields, struct entry *changed,
 			     struct err *e);
 
-/* Appends the answer to VAULT_LIST. */
+/* These append one row of the answer to VAULT_LIST, and all of them. */
+void manage_describe(const struct secret_row *row, bool damaged,
+		     struct buf *out);
 MUST_CHECK int manage_list(struct safe *s, const char *tenant, struct buf *out,
 			   struct err *e);

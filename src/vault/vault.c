@@ -9,6 +9,7 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
+#include "crypto/crypto.h"
 #include "vault/lease.h"
 #include "vault/manage.h"
 #include "wire/channel.h"
@@ -31,6 +32,7 @@ struct client {
 	struct timer deadline;
 	char tenant[VAULT_NAME_LEN + 1];
 	struct lease *lease;
+	struct buf result; /* of a change, until it has settled */
 };
 
 static void answer(struct client *c, uint8_t type, struct slice body, int fd)
@@ -60,7 +62,7 @@ static void on_settled(void *owner)
 			return;
 	LIST_FOREACH(c, &v->clients, link)
 		if (c->phase == PHASE_CHANGING)
-			answer(c, VAULT_DONE, S(""), -1);
+			answer(c, VAULT_DONE, buf_slice(&c->result), -1);
 }
 
 static void publish(struct client *changer, const struct secret_row *changed)
@@ -176,6 +178,34 @@ static int do_set(struct client *c, struct frame *f, struct err *e)
 	return 0;
 }
 
+static int publish_described(struct client *c, const struct secret_row *row)
+{
+	c->result = buf_new(VAULT_ANSWER_MAX);
+	manage_describe(row, false, &c->result);
+	publish(c, row);
+	return 0;
+}
+
+static int do_create(struct client *c, struct frame *f, struct err *e)
+{
+	AUTO(entry_fini) struct entry changed = {0};
+
+	if (manage_create(&c->vault->safe, c->tenant, &f->body, &changed, e) <
+	    0)
+		return -1;
+	return publish_described(c, changed.row);
+}
+
+static int do_rotate(struct client *c, struct frame *f, struct err *e)
+{
+	AUTO(entry_fini) struct entry changed = {0};
+
+	if (manage_rotate(&c->vault->safe, c->tenant, &f->body, &changed, e) <
+	    0)
+		return -1;
+	return publish_described(c, changed.row);
+}
+
 static int do_remove(struct client *c, struct frame *f, struct err *e)
 {
 	AUTO(entry_fini) struct entry changed = {0};
@@ -198,6 +228,25 @@ static int do_list(struct client *c, struct frame *f, struct err *e)
 	return 0;
 }
 
+/* Derived, as a sandbox's CA is, and so never stored. */
+static int do_webhook_secret(struct client *c, struct frame *f, struct err *e)
+{
+	AUTO(buf_fini) struct buf context = buf_new(KIB);
+	uint8_t bytes[VAULT_WEBHOOK_SECRET_LEN];
+
+	buf_str8(&context, S("airlock webhook 1"));
+	buf_str8(&context, slice_str(c->tenant));
+	buf_str8(&context, rd_str8(&f->body));
+	if (frame_done(f, e) < 0)
+		return -1;
+	if (!crypto_hkdf(secret_expose(c->vault->safe.ca_seed),
+			 buf_slice(&context), bytes, sizeof(bytes)))
+		return err_crypto(e, "derive the webhook secret");
+	answer(c, VAULT_DONE, slice_of(bytes, sizeof(bytes)), -1);
+	explicit_bzero(bytes, sizeof(bytes));
+	return 0;
+}
+
 /* Each is served in one phase only. One that fails is answered with why. */
 static const struct request {
 	enum phase phase;
@@ -209,6 +258,9 @@ static const struct request {
 	[VAULT_SET] = {PHASE_UNLOCKED, do_set},
 	[VAULT_REMOVE] = {PHASE_UNLOCKED, do_remove},
 	[VAULT_LIST] = {PHASE_UNLOCKED, do_list},
+	[VAULT_CREATE] = {PHASE_UNLOCKED, do_create},
+	[VAULT_ROTATE] = {PHASE_UNLOCKED, do_rotate},
+	[VAULT_WEBHOOK_SECRET] = {PHASE_UNLOCKED, do_webhook_secret},
 };
 
 static int on_request(void *owner, struct frame *f, struct err *e)
@@ -231,6 +283,7 @@ static void client_free(struct client *c)
 	timer_stop(&c->deadline);
 	lease_free(c->lease);
 	channel_free(c->channel);
+	buf_fini(&c->result);
 	free(c);
 }
 
@@ -251,9 +304,15 @@ static void on_deadline(struct timer *t)
 }
 
 static const struct frame_rule rules[] = {
-	{VAULT_HELLO, false, on_request},  {VAULT_OPEN, false, on_request},
-	{VAULT_LEASE, false, on_request},  {VAULT_SET, false, on_request},
-	{VAULT_REMOVE, false, on_request}, {VAULT_LIST, false, on_request},
+	{VAULT_HELLO, false, on_request},
+	{VAULT_OPEN, false, on_request},
+	{VAULT_LEASE, false, on_request},
+	{VAULT_SET, false, on_request},
+	{VAULT_REMOVE, false, on_request},
+	{VAULT_LIST, false, on_request},
+	{VAULT_CREATE, false, on_request},
+	{VAULT_ROTATE, false, on_request},
+	{VAULT_WEBHOOK_SECRET, false, on_request},
 };
 
 static const struct channel_ops ops = {

@@ -5,6 +5,8 @@
 
 #include "base/text.h"
 
+#include "base/host.h"
+
 static bool is_name_char(uint8_t c, bool first)
 {
 	c = ascii_lower(c);
@@ -62,4 +64,26 @@ bool vault_peer_is_us(int fd)
 
 	return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &len) == 0 &&
 	       peer.uid == geteuid();
+}
+
+bool vault_next_listed(struct reader *r, struct vault_listed *out)
+{
+	if (!rd_more(r))
+		return false;
+	out->name = rd_str8(r);
+	out->id = rd_str8(r);
+	out->hosts = rd_str16(r);
+	out->damaged = rd_u8(r) != 0;
+	return !r->bad;
+}
+
+bool vault_put_host(struct buf *out, struct slice name)
+{
+	struct host host;
+	struct err unsaid; /* it would quote what may be a secret */
+
+	if (host_parse(name, &host, &unsaid) < 0 || host.is_addr)
+		return false;
+	buf_str8(out, slice_str(host.text));
+	return true;
 }

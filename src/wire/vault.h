@@ -4,13 +4,15 @@
  */
 #pragma once
 
+#include "base/buf.h"
 #include "base/err.h"
-#include "base/slice.h"
+#include "base/reader.h"
 
 /* A vault can outlive an upgrade. Raise this when a lease's frames change too.
  */
 #define VAULT_PROTOCOL 1
 
+#define VAULT_TENANT_DEFAULT "default"
 #define VAULT_FOLDER "vault" /* in the state folder */
 #define VAULT_FD_LISTENER 3  /* the one descriptor that a vault starts with */
 
@@ -19,6 +21,7 @@
 #define VAULT_NAME_LEN 128 /* of a tenant, a sandbox or a secret */
 #define VAULT_UUID_LEN 36
 #define VAULT_HOSTS_MAX 64 /* that one secret is bound to */
+#define VAULT_WEBHOOK_SECRET_LEN 32
 
 /* After each arrow comes the body of VAULT_DONE. */
 enum vault_request {
@@ -35,6 +38,16 @@ enum vault_request {
 	VAULT_REMOVE,
 	/* -> for each: str8 name, str8 UUID, str16 hosts, u8 damaged */
 	VAULT_LIST,
+	/*
+	 * be32 most, then as VAULT_SET -> its row of VAULT_LIST. A name or id
+	 * in use is ERR_DENIED, and a tenant that has the most already
+	 * ERR_LIMIT.
+	 */
+	VAULT_CREATE,
+	/* As VAULT_SET, of one that exists, by name or UUID -> likewise */
+	VAULT_ROTATE,
+	/* str8 an API key's id -> the bytes that sign its webhooks */
+	VAULT_WEBHOOK_SECRET,
 };
 
 enum vault_reply {
@@ -63,6 +76,20 @@ MUST_CHECK int vault_secret_name_parse(struct slice s,
 /* Copies a UUID in its usual form, in lower case. */
 MUST_CHECK bool vault_uuid_parse(struct slice s,
 				 char out[static VAULT_UUID_LEN + 1]);
+
+/* A row of VAULT_LIST. A damaged one may hold any bytes. */
+struct vault_listed {
+	struct slice name, id;
+	struct slice hosts; /* with commas */
+	bool damaged;
+};
+
+/* False after the last row, and if r has gone bad. */
+MUST_CHECK bool vault_next_listed(struct reader *r, struct vault_listed *out);
+
+/* Appends a host that a secret is bound to. False unless it is an exact name.
+ */
+MUST_CHECK bool vault_put_host(struct buf *out, struct slice name);
 
 /* Whether the other end of a Unix socket belongs to our own user. */
 bool vault_peer_is_us(int fd);
