@@ -40,7 +40,8 @@ MUST_CHECK int audit_log_flush(struct audit_log *log, struct err *e);
 /*
  * Calls visit for each record of the log in dir, oldest first, even while it is
  * being written. A loss is visited as an AUDIT_SANDBOX error that says how
- * large it is. The record dies when visit returns; -1 from it ends the reading.
+ * large it is, with the last seq that is missing, or else the one before it.
+ * The record dies when visit returns; -1 from it ends the reading.
  */
 MUST_CHECK int audit_log_read(int dir,
 			      int (*visit)(void *arg,

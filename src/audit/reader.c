@@ -25,14 +25,15 @@ struct reading {
 	struct copies denials, keepers;
 };
 
-static int visit_loss(struct reading *rd, uint64_t count, const char *cause,
-		      struct err *e)
+static int visit_loss(struct reading *rd, uint64_t count, uint64_t last,
+		      const char *cause, struct err *e)
 {
 	char reason[128];
 
 	snprintf(reason, sizeof(reason), "%" PRIu64 " record%s lost here: %s",
 		 count, count == 1 ? "" : "s", cause);
 	struct audit_record r = {
+		.seq = last,
 		.time_ms = rd->time_ms,
 		.kind = AUDIT_SANDBOX,
 		.verdict = AUDIT_ERROR,
@@ -48,11 +49,11 @@ static int visit_gap(struct reading *rd, uint64_t next, struct err *e)
 	uint64_t damaged = TAKE_LEAVING(rd->damaged, 0);
 
 	if (damaged > 0)
-		return visit_loss(rd, MAX(missing, damaged),
+		return visit_loss(rd, MAX(missing, damaged), rd->seq + missing,
 				  "the log is damaged or was cut short", e);
 	if (missing > 0)
 		return visit_loss(
-			rd, missing,
+			rd, missing, rd->seq + missing,
 			"the log reached its size limit or could not be written",
 			e);
 	return 0;
@@ -61,13 +62,16 @@ static int visit_gap(struct reading *rd, uint64_t next, struct err *e)
 static int visit_record(struct reading *rd, const struct audit_record *r,
 			uint64_t seq, struct err *e)
 {
+	struct audit_record numbered = *r;
+
+	numbered.seq = seq;
 	if (rd->seq == 0)
 		rd->time_ms = r->time_ms;
 	if (visit_gap(rd, seq, e) < 0)
 		return -1;
 	rd->seq = seq;
 	rd->time_ms = r->time_ms;
-	return rd->visit(rd->arg, r, e);
+	return rd->visit(rd->arg, &numbered, e);
 }
 
 static void advance(struct copies *c)

@@ -43,6 +43,7 @@ bool audit_decode(struct reader *in, struct audit_record *out)
 
 	in->bad |= kind < AUDIT_DNS || kind > AUDIT_SANDBOX;
 	in->bad |= verdict < AUDIT_ALLOW || verdict > AUDIT_ERROR;
+	out->seq = 0;
 	out->kind = (enum audit_kind)kind;
 	out->verdict = (enum audit_verdict)verdict;
 	out->time_ms = rd_be64(in);

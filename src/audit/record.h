@@ -28,6 +28,7 @@ enum audit_verdict {
 
 /* Whatever does not apply is zero or empty. */
 struct audit_record {
+	uint64_t seq;	  /* its number; only audit_log_read() gives one */
 	uint64_t time_ms; /* when it began, since the epoch */
 	uint32_t duration_ms;
 	enum audit_kind kind;
