@@ -7,6 +7,7 @@
 #include "crypto/crypto.h"
 #include "crypto/p256.h"
 #include "gateway/roots.h"
+#include "http/verify.h"
 
 #define ALPN_HTTP2 "\x02h2"
 #define ALPN_HTTP1 "\x08http/1.1"
@@ -28,12 +29,6 @@ struct tls *tls_new(void)
 {
 	struct tls *t = NEW(struct tls);
 
-	/*
-	 * X.509 looks a signature's hash up in the table that crypto_init()
-	 * leaves empty, and takes one that is not there to be too weak.
-	 */
-	REQUIRE(EVP_add_digest(EVP_sha256()) && EVP_add_digest(EVP_sha384()) &&
-		EVP_add_digest(EVP_sha512()));
 	t->roots = roots_new();
 	return t;
 }
@@ -128,12 +123,8 @@ static SSL_CTX *client_context(struct tls *t)
 	if (t->client != NULL)
 		return t->client;
 	t->client = context_new(TLS_client_method());
-	SSL_CTX_set_security_level(t->client, 2);
-	SSL_CTX_set_verify(t->client, SSL_VERIFY_PEER, NULL);
+	verify_servers(t->client);
 	SSL_CTX_set_cert_verify_callback(t->client, on_verify, t->roots);
-	/* An operator's root need not be self-signed. */
-	X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(t->client),
-				    X509_V_FLAG_PARTIAL_CHAIN);
 	SSL_CTX_set_session_cache_mode(
 		t->client, SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL);
 	SSL_CTX_sess_set_new_cb(t->client, on_session);
@@ -160,29 +151,14 @@ SSL *tls_server(struct tls *t, X509 *leaf)
 	return NULL;
 }
 
-static bool expect_name(SSL *ssl, const struct host *name)
-{
-	X509_VERIFY_PARAM *param = SSL_get0_param(ssl);
-
-	if (name->is_addr)
-		return X509_VERIFY_PARAM_set1_ip_asc(param, name->text);
-	X509_VERIFY_PARAM_set_hostflags(
-		param, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS |
-			       X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
-	return X509_VERIFY_PARAM_set1_host(param, name->text, 0) &&
-	       SSL_set_tlsext_host_name(ssl, name->text);
-}
-
 SSL *tls_client(struct tls *t, const struct host *name, bool offer_http2,
 		SSL_SESSION **session)
 {
 	struct slice offer =
 		offer_http2 ? S(ALPN_HTTP2 ALPN_HTTP1) : S(ALPN_HTTP1);
-	SSL *ssl = SSL_new(client_context(t));
+	SSL *ssl = verify_connection(client_context(t), name);
 
-	REQUIRE(ssl != NULL && expect_name(ssl, name));
 	REQUIRE(SSL_set_alpn_protos(ssl, offer.ptr, (unsigned)offer.len) == 0);
-	SSL_set_connect_state(ssl);
 	SSL_set_app_data(ssl, session);
 	if (*session != NULL)
 		SSL_set_session(ssl, *session);

@@ -1,0 +1,12 @@
+/* How we check a TLS server, whichever roots we trust. Distrusts the server. */
+#pragma once
+
+#include <openssl/types.h>
+
+#include "base/host.h"
+
+/* Has a client's context refuse a server that it cannot verify. */
+void verify_servers(SSL_CTX *c);
+
+/* A client's connection to the server of that name. */
+MUST_CHECK SSL *verify_connection(SSL_CTX *c, const struct host *name);
