@@ -6,6 +6,12 @@
 
 static json_t *load(struct slice text, struct err *e)
 {
+	/* jansson overlooks one that follows a number. */
+	if (slice_has(text, '\0')) {
+		err_fill(e, ERR_INVALID, "malformed JSON: it holds a NUL");
+		return NULL;
+	}
+
 	json_error_t why;
 	json_t *value =
 		json_loadb(text.len > 0 ? (const char *)text.ptr : "", text.len,
