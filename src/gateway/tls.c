@@ -29,6 +29,7 @@ struct tls *tls_new(void)
 {
 	struct tls *t = NEW(struct tls);
 
+	verify_init();
 	t->roots = roots_new();
 	return t;
 }

@@ -3,7 +3,7 @@
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
-void verify_servers(SSL_CTX *c)
+void verify_init(void)
 {
 	/*
 	 * X.509 looks a signature's hash up in the table that crypto_init()
@@ -11,6 +11,10 @@ void verify_servers(SSL_CTX *c)
 	 */
 	REQUIRE(EVP_add_digest(EVP_sha256()) && EVP_add_digest(EVP_sha384()) &&
 		EVP_add_digest(EVP_sha512()));
+}
+
+void verify_servers(SSL_CTX *c)
+{
 	SSL_CTX_set_security_level(c, 2);
 	SSL_CTX_set_verify(c, SSL_VERIFY_PEER, NULL);
 	/* An operator's root need not be self-signed. */

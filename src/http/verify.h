@@ -5,6 +5,9 @@
 
 #include "base/host.h"
 
+/* Call before any certificate is used, our own too. May be repeated. */
+void verify_init(void);
+
 /* Has a client's context refuse a server that it cannot verify. */
 void verify_servers(SSL_CTX *c);
 
