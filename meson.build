@@ -53,6 +53,7 @@ src_inc = include_directories('src')
 
 # A folder may use only those before it. Each defines NAME_dep, and a program's
 # folder adds its executable's arguments to `programs`.
+subdir('templates')
 programs = {}
 foreach folder : [
   'base', 'wire', 'crypto', 'policy', 'net', 'http', 'scrub', 'audit', 'store',

@@ -24,5 +24,6 @@ MUST_CHECK int workers_new(struct loop *loop, size_t count,
 void workers_submit(struct workers *w, struct job *j);
 /* Whether every job's done() has been called. */
 bool workers_idle(const struct workers *w);
-/* Finishes every job first, and those that they submit. NULL is harmless. */
+/* Blocks until they are idle. Freeing does so first, and NULL is harmless. */
+void workers_finish(struct workers *w);
 void workers_free(struct workers *w);

@@ -19,7 +19,7 @@
 	{"firecracker", "FILE", "The Firecracker program, if it is not on PATH"}, \
 	{"boot-timeout", "TIME", "How long a microVM may take to boot, or be silent"}
 
-#define OPTIONS_NETWORK \
+#define OPTIONS_DIAL \
 	{"allow-private", "HOST[:PORT]", \
 	 "Lift the guardrail on private addresses there; allows nothing by itself", \
 	 .repeatable = true}, \
@@ -32,7 +32,10 @@
 	 "Connect through this HTTP proxy; put one with a password in config.yaml"}, \
 	{"no-proxy", "HOST[:PORT]", "Connect there without the proxy", \
 	 .repeatable = true}, \
-	{"resolver", "ADDR[:PORT]", "The DNS server that is asked about allowed names"}, \
+	{"resolver", "ADDR[:PORT]", "The DNS server that is asked about allowed names"}
+
+#define OPTIONS_NETWORK \
+	OPTIONS_DIAL, \
 	{"dns-pool", "CIDR", "The addresses that names have inside"}, \
 	{"scrub", "on|off", "Mask secrets in responses (default: on)"}, \
 	{"master-key-file", "FILE", "The key that seals the secrets"}

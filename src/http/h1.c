@@ -234,7 +234,8 @@ static void on_data(void *owner, struct slice data)
 static bool may_half_close(const struct h1 *h)
 {
 	return h->tunnel ||
-	       (h->role == HTTP_SERVER && conn_ssl(h->conn) == NULL);
+	       (h->role == HTTP_SERVER && conn_ssl(h->conn) == NULL &&
+		!h->session.eof_is_leaving);
 }
 
 static void handle_eof(struct h1 *h)

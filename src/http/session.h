@@ -73,6 +73,8 @@ struct http_session {
 	const struct http_session_events *events; /* NULL once closed */
 	void *owner;
 	size_t nstreams;
+	/* A server may set it: a client that ends its direction has left. */
+	bool eof_is_leaving;
 };
 
 struct http_session_ops {

@@ -14,6 +14,7 @@
 struct call {
 	struct server *server;
 	const struct route *route;
+	struct route_match match;
 	char request_id[ID_SIZE];
 	struct http_msg head;
 	struct slice path, query; /* as sent */
@@ -32,10 +33,14 @@ struct call {
 	/* The answer so far. A handler may add fields to its head. */
 	struct http_msg reply;
 	json_t *answer;
+	struct slice answer_bytes; /* or these */
+	const char *answer_type;
 	json_t *remembered; /* kept for replays in place of the answer, if set
 			     */
 	struct err error;   /* for what a step calls: see call_failed() */
 
+	/* The loop's, at all times. */
+	char using[ID_SIZE]; /* the id of that sandbox, or "" */
 	LIST_ENTRY(call) link;
 };
 

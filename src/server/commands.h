@@ -8,5 +8,7 @@ extern const struct cli_command key_create_command __attribute__((weak));
 extern const struct cli_command key_list_command __attribute__((weak));
 extern const struct cli_command key_set_command __attribute__((weak));
 extern const struct cli_command key_revoke_command __attribute__((weak));
+extern const struct cli_command key_webhook_secret_command
+	__attribute__((weak));
 extern const struct cli_command tenant_set_command __attribute__((weak));
 extern const struct cli_command tenant_list_command __attribute__((weak));

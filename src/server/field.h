@@ -18,6 +18,8 @@ struct field {
 	json_t *in;
 };
 
+#define DURATION_MAX_MS (UINT64_C(3650) * 86400000)
+
 #define FIELD(...) (&(const struct field){__VA_ARGS__})
 
 /* With no NUL in it. */

@@ -1,9 +1,9 @@
 #include "server/commands.h"
 
 static const struct cli_command *const commands[] = {
-	&serve_command,	      &key_create_command, &key_list_command,
-	&key_set_command,     &key_revoke_command, &tenant_set_command,
-	&tenant_list_command,
+	&serve_command,	     &key_create_command,  &key_list_command,
+	&key_set_command,    &key_revoke_command,  &key_webhook_secret_command,
+	&tenant_set_command, &tenant_list_command,
 };
 
 int main(int argc, char **argv)

@@ -1,5 +1,12 @@
 server_sources = files(run_command(lister, meson.current_source_dir(), 'main.c', check: true).stdout().split())
+if import('fs').exists('tasks/meson.build')
+  subdir('tasks')
+endif
+subdir('openapi')
+server_sources += openapi_source
 server_needs = [
+  action_json_dep,
+  net_dep,
   audit_dep,
   command_dep,
   crypto_dep,

@@ -36,6 +36,10 @@ MUST_CHECK int principal_admit(struct call *c, struct sandbox_row *row)
 MUST_CHECK int principal_admit_policy(struct call *c, struct sandbox_row *row)
 	__attribute__((weak));
 
+/* Fails if the sandbox has more than the calling key's ceiling allows. */
+MUST_CHECK int principal_may_use(struct call *c, const struct sandbox_row *row)
+	__attribute__((weak));
+
 /* On the loop, at the end of every call. route and tenant may be NULL. */
 void metrics_count_call(const struct route *route, const char *tenant,
 			uint16_t status, uint64_t duration_us)

@@ -53,6 +53,8 @@ struct route {
 	bool replays_itself;
 	/* A GET whose work() changes the database; other methods may always. */
 	bool writes;
+	/* Served even by a server that is leaving, for work under way. */
+	bool while_draining;
 	/* Open before the handler runs, in call->sandbox: the tenant's {id}. */
 	bool of_sandbox;
 

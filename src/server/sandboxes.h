@@ -5,14 +5,16 @@
  */
 #pragma once
 
+#include "sandbox/resident.h"
 #include "server/call.h"
 
 /*
  * These run in work(), and a failure is the call's answer.
  *
  * Reads from c->json what a create and a task have in common (template,
- * runtime, env, resources, network_policy, actions, webhook_url), admits the
- * sandbox and makes it c->sandbox. `wish` has whatever else is to be set.
+ * runtime, env, resources, metadata, network_policy, actions, webhook_url),
+ * admits the sandbox and makes it c->sandbox. `wish` has whatever else is to be
+ * set.
  */
 MUST_CHECK int sandboxes_create(struct call *c, const struct sandbox_row *wish,
 				struct operation_row **out);
@@ -26,6 +28,23 @@ MUST_CHECK int sandboxes_request(struct call *c, enum operation_kind kind,
 				 const char *argument,
 				 struct operation_row **out);
 
+/* Each reads only that field. */
+MUST_CHECK int sandboxes_read_metadata(struct call *c, struct sandbox_row *row);
+MUST_CHECK int sandboxes_read_resources(struct call *c,
+					struct sandbox_row *row);
+
+/* In any transaction: adds an operation, and marks a row that is to be deleted.
+ */
+MUST_CHECK int sandboxes_queue(struct db *db, struct sandbox_row *row,
+			       enum operation_kind kind, const char *argument,
+			       struct arena *a, struct operation_row **out,
+			       struct err *e);
+/* An update's argument, if it has one, is a row's two policies. */
+const char *sandboxes_write_update(struct arena *a,
+				   const struct sandbox_row *wanted);
+void sandboxes_read_update(const struct operation_row *op, struct arena *a,
+			   struct sandbox_row *wanted);
+
 /* The rest are for the loop, and none calls back before it returns. */
 
 /* Carries out whatever the database now asks of this sandbox. */
@@ -37,7 +56,11 @@ void sandboxes_destroy(struct server *s, const char *id);
 struct sandbox_waiter {
 	void (*on_event)(struct sandbox_waiter *w, const struct err *e);
 	struct sandbox *sandbox;
-	bool for_change;
+	enum {
+		WAITS_FOR_START,
+		WAITS_FOR_CHANGE,
+		WAITS_FOR_END
+	} kind;
 	LIST_ENTRY(sandbox_waiter) link;
 };
 
@@ -52,6 +75,11 @@ void sandboxes_await(struct server *s, const char *id, struct sandbox_waiter *w,
 void sandboxes_watch(struct server *s, const char *id, struct sandbox_waiter *w,
 		     void (*on_event)(struct sandbox_waiter *w,
 				      const struct err *e));
+/* The same when its end has been recorded, after sandboxes_destroy(). */
+void sandboxes_await_gone(struct server *s, const char *id,
+			  struct sandbox_waiter *w,
+			  void (*on_event)(struct sandbox_waiter *w,
+					   const struct err *e));
 void sandbox_waiter_cancel(struct sandbox_waiter *w);
 
 /*
@@ -60,8 +88,13 @@ void sandbox_waiter_cancel(struct sandbox_waiter *w);
  */
 void sandboxes_when_running(struct call *c, void (*next)(struct call *c));
 
-/* The name of its folder: a part of the id, which must be well formed. */
+/* For a call to its keeper. Good until the handler returns. */
+struct resident sandboxes_keeper(struct server *s, const char *id);
+/* The name of its folder, good until the next call. The id must be well formed.
+ */
 const char *sandboxes_folder_id(const char *id);
 
-/* For serve.c. Starting adopts the keepers that an earlier server left. */
-extern const struct part sandboxes_part;
+/* Whether any is being recorded or ended. */
+bool sandboxes_busy(const struct server *s);
+/* Lets them all run on without us. The workers must be idle. */
+void sandboxes_leave(struct server *s);

@@ -12,13 +12,15 @@ struct server {
 	const struct settings *settings;
 	struct slice upstream_roots; /* PEM, from --upstream-ca */
 	bool open_to_all;	     /* --no-auth */
+	const char *strongest; /* of the runtimes, if there is a minimum */
+	struct database *database;
 
 	/* The rest are the loop's. */
 	struct loop *loop;
 	struct workers *workers;
 	bool draining;
-	struct database *database;
-	struct sandboxes *sandboxes;
+	void *sandboxes; /* a tsearch() tree */
+	struct actions *actions;
 	LIST_HEAD(, call) calls;
 };
 

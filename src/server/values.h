@@ -12,6 +12,9 @@
 void id_new(const char *prefix, char out[static ID_SIZE]);
 bool id_is(const char *prefix, struct slice id);
 
+/* SHA-256, in hexadecimal. */
+const char *hash_text(struct arena *a, struct slice bytes);
+
 int64_t now_ms(void);
 
 /* For AUTO(). */

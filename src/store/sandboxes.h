@@ -50,7 +50,7 @@ struct sandbox_row {
 	struct sandbox_row *next; /* in a list */
 };
 
-MUST_CHECK int sandbox_row_insert(struct db *db, struct sandbox_row *row,
+MUST_CHECK int sandbox_row_insert(struct db *db, const struct sandbox_row *row,
 				  struct err *e);
 /* Writes all that can change. */
 MUST_CHECK int sandbox_row_update(struct db *db, const struct sandbox_row *row,
@@ -60,12 +60,21 @@ MUST_CHECK int sandbox_row_delete(struct db *db, const char *id, struct err *e);
 /* Of any tenant. *out is NULL if there is none. */
 MUST_CHECK int sandbox_row_get(struct db *db, const char *id, struct arena *a,
 			       struct sandbox_row **out, struct err *e);
-/* A tenant's, newest first, from below that serial. */
+/* Lists leave out env and the policies. A tenant's, newest first, from below
+ * that serial. */
 MUST_CHECK int sandbox_row_list(struct db *db, const char *tenant,
 				int64_t below, size_t most, struct arena *a,
 				struct sandbox_row **out, struct err *e);
+MUST_CHECK int sandbox_row_all(struct db *db, struct arena *a,
+			       struct sandbox_row **out, struct err *e);
+/* Some of those whose expires_at has come. */
+MUST_CHECK int sandbox_row_expired(struct db *db, int64_t now, struct arena *a,
+				   struct sandbox_row **out, struct err *e);
+/* Restarts its idle clock, if it has one. */
+MUST_CHECK int sandbox_row_touch(struct db *db, const char *id, int64_t now,
+				 struct err *e);
 
-/* Of a tenant's sandboxes that are neither stopped nor failed. */
+/* Of a tenant's sandboxes that are being created or are running. */
 struct sandbox_usage {
 	int64_t count, vcpu, memory_mib, disk_mib;
 };
@@ -103,7 +112,8 @@ struct operation_row {
 	struct operation_row *next; /* in a list */
 };
 
-MUST_CHECK int operation_row_insert(struct db *db, struct operation_row *row,
+MUST_CHECK int operation_row_insert(struct db *db,
+				    const struct operation_row *row,
 				    struct err *e);
 MUST_CHECK int operation_row_update(struct db *db,
 				    const struct operation_row *row,
@@ -111,7 +121,13 @@ MUST_CHECK int operation_row_update(struct db *db,
 /* Of any tenant. *out is NULL if there is none. */
 MUST_CHECK int operation_row_get(struct db *db, const char *id, struct arena *a,
 				 struct operation_row **out, struct err *e);
-/* A sandbox's, oldest first: all of them, or those that have yet to end. */
-MUST_CHECK int operation_row_list(struct db *db, const char *sandbox_id,
-				  bool unfinished, struct arena *a,
-				  struct operation_row **out, struct err *e);
+/* A sandbox's, oldest first. Only the first reads their arguments. */
+MUST_CHECK int operation_row_unfinished(struct db *db, const char *sandbox_id,
+					struct arena *a,
+					struct operation_row **out,
+					struct err *e);
+MUST_CHECK int operation_row_history(struct db *db, const char *sandbox_id,
+				     int64_t from, size_t most, struct arena *a,
+				     struct operation_row **out, struct err *e);
+/* Drops some of those that ended before that time. */
+MUST_CHECK int operation_row_tidy(struct db *db, int64_t before, struct err *e);

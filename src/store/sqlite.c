@@ -17,6 +17,25 @@
 
 #define SELECT_SECRETS "SELECT name, id, hosts, sealed FROM secrets "
 
+static const struct schema_step steps[] = {
+	{{
+		"CREATE TABLE ca_seed ("
+		" id INTEGER PRIMARY KEY CHECK (id = 1),"
+		" sealed BLOB NOT NULL);"
+		"CREATE TABLE secrets ("
+		" tenant TEXT NOT NULL,"
+		" name TEXT NOT NULL,"
+		" id TEXT NOT NULL,"
+		" hosts TEXT NOT NULL,"
+		" sealed BLOB NOT NULL,"
+		" PRIMARY KEY (tenant, name),"
+		" UNIQUE (tenant, id));",
+	}},
+};
+
+static const struct schema schema = {0x4169726c /* "Airl" */, steps,
+				     ARRAY_LEN(steps)};
+
 struct sqlite_store {
 	struct store base;
 	sqlite3 *db;
@@ -204,7 +223,7 @@ static int open_db(struct sqlite_store *s, struct err *e)
 	sqlite3_limit(s->db, SQLITE_LIMIT_LENGTH, VALUE_MAX);
 	if (sqlite3_exec(s->db, SETTINGS, NULL, NULL, NULL) != SQLITE_OK)
 		return err_sqlite(e, s->db);
-	return schema_upgrade(s->db, e);
+	return schema_upgrade(s->db, &schema, e);
 }
 
 int store_open_sqlite(const char *path, struct store **out, struct err *e)

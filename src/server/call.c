@@ -1,0 +1,154 @@
+/* Reading a call's target, and composing its answer. For any thread. */
+#include "server/call.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/text.h"
+#include "server/log.h"
+
+#define MESSAGE_MAX 1024
+
+static const struct {
+	uint16_t status;
+	const char *code;
+	bool retryable;
+} errors[] = {
+	[API_INVALID] = {400, "invalid_request"},
+	[API_TOO_LARGE] = {413, "invalid_request"},
+	[API_MEDIA_TYPE] = {415, "invalid_request"},
+	[API_SHAPE] = {422, "invalid_request"},
+	[API_HEAD_TOO_LARGE] = {431, "invalid_request"},
+	[API_METHOD] = {405, "invalid_request"},
+	[API_TOO_SLOW] = {408, "invalid_request", true},
+	[API_UNAUTHORIZED] = {401, "unauthorized"},
+	[API_FORBIDDEN] = {403, "forbidden"},
+	[API_NOT_FOUND] = {404, "not_found"},
+	[API_CONFLICT] = {409, "conflict"},
+	[API_BUSY] = {409, "conflict", true},
+	[API_IDEMPOTENCY_CONFLICT] = {409, "idempotency_conflict"},
+	[API_PRECONDITION] = {412, "failed_precondition"},
+	[API_OPERATION_FAILED] = {412, "operation_failed"},
+	[API_RATE_LIMITED] = {429, "rate_limited", true},
+	[API_QUOTA] = {429, "quota_exceeded"},
+	[API_INTERNAL] = {500, "internal"},
+	[API_UPSTREAM] = {502, "upstream_error", true},
+	[API_CAPACITY] = {503, "capacity_unavailable", true},
+	[API_UNAVAILABLE] = {503, "service_unavailable", true},
+	[API_NOT_READY] = {503, "not_ready", true},
+	[API_STREAM_UNAVAILABLE] = {503, "stream_unavailable", true},
+};
+
+/* The dispatcher has refused a target that would decode to a NUL. */
+static const char *decode(struct call *c, struct slice text, bool plus_is_space)
+{
+	char *copy = arena_str(&c->arena, text);
+	char *plain = arena_alloc(&c->arena, 1, text.len + 1);
+	struct buf out = buf_over(plain, text.len);
+
+	for (char *p = copy; plus_is_space && (p = strchr(p, '+')) != NULL;)
+		*p = ' ';
+	text_unpercent(&out, slice_str(copy));
+	return plain;
+}
+
+const char *call_parameter(struct call *c, const char *name)
+{
+	const struct route_match *m = &c->match;
+	size_t i = 0;
+
+	while (i < m->count && !slice_eq(m->names[i], slice_str(name)))
+		i++;
+	REQUIRE(i < m->count);
+	if (i == m->count - 1 &&
+	    slice_ends(slice_str(c->route->path), S("...}")))
+		return arena_str(&c->arena, m->values[i]);
+	return decode(c, m->values[i], false);
+}
+
+int call_id(struct call *c, const char *name, const char *prefix,
+	    const char **out)
+{
+	*out = call_parameter(c, name);
+	if (!id_is(prefix, slice_str(*out)))
+		return call_fail_field(c, API_INVALID, name,
+				       "%s must be \"%s\" and a UUID", name,
+				       prefix);
+	return 0;
+}
+
+const char *call_query(struct call *c, const char *name)
+{
+	for (struct slice rest = c->query; rest.len > 0;) {
+		struct slice value = slice_cut(&rest, '&');
+
+		if (slice_eq(slice_cut(&value, '='), slice_str(name)))
+			return decode(c, value, true);
+	}
+	return NULL;
+}
+
+bool call_wants_events(const struct call *c)
+{
+	return slice_holds(http_value(&c->head, S("accept")),
+			   S("text/event-stream"));
+}
+
+int call_answer(struct call *c, uint16_t status, json_t *value)
+{
+	json_decref(c->answer);
+	c->answer = value;
+	c->answer_bytes = S("");
+	c->answer_type = value != NULL ? "application/json" : NULL;
+	c->reply.status = status;
+	return 0;
+}
+
+int call_answer_bytes(struct call *c, uint16_t status, const char *type,
+		      struct slice bytes)
+{
+	call_answer(c, status, NULL);
+	c->answer_type = type;
+	c->answer_bytes = bytes;
+	return 0;
+}
+
+void call_refuse(struct call *c, enum api_error kind, const char *fmt, ...)
+{
+	char message[MESSAGE_MAX];
+	va_list args;
+
+	va_start(args, fmt);
+	vsnprintf(message, sizeof(message), fmt, args);
+	va_end(args);
+
+	json_t *error = json_pack(
+		"{ss so ss sb s[]}", "code", errors[kind].code, "message",
+		json_text(message), "request_id", c->request_id, "retryable",
+		errors[kind].retryable, "details");
+	if (c->route != NULL && c->route->access == ACCESS_ATTACH)
+		error = json_pack("{so}", "error", error);
+	call_answer(c, errors[kind].status, error);
+}
+
+void call_detail(struct call *c, const char *key, const char *value)
+{
+	json_t *wrapped = json_object_get(c->answer, "error");
+
+	json_array_append_new(
+		json_object_get(wrapped != NULL ? wrapped : c->answer,
+				"details"),
+		json_pack("{ss so}", "key", key, "value", json_text(value)));
+}
+
+void call_break(struct call *c)
+{
+	server_log("error", "request_failed",
+		   json_pack("{ss so}", "request_id", c->request_id, "error",
+			     json_text(c->error.text)));
+	call_refuse(
+		c,
+		c->error.code == ERR_UNAVAILABLE ? API_UNAVAILABLE
+						 : API_INTERNAL,
+		"the server failed; its log has the cause, under this request_id");
+}

@@ -1,0 +1,67 @@
+#include "server/database.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+
+#include "base/fd.h"
+#include "base/mem.h"
+
+#define LOCK_FILE "server.lock"
+
+struct database {
+	int lock;
+	struct db *db;
+	pthread_mutex_t turn;
+};
+
+/* A process's lock, not a descriptor's: no child that we start can hold it. */
+static int take_lock(const struct home *home, struct err *e)
+{
+	AUTO(closep)
+	int fd = openat(home->fd, LOCK_FILE,
+			O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+	struct flock whole = {.l_type = F_WRLCK};
+
+	if (fd >= 0 && fcntl(fd, F_SETLK, &whole) == 0)
+		return TAKE_FD(fd);
+	if (fd >= 0 && errno == EAGAIN && fcntl(fd, F_GETLK, &whole) == 0)
+		return err_set(
+			e, ERR_UNAVAILABLE,
+			"process %d already serves %s; stop it, or set AIRLOCK_HOME to another folder",
+			whole.l_pid, home->path);
+	return err_sys(e, "lock %s/" LOCK_FILE, home->path);
+}
+
+int database_open(const struct home *home, struct database **out, struct err *e)
+{
+	struct database *d = NEW(struct database);
+
+	pthread_mutex_init(&d->turn, NULL);
+	d->lock = take_lock(home, e);
+	if (d->lock < 0 || db_open(home->path, false, &d->db, e) < 0) {
+		database_close(d);
+		return -1;
+	}
+	*out = d;
+	return 0;
+}
+
+void database_close(struct database *d)
+{
+	if (d == NULL)
+		return;
+	db_freep(&d->db);
+	closep(&d->lock);
+	free(d);
+}
+
+int server_transact(const struct server *s, bool writes,
+		    int (*work)(struct db *db, void *arg, struct err *e),
+		    void *arg, struct err *e)
+{
+	pthread_mutex_lock(&s->database->turn);
+	int result = db_transact(s->database->db, writes, work, arg, e);
+	pthread_mutex_unlock(&s->database->turn);
+	return result;
+}

@@ -1,0 +1,73 @@
+#include "server/launch.h"
+
+#include <inttypes.h>
+
+#include "base/mem.h"
+#include "server/values.h"
+
+const char *launch_policy(const struct sandbox_row *row)
+{
+	if (row->effective_policy != NULL)
+		return row->effective_policy;
+	return row->policy != NULL
+		       ? row->policy
+		       : "{\"version\":\"v1\",\"egress\":{\"default_action\":\"deny\"}}";
+}
+
+/* Zero keeps the server's own setting. */
+static int set_amount(struct spec *spec, const char *key, int64_t n,
+		      const char *unit, struct err *e)
+{
+	AUTO(freep) char *text = xasprintf("%" PRId64 "%s", n, unit);
+
+	return n > 0 ? spec_set(spec, key, text, e) : 0;
+}
+
+static void add_env(struct spec *spec, const char *stored)
+{
+	AUTO(json_freep) json_t *env = json_stored(stored);
+	const char *key;
+	json_t *value;
+
+	json_object_foreach(env, key, value) {
+		AUTO(freep)
+		char *pair =
+			xasprintf("%s=%.*s", key, SLICE_FMT(json_slice(value)));
+
+		strings_add(&spec->env, &spec->arena, slice_str(pair));
+	}
+}
+
+static void add_actions(struct spec *spec, const char *stored)
+{
+	AUTO(json_freep) json_t *names = json_stored(stored);
+
+	for (size_t i = 0; i < json_array_size(names); i++)
+		strings_add(&spec->actions, &spec->arena,
+			    json_slice(json_array_get(names, i)));
+}
+
+int launch_keeper(const struct server *s, const struct sandbox_row *row,
+		  struct resident_launch *out, struct err *e)
+{
+	AUTO(spec_fini) struct spec spec = {0};
+
+	spec_init(&spec);
+	if (!folder_id_of(row->id, spec.id))
+		return err_set(e, ERR_FAILED, "its id is malformed");
+	if (spec_inherit(&spec, s->settings, e) < 0 ||
+	    spec_set(&spec, "template", row->template_source, e) < 0 ||
+	    spec_set(&spec, "runtime", row->runtime, e) < 0 ||
+	    set_amount(&spec, "cpus", row->vcpu, "", e) < 0 ||
+	    set_amount(&spec, "memory", row->memory_mib, "M", e) < 0 ||
+	    set_amount(&spec, "disk", row->disk_mib, "M", e) < 0)
+		return -1;
+	spec.name = row->id;
+	spec.tenant = row->tenant;
+	spec.template_tenant = row->template_tenant;
+	spec.policy = slice_str(launch_policy(row));
+	spec.upstream_roots = s->upstream_roots;
+	add_env(&spec, row->env);
+	add_actions(&spec, row->actions);
+	return resident_start(s->settings->home.fd, &spec, out, e);
+}

@@ -1,0 +1,15 @@
+/* The API's port: accepts connections, with or without TLS, and dispatches
+ * their requests. */
+#pragma once
+
+#include "server/server.h"
+
+struct listener;
+
+/* Binds the address in the settings. */
+MUST_CHECK int listener_new(struct server *s, struct listener **out,
+			    struct err *e);
+/* Such as http://127.0.0.1:8080, with the port that it really has. */
+const char *listener_url(const struct listener *l);
+/* Ends every connection. NULL is harmless. */
+void listener_free(struct listener *l);

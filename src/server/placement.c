@@ -1,0 +1,160 @@
+#include "server/placement.h"
+
+#include "image/template.h"
+#include "runtime/choice.h"
+#include "sandbox/vault.h"
+
+#define RUNTIME_NAMES "auto, firecracker, qemu or namespace"
+
+static struct slice without_latest(struct slice name)
+{
+	return slice_ends(name, S(":latest"))
+		       ? slice_head(name, name.len - strlen(":latest"))
+		       : name;
+}
+
+/* Each is NAME=TARGET. Returns NULL if none has that name. */
+static const char *follow(const struct strings *aliases, const char *name)
+{
+	for (size_t i = 0; i < aliases->n; i++) {
+		struct slice target = slice_str(aliases->items[i]);
+
+		if (slice_eq(without_latest(slice_cut(&target, '=')),
+			     without_latest(slice_str(name))))
+			return (const char *)target.ptr;
+	}
+	return NULL;
+}
+
+static bool is_runtime(const char *name)
+{
+	return strcmp(name, "auto") == 0 || runtime_rank(name) > 0;
+}
+
+static int check_aliases(const struct strings *aliases, bool of_runtimes,
+			 struct err *e)
+{
+	for (size_t i = 0; i < aliases->n; i++) {
+		struct slice target = slice_str(aliases->items[i]);
+
+		if (slice_cut(&target, '=').len == 0 || target.len == 0)
+			return err_set(e, ERR_INVALID,
+				       "\"%s\" is not NAME=TARGET",
+				       aliases->items[i]);
+		if (of_runtimes && !is_runtime((const char *)target.ptr))
+			return err_set(e, ERR_INVALID,
+				       "\"%s\" must lead to " RUNTIME_NAMES,
+				       aliases->items[i]);
+	}
+	return 0;
+}
+
+int placement_prepare(struct server *s, struct err *e)
+{
+	const struct settings *set = s->settings;
+	const struct runtime_machine machine = {&set->home, set->firecracker,
+						set->emulate,
+						set->boot_timeout_ms};
+	struct err why;
+
+	if (check_aliases(&set->template_alias, false, e) < 0)
+		return err_wrap(e, "--template-alias");
+	if (check_aliases(&set->runtime_alias, true, e) < 0)
+		return err_wrap(e, "--runtime-alias");
+	if (set->runtime != NULL && !is_runtime(set->runtime))
+		return err_set(e, ERR_INVALID,
+			       "--runtime: give " RUNTIME_NAMES);
+	if (set->min_runtime == NULL)
+		return 0;
+	if (runtime_rank(set->min_runtime) == 0)
+		return err_set(
+			e, ERR_INVALID,
+			"--min-runtime: give firecracker, qemu or namespace");
+	s->strongest = runtime_strongest(&machine, &why)->name;
+	if (runtime_rank(s->strongest) < runtime_rank(set->min_runtime))
+		return err_set(e, ERR_UNAVAILABLE,
+			       "--min-runtime %s: no microVM can run here: %s",
+			       set->min_runtime, why.text);
+	return 0;
+}
+
+static int choose_template(struct call *c, struct sandbox_row *row)
+{
+	const struct settings *set = c->server->settings;
+	AUTO(template_freep) struct template *t = NULL;
+	const char *usual =
+		set->template != NULL ? set->template : TEMPLATE_HOST;
+
+	if (row->template == NULL)
+		row->template = usual;
+	const char *target = follow(&set->template_alias, row->template);
+	/* What the operator names is the operator's, and lent to every tenant.
+	 */
+	if (target != NULL || strcmp(row->template, usual) == 0)
+		row->template_tenant = VAULT_TENANT_DEFAULT;
+	else if (row->template_tenant == NULL)
+		row->template_tenant = row->tenant;
+	row->template_source = target != NULL ? target : row->template;
+	if (slice_eq(without_latest(slice_str(row->template_source)),
+		     S(TEMPLATE_HOST)))
+		row->template_source = TEMPLATE_HOST;
+
+	if (template_open(&set->home, row->template_tenant,
+			  row->template_source, &t, &c->error) < 0) {
+		if (c->error.code != ERR_INVALID &&
+		    c->error.code != ERR_NOT_FOUND)
+			return -1;
+		return call_fail_field(c,
+				       c->error.code == ERR_INVALID
+					       ? API_INVALID
+					       : API_NOT_FOUND,
+				       "template", "%s", c->error.text);
+	}
+	if (t != NULL)
+		row->template_digest =
+			arena_str(&c->arena, slice_str(t->digest));
+	return 0;
+}
+
+static int choose_runtime(struct call *c, struct sandbox_row *row)
+{
+	const struct settings *set = c->server->settings;
+	const char *name = row->runtime != NULL	  ? row->runtime
+			   : set->runtime != NULL ? set->runtime
+						  : "auto";
+	const char *target = follow(&set->runtime_alias, name);
+	bool on_host = row->template_digest == NULL;
+
+	if (target == NULL && strcmp(name, "fc") == 0) {
+		name = "firecracker";
+		target = follow(&set->runtime_alias, name);
+	}
+	if (target != NULL)
+		name = target;
+	if (!is_runtime(name))
+		return call_fail_field(
+			c, API_INVALID, "runtime",
+			"runtime must be " RUNTIME_NAMES
+			"; the operator can add other names with --runtime-alias");
+	/* Under a minimum, the keeper is left no choice to fall back on. */
+	if (strcmp(name, "auto") == 0 && (on_host || set->min_runtime != NULL))
+		name = on_host ? "namespace" : c->server->strongest;
+	if (on_host && strcmp(name, "namespace") != 0)
+		return call_fail_field(
+			c, API_INVALID, "runtime",
+			"the host template runs only on the namespace runtime, not %s; name another template, or have the operator set --runtime-alias",
+			name);
+	if (set->min_runtime != NULL &&
+	    runtime_rank(name) < runtime_rank(set->min_runtime))
+		return call_fail_field(
+			c, API_FORBIDDEN, on_host ? "template" : "runtime",
+			"this server runs sandboxes only in microVMs%s",
+			on_host ? ", which the host template cannot be" : "");
+	row->runtime = name;
+	return 0;
+}
+
+int placement_choose(struct call *c, struct sandbox_row *row)
+{
+	return choose_template(c, row) < 0 ? -1 : choose_runtime(c, row);
+}

@@ -1,0 +1,92 @@
+#include "server/replay.h"
+
+#define KEY_MAX 1024
+#define CLAIM_MS 60000 /* how long a repeat waits for a first that never ends  \
+			*/
+
+void replay_prepare(struct call *c, struct replay *r)
+{
+	if (c->route->keyed_s > 0)
+		r->row.request = hash_text(&c->arena, buf_slice(&c->body));
+}
+
+static int check_key(struct call *c, struct slice key)
+{
+	bool printable = key.len > 0 && key.len <= KEY_MAX;
+
+	for (size_t i = 0; printable && i < key.len; i++)
+		printable = key.ptr[i] >= ' ' && key.ptr[i] <= '~';
+	if (!printable)
+		return call_fail_field(
+			c, API_INVALID, "Idempotency-Key",
+			"this route needs an Idempotency-Key header: 1 to %d printable characters, such as a new UUID",
+			KEY_MAX);
+	return 0;
+}
+
+static const char *scope_of(struct call *c, struct slice key)
+{
+	AUTO(buf_fini) struct buf parts = buf_new(2 * HTTP_HEAD_MAX);
+
+	buf_str32(&parts, slice_str(c->principal.tenant));
+	buf_str32(&parts, c->head.method);
+	buf_str32(&parts, slice_str(c->route->path));
+	for (size_t i = 0; i < c->match.count; i++)
+		buf_str32(&parts, c->match.values[i]);
+	buf_str32(&parts, key);
+	REQUIRE(!parts.bad);
+	return hash_text(&c->arena, buf_slice(&parts));
+}
+
+int replay_find(struct call *c, struct replay *r)
+{
+	struct slice key = http_value(&c->head, S("idempotency-key"));
+
+	if (c->route->keyed_s != 0 && check_key(c, key) < 0)
+		return -1;
+	if (c->route->keyed_s <= 0)
+		return 0;
+
+	struct replay_row first = {.scope = r->row.scope = scope_of(c, key)};
+	if (replay_row_get(c->db, now_ms(), &c->arena, &first, &c->error) < 0)
+		return -1;
+	if (first.request == NULL)
+		return 0;
+	if (strcmp(first.request, r->row.request) != 0)
+		return call_fail(
+			c, API_IDEMPOTENCY_CONFLICT,
+			"this Idempotency-Key was used with another body");
+	if (first.status == 0)
+		return call_fail(
+			c, API_BUSY,
+			"the first request with this Idempotency-Key has had no answer yet");
+	r->found = true;
+	c->replay = json_stored(first.answer);
+	if (!c->route->replays_itself)
+		call_answer(c, (uint16_t)first.status, json_incref(c->replay));
+	return 0;
+}
+
+int replay_record(struct call *c, struct replay *r)
+{
+	const json_t *kept = c->remembered != NULL ? c->remembered : c->answer;
+
+	if (r->row.scope == NULL || r->found)
+		return 0;
+	r->unsettled = kept == NULL;
+	r->row.answer = json_keep(&c->arena, kept);
+	r->row.status = r->unsettled ? 0 : MAX(c->reply.status, 200);
+	r->row.expires_at =
+		now_ms() +
+		(r->unsettled ? CLAIM_MS : c->route->keyed_s * INT64_C(1000));
+	return replay_row_put(c->db, &r->row, &c->error);
+}
+
+int replay_settle(struct call *c, struct replay *r)
+{
+	r->unsettled = false;
+	if (c->reply.status < 300 && c->answer != NULL)
+		return replay_record(c, r);
+	r->row.expires_at = 0;
+	return replay_row_put(c->db, &r->row, &c->error);
+}

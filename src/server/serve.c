@@ -1,0 +1,216 @@
+/* airlock serve: from its options to the end of its drain. */
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "command/settings_options.h"
+#include "crypto/crypto.h"
+#include "server/commands.h"
+#include "server/database.h"
+#include "server/dispatch.h"
+#include "server/listener.h"
+#include "server/log.h"
+#include "server/placement.h"
+#include "server/sandboxes.h"
+#include "server/upkeep.h"
+
+#define WORKERS 4
+#define DRAIN_MS 30000
+#define DRAIN_CHECK_MS 10
+
+static const struct cli_option options[] = {
+	{"listen", "HOST:PORT",
+	 "Where to serve (default: 127.0.0.1:8080); port 0 picks one"},
+	{"tls-cert", "FILE",
+	 "Serve HTTPS with this certificate and chain, in PEM"},
+	{"tls-key", "FILE", "Its key"},
+	{"server-name", "NAME",
+	 "Answer only to these names, to localhost and to addresses",
+	 .repeatable = true},
+	{"template", "NAME", "For a request that names none (default: host)"},
+	{"template-alias", "NAME=TEMPLATE",
+	 "Lend every tenant a template of yours under this name",
+	 .repeatable = true},
+	{"runtime-alias", "NAME=RUNTIME",
+	 "Take this name for that runtime, as in fc=qemu", .repeatable = true},
+	{"min-runtime", "NAME",
+	 "Refuse a weaker boundary: qemu or firecracker admits only microVMs"},
+	OPTIONS_RUNTIME,
+	OPTIONS_LIMITS,
+	OPTIONS_NETWORK,
+	{"no-auth", NULL,
+	 "Ask for no key, so that any program on this machine may call; only on loopback"},
+	{0},
+};
+
+struct life {
+	struct server server;
+	const struct part *parts[4]; /* those that have started, up to a NULL */
+	struct listener *listener;
+	struct upkeep *upkeep;
+	struct sigwatch terminate, interrupt;
+	struct timer check;
+	int64_t leave_by;
+};
+
+static int report_health(struct call *c)
+{
+	return call_answer(c, 200,
+			   json_pack("{ss ss}", "status", "ok", "version",
+				     AIRLOCK_VERSION));
+}
+
+const struct route meta_routes[] = {
+	{"GET", "/healthz", ACCESS_PUBLIC, .slow = report_health},
+	{0},
+};
+
+static void on_check(struct timer *t)
+{
+	const struct life *l = CONTAINER_OF(t, struct life, check);
+
+	if (now_ms() >= l->leave_by ||
+	    (LIST_EMPTY(&l->server.calls) && !sandboxes_busy(&l->server)))
+		loop_stop(l->server.loop);
+	else
+		timer_start(t, DRAIN_CHECK_MS);
+}
+
+/* A second signal ends the wait. */
+static void drain(struct life *l)
+{
+	l->leave_by = l->server.draining ? 0 : now_ms() + DRAIN_MS;
+	l->server.draining = true;
+	server_log("info", "draining", NULL);
+	dispatch_drain(&l->server);
+	timer_start(&l->check, DRAIN_CHECK_MS);
+}
+
+static void on_signal(struct sigwatch *s, int signo)
+{
+	drain(signo == SIGINT ? CONTAINER_OF(s, struct life, interrupt)
+			      : CONTAINER_OF(s, struct life, terminate));
+}
+
+static int start_parts(struct life *l, struct err *e)
+{
+	const struct part *const all[] = {&admin_part, &data_part, &tasks_part};
+	size_t started = 0;
+
+	for (size_t i = 0; i < ARRAY_LEN(all); i++) {
+		if (all[i] == NULL)
+			continue;
+		if (all[i]->start != NULL && all[i]->start(&l->server, e) < 0)
+			return -1;
+		l->parts[started++] = all[i];
+	}
+	return 0;
+}
+
+static int start(struct life *l, struct err *e)
+{
+	struct server *s = &l->server;
+
+	if (database_open(&s->settings->home, &s->database, e) < 0 ||
+	    listener_new(s, &l->listener, e) < 0 || start_parts(l, e) < 0 ||
+	    upkeep_start(s, l->parts, &l->upkeep, e) < 0)
+		return -1;
+	timer_init(&l->check, s->loop, on_check);
+	sigwatch_start(&l->terminate, s->loop, SIGTERM, on_signal);
+	sigwatch_start(&l->interrupt, s->loop, SIGINT, on_signal);
+	server_log("info", "listening",
+		   json_pack("{ss ss}", "url", listener_url(l->listener),
+			     "version", AIRLOCK_VERSION));
+	return 0;
+}
+
+/* Lets the workers and the loop hand each other what is left. */
+static void settle(struct server *s)
+{
+	do {
+		workers_finish(s->workers);
+		loop_poll(s->loop);
+	} while (!workers_idle(s->workers));
+}
+
+static void stop(struct life *l)
+{
+	struct server *s = &l->server;
+
+	listener_free(l->listener);
+	upkeep_free(l->upkeep);
+	settle(s);
+	for (const struct part *const *p = l->parts; *p != NULL; p++)
+		if ((*p)->stop != NULL)
+			(*p)->stop(s);
+	settle(s);
+	sandboxes_leave(s);
+	workers_free(s->workers);
+	database_close(s->database);
+}
+
+static int live(struct life *l, struct err *e)
+{
+	struct server *s = &l->server;
+
+	if (workers_new(s->loop, WORKERS, &s->workers, e) < 0)
+		return -1;
+	int result = start(l, e);
+	if (result == 0)
+		loop_run(s->loop);
+	stop(l);
+	sigwatch_stop(&l->terminate);
+	sigwatch_stop(&l->interrupt);
+	return result;
+}
+
+static int prepare_process(struct err *e)
+{
+	struct rlimit files;
+
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGCHLD, SIG_DFL);
+	crypto_init();
+	json_object_seed(0);
+	/* Keys and secrets pass through its memory. */
+	if (prctl(PR_SET_DUMPABLE, 0L) < 0 ||
+	    getrlimit(RLIMIT_NOFILE, &files) < 0 ||
+	    setrlimit(RLIMIT_NOFILE,
+		      &(struct rlimit){files.rlim_max, files.rlim_max}) < 0)
+		return err_sys(e, "set up the process");
+	return 0;
+}
+
+static int serve(const struct cli_args *args, struct err *e)
+{
+	AUTO(spec_fini) struct spec usual = {0};
+	struct life l = {.server.settings = &usual.settings,
+			 .server.open_to_all = cli_flag(args, "no-auth")};
+
+	spec_init(&usual);
+	if (settings_from_options(args, &usual.settings, e) < 0 ||
+	    spec_load_roots(&usual, e) < 0 ||
+	    placement_prepare(&l.server, e) < 0 || prepare_process(e) < 0 ||
+	    server_log_start(e) < 0)
+		return -1;
+	l.server.upstream_roots = usual.upstream_roots;
+	l.server.loop = loop_new();
+	int result = live(&l, e);
+	loop_free(l.server.loop);
+	server_log_stop();
+	return result;
+}
+
+const struct cli_command serve_command = {
+	.name = "serve",
+	.summary = "Serve the HTTP API",
+	.details =
+		"Callers need a key from `airlock key create NAME`. Sandboxes outlive the server,\n"
+		"and the next one adopts them. The log goes to standard error, as JSON.\n"
+		"\n"
+		"The runtime and limits are defaults, for requests that name none. Every option\n"
+		"but --no-auth may also be set by a variable (AIRLOCK_LISTEN) or in\n"
+		"$AIRLOCK_HOME/config.yaml (listen).",
+	.options = options,
+	.run = serve,
+};

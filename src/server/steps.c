@@ -1,0 +1,136 @@
+#include "server/steps.h"
+
+#include "base/mem.h"
+#include "sandbox/vault.h"
+#include "server/log.h"
+#include "server/sandboxes.h"
+
+struct step {
+	struct call *call;
+	int (*work)(struct call *c);
+	int (*keyed_work)(struct call *c, struct replay *r); /* or this */
+	struct replay *replay;
+};
+
+static int in_transaction(struct db *db, void *arg, UNUSED struct err *e)
+{
+	const struct step *s = arg;
+
+	s->call->db = db;
+	int result = s->work != NULL ? s->work(s->call)
+				     : s->keyed_work(s->call, s->replay);
+	s->call->db = NULL;
+	return result;
+}
+
+static int transact(struct step step, bool writes)
+{
+	return server_transact(step.call->server, writes, in_transaction, &step,
+			       &step.call->error);
+}
+
+static int answer_failure(struct call *c, int result)
+{
+	if (result < 0 && c->reply.status < 400)
+		call_break(c);
+	return result;
+}
+
+static int identify(struct call *c)
+{
+	if (c->route->access != ACCESS_KEY)
+		return 0;
+	if (!c->server->open_to_all)
+		return principal_authenticate(c);
+	c->principal.tenant = VAULT_TENANT_DEFAULT;
+	return 0;
+}
+
+int steps_identify(struct call *c)
+{
+	return answer_failure(c, transact((struct step){c, identify}, false));
+}
+
+static int parse_body(struct call *c)
+{
+	struct slice text = buf_slice(&c->body);
+	json_error_t error;
+
+	if (slice_starts(text, S("\xef\xbb\xbf")))
+		text = slice_skip(text, 3);
+	c->json = text.len == 0
+			  ? json_object()
+			  : json_loadb((const char *)text.ptr, text.len,
+				       JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL |
+					       JSON_DECODE_ANY,
+				       &error);
+	if (c->json == NULL)
+		return call_fail(c, API_INVALID,
+				 "the body is not JSON: line %d, column %d: %s",
+				 error.line, error.column, error.text);
+	if (!json_is_object(c->json))
+		return call_fail(c, API_SHAPE,
+				 "the body must be a JSON object");
+	return 0;
+}
+
+static bool is_replayed(const struct call *c, const struct replay *r)
+{
+	return r->found && !c->route->replays_itself;
+}
+
+static int work(struct call *c, struct replay *replay)
+{
+	const struct route *r = c->route;
+	const char *id = NULL;
+
+	if (identify(c) < 0 ||
+	    (r->of_sandbox && call_id(c, "id", "sbx_", &id) < 0) ||
+	    replay_find(c, replay) < 0)
+		return -1;
+	if (is_replayed(c, replay))
+		return 0;
+	if ((id != NULL && sandboxes_find(c, id) < 0) ||
+	    (r->work != NULL && r->work(c) < 0))
+		return -1;
+	return replay_record(c, replay);
+}
+
+static int begin(struct call *c, struct replay *replay)
+{
+	const struct route *r = c->route;
+
+	replay_prepare(c, replay);
+	if (r->body == BODY_JSON) {
+		if (parse_body(c) < 0) {
+			/* A stranger hears only that a key is needed. */
+			(void)!steps_identify(c);
+			return -1;
+		}
+		buf_fini(&c->body);
+	}
+	if ((r->access == ACCESS_KEY || r->work != NULL) &&
+	    transact((struct step){c, NULL, work, replay},
+		     r->writes || !slice_eq(c->head.method, S("GET"))) < 0) {
+		replay->unsettled = false;
+		return -1;
+	}
+	return r->slow != NULL && !is_replayed(c, replay) ? r->slow(c) : 0;
+}
+
+int steps_begin(struct call *c, struct replay *replay)
+{
+	return answer_failure(c, begin(c, replay));
+}
+
+int steps_continue(struct call *c, int (*more)(struct call *c))
+{
+	return answer_failure(c, transact((struct step){c, more}, true));
+}
+
+void steps_settle(struct call *c, struct replay *replay)
+{
+	if (transact((struct step){c, NULL, replay_settle, replay}, true) < 0)
+		server_log_error("idempotency_record_failed", &c->error);
+	replay->unsettled = false;
+}
