@@ -1,7 +1,9 @@
 """A running `airlock serve`, and a client of its API."""
 
+import base64
 import json
 import signal
+import subprocess
 import uuid
 
 import httpx
@@ -84,6 +86,23 @@ class Server:
         operation = self.wait((api or self.api).post("/v1/sandboxes", json=body), api)
         assert operation["state"] == "succeeded", operation
         return operation["target_id"]
+
+    def run(self, sandbox, *command, api=None, **fields):
+        """Runs a command to its end, and returns a CompletedProcess."""
+        response = (api or self.api).post(
+            f"/v1/sandboxes/{sandbox}/commands",
+            json={"command": command, **fields},
+            headers={"accept": "text/event-stream"},
+        )
+        assert response.status_code == 201, response.text
+        lines = response.text.split("\n")
+        events = [json.loads(line[5:]) for line in lines if line.startswith("data:")]
+        stdout, stderr = (
+            b"".join(base64.b64decode(e["data_base64"]) for e in events if e["type"] == stream)
+            for stream in ("stdout", "stderr")
+        )
+        (status,) = [e["exit_code"] for e in events if e["type"] == "process_exited"]
+        return subprocess.CompletedProcess(command, status, stdout.decode(), stderr.decode())
 
     def close(self):
         """A server that leaves in good order is checked for leaks."""
