@@ -9,9 +9,10 @@ configure_file(
 
 # All but launch.c, so that a fuzzer can put a harmless one in its place.
 guest_sources = files(run_command(lister, meson.current_source_dir(), 'launch.c', 'main.c', check: true).stdout().split())
+guest_lib = static_library('guest', guest_sources, dependencies: wire_dep)
 guest_dep = declare_dependency(
   dependencies: wire_dep,
-  link_whole: static_library('guest', guest_sources, dependencies: wire_dep),
+  link_with: guest_lib,
 )
 
 # Static, to run in any template. The sanitizers cannot be, so a build that has
@@ -20,7 +21,8 @@ static_settings = {'link_args': ['-static-pie']}
 static_dep = declare_dependency(dependencies: [wire_dep, cc.find_library('m')])
 guest_program = {
   'sources': files('launch.c', 'main.c'),
-  'dependencies': [guest_dep, cc.find_library('m')],
+  'dependencies': [wire_dep, cc.find_library('m')],
+  'link_whole': guest_lib,
 }
 if sanitized
   static_settings += generator_settings

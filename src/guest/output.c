@@ -1,6 +1,7 @@
 #include "guest/output.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -8,6 +9,38 @@
 
 /* More than the kernel holds for a pty, which cannot be asked how much. */
 #define TERMINAL_BACKLOG_MAX (128 * KIB)
+
+/* Pipes that a command's children still hold. One with no loop is free. */
+static struct watch drains[GUEST_PROCESSES_MAX];
+
+static void on_drain_readable(struct watch *w, UNUSED int events)
+{
+	uint8_t dropped[16 * KIB];
+	ssize_t n = read(w->ev.fd, dropped, sizeof(dropped));
+
+	if (n > 0 || (n < 0 && (errno == EAGAIN || errno == EINTR)))
+		return;
+	watch_stop(w);
+	close(w->ev.fd);
+	w->loop = NULL;
+}
+
+/* Or a server left in the background would die of its next line of log. */
+static void close_or_drain(struct output *out)
+{
+	struct pollfd hung_up = {out->fd};
+	bool held = out->stream != STREAM_TERMINAL && poll(&hung_up, 1, 0) == 0;
+
+	for (size_t i = 0; held && i < ARRAY_LEN(drains); i++) {
+		if (drains[i].loop != NULL)
+			continue;
+		watch_init(&drains[i], out->uplink->loop, TAKE_FD(out->fd),
+			   on_drain_readable);
+		watch_set(&drains[i], WATCH_READ);
+		break;
+	}
+	output_close(out);
+}
 
 static void report_modes(struct output *out)
 {
@@ -72,8 +105,8 @@ static void advance(struct output *out)
 	while (out->finishing && out->left > 0 && out->sent < out->limit)
 		if (!send_chunk(out))
 			out->left = 0;
-	if (out->finishing && out->left == 0)
-		output_close(out);
+	if (out->finishing && out->left == 0 && output_is_open(out))
+		close_or_drain(out);
 	if (output_is_open(out))
 		watch_set(&out->readable,
 			  out->sent < out->limit ? WATCH_READ : 0);

@@ -31,7 +31,8 @@ MUST_CHECK int output_credit(struct output *out, uint64_t limit, struct err *e);
 
 /*
  * The process has ended: sends what it left, without waiting for others that
- * hold the stream. Like output_credit(), may close it without calling back.
+ * hold the stream, whose writes go nowhere from then on. Like output_credit(),
+ * may close it without calling back.
  */
 void output_finish(struct output *out);
 

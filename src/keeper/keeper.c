@@ -54,7 +54,9 @@ static void announce(struct keeper *k, const char *text)
 /* Why the command was ended, if one of the operator's limits did it. */
 static void explain_limit(struct keeper *k)
 {
-	const struct settings *s = k->settings;
+	uint64_t memory = k->settings->memory_bytes > 0
+				  ? k->settings->memory_bytes
+				  : k->runtime->memory_bytes;
 	AUTO(freep) char *text = NULL;
 	char limit[UNITS_TEXT_SIZE];
 
@@ -63,11 +65,11 @@ static void explain_limit(struct keeper *k)
 		text = xasprintf(
 			"timed out after %s",
 			units_format_duration(k->time_limit_ms, limit));
-	} else if (s->memory_bytes > 0 && runtime_out_of_memory(k->runtime)) {
+	} else if (memory > 0 && runtime_out_of_memory(k->runtime)) {
 		k->report.out_of_memory = true;
 		text = xasprintf(
 			"a process was killed at the memory limit of %s",
-			units_format_size(s->memory_bytes, limit));
+			units_format_size(memory, limit));
 	}
 	if (text != NULL)
 		announce(k, text);
@@ -121,14 +123,13 @@ static void on_link_close(void *owner, const struct err *e)
 {
 	struct keeper *k = owner;
 	struct err why = *e;
+	bool explains = k->runtime->ops->explain != NULL;
+	bool starved = runtime_out_of_memory(k->runtime);
 
-	if (runtime_out_of_memory(k->runtime)) {
-		end(k, STATUS_KILLED, NULL);
-		return;
-	}
-	if (k->runtime->ops->explain != NULL)
+	if (explains)
 		k->runtime->ops->explain(k->runtime, &why);
-	end(k, STATUS_FAILED, why.text);
+	end(k, starved ? STATUS_KILLED : STATUS_FAILED,
+	    starved && !explains ? NULL : why.text);
 }
 
 static void on_trusted(void *owner)
@@ -334,7 +335,8 @@ static int bind_sandbox(struct keeper *k, struct err *e)
 	for (size_t i = 0; i < given->n; i++)
 		strings_add(&env, &arena, slice_str(given->items[i]));
 	k->link = link_new(k->ctx.loop, TAKE_FD(k->runtime->stream), &ops, k);
-	if (link_bind(k->link, k->folder.id, (char *const *)env.items, e) < 0)
+	if (link_bind(k->link, TEMPLATE_HOST_NAME, (char *const *)env.items,
+		      e) < 0)
 		return -1;
 	if (k->runtime->patience_ms > 0)
 		link_expect_life(k->link, k->runtime->patience_ms);

@@ -14,7 +14,7 @@
  *   ERR_DENIED       the session is attached already
  *   ERR_LIMIT        too many commands or connections, or one too long
  *   ERR_INVALID      a bad policy or signal, a terminal without input
- *   ERR_TIMEOUT      the keeper has not answered in CONTROL_WAIT_MS
+ *   ERR_TIMEOUT      the keeper has not answered in five minutes
  */
 #pragma once
 

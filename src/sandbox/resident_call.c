@@ -5,6 +5,8 @@
 #include "wire/channel.h"
 #include "wire/control.h"
 
+#define ANSWER_WAIT_MS 300000 /* an emulated machine may have to boot first */
+
 struct resident_call {
 	struct loop *loop;
 	struct channel *channel; /* NULL once done */
@@ -286,7 +288,7 @@ static struct resident_call *ask(const struct resident *r,
 		fail_later(c);
 	} else {
 		c->channel = channel_new(r->loop, fd, &channel_ops, c);
-		timer_start(&c->deadline, CONTROL_WAIT_MS);
+		timer_start(&c->deadline, ANSWER_WAIT_MS);
 		send_frame(c, type, buf_slice(body));
 	}
 	buf_fini(body);

@@ -98,7 +98,7 @@ class Keeper:
             assert int.from_bytes(body[1:9]) == len(process.output[body[0]])
             process.output[body[0]] += body[9:]
         elif kind == Hear.STARTED:
-            assert not process.output and not process.end
+            assert not any(process.output.values()) and not process.end
             process.pid = int.from_bytes(body)
         elif kind == Hear.TAKEN:
             process.taken = int.from_bytes(body)

@@ -65,6 +65,13 @@ static void on_done(void *owner)
 	link_process_free(TAKE(c->process));
 }
 
+static void on_usage(void *arg, UNUSED const struct guest_usage *usage)
+{
+	unsigned *answers = arg;
+
+	REQUIRE(++*answers == 1);
+}
+
 static void on_close(void *owner, const struct err *e)
 {
 	bool *closed = owner;
@@ -88,12 +95,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct slice rest = slice_of(data, size);
 	struct loop *loop = loop_new();
 	bool closed = false;
+	unsigned answers = 0;
 	struct err e;
 	int ends[2];
 
 	REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
 	struct link *link = link_new(loop, ends[0], &ops, &closed);
 	link_trust(link, S("bundle"));
+	link_expect_life(link, UINT32_MAX);
+	link_measure(link, on_usage, &answers);
 	for (size_t i = 0; i < ARRAY_LEN(clients); i++) {
 		REQUIRE(link_spawn(link, clients[i].command, &process_ops,
 				   &clients[i], &clients[i].process, &e) == 0);

@@ -10,7 +10,7 @@
 	{                                                                      \
 		type, S_INIT(body)                                             \
 	}
-#define HELLO FRAME(GUEST_HELLO, "\0\0\0\1")
+#define HELLO FRAME(GUEST_HELLO, "\0\0\0\2")
 #define EXITED FRAME(GUEST_EXITED, ID "\1\0")
 
 struct said {
@@ -111,7 +111,13 @@ TEST(a_frame_out_of_turn_closes_the_link)
 	static const struct said cases[][5] = {
 		{EXITED},
 		{HELLO, HELLO},
-		{FRAME(GUEST_HELLO, "\0\0\0\2")},
+		{FRAME(GUEST_HELLO, "\0\0\0\1")},
+		{HELLO, FRAME(GUEST_PONG, "")},
+		{HELLO, FRAME(GUEST_USAGE, OFFSET("\0") OFFSET("\0")
+						   OFFSET("\0") OFFSET("\0"))},
+		{HELLO, FRAME(GUEST_STARTED, ID ID),
+		 FRAME(GUEST_STARTED, ID ID)},
+		{HELLO, EXITED, FRAME(GUEST_STARTED, ID ID)},
 		{HELLO, FRAME(99, "")},
 		{HELLO, FRAME(GUEST_TRUSTED, "")},
 		{HELLO, FRAME(GUEST_OUTPUT, "\0\0\0\2\1" OFFSET("\0") "x")},
@@ -191,12 +197,31 @@ TEST(statuses_are_a_shells)
 	}
 }
 
+TEST(only_a_silent_guest_has_hung)
+{
+	struct rig r;
+
+	rig_init(&r);
+	say(&r, (struct said)HELLO);
+	link_expect_life(r.link, 4);
+	/* Each pause is longer than its patience, as when we are stopped. */
+	for (int i = 0; i < 10; i++) {
+		usleep(5000);
+		say(&r, (struct said)FRAME(GUEST_PONG, ""));
+	}
+	assert_string_equal(r.closed.text, "");
+	loop_run(r.loop);
+	assert_int_equal(r.closed.code, ERR_TIMEOUT);
+	rig_fini(&r);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_frame_out_of_turn_closes_the_link),
 		cmocka_unit_test(output_beyond_its_credit_closes_the_link),
 		cmocka_unit_test(statuses_are_a_shells),
+		cmocka_unit_test(only_a_silent_guest_has_hung),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,578 @@
+/* The client of a resident keeper, against real keepers and sandboxes. */
+#include <errno.h>
+#include <libgen.h>
+#include <signal.h>
+
+#include "sandbox/resident.h"
+#include "unit/in_scratch.h"
+
+#define PATIENCE_MS 25000
+#define NO_NETWORK "{\"egress\": {\"default_action\": \"deny\"}}"
+#define SH(script) ((char *const *)(const char *[]){"sh", "-c", script, NULL})
+#define sandbox_test(name) cmocka_unit_test_setup_teardown(name, enter, leave)
+#define UNTIL(condition)                                                       \
+	while (!(condition))                                                   \
+	turn()
+
+struct life {
+	struct resident_watch *watch;
+	bool running, ended;
+	struct resident_status status;
+};
+
+struct call {
+	struct resident_call *call;
+	bool done, failed, attached, exited, drained;
+	struct err e;
+	uint32_t pid;
+	enum resident_resync resync;
+	uint64_t seq; /* the last */
+	struct buf text[3];
+	struct resident_exit exit;
+	size_t listed;
+	enum resident_phase phase; /* of the last one listed */
+};
+
+static struct spec spec;
+static struct resident sandbox;
+static struct life life;
+static pid_t keeper;
+static uint64_t began_ms;
+
+static void turn(void)
+{
+	usleep(200);
+	loop_poll(sandbox.loop);
+	assert_true(loop_now_ms(sandbox.loop) - began_ms < PATIENCE_MS);
+}
+
+static void on_running(void *owner, const struct resident_status *s)
+{
+	struct life *l = owner;
+
+	l->running = true;
+	l->status = *s;
+}
+
+static void on_end(void *owner, const struct resident_status *s)
+{
+	struct life *l = owner;
+
+	resident_watch_free(TAKE(l->watch));
+	l->ended = true;
+	l->status = *s;
+}
+
+static void follow(struct life *l, struct resident_launch *launch)
+{
+	static const struct resident_watch_ops ops = {on_running, on_end};
+
+	*l = (struct life){0};
+	l->watch = resident_watch(&sandbox, launch, &ops, l);
+}
+
+/* Returns whether a keeper was started. */
+static bool start(struct life *l)
+{
+	struct resident_launch launch;
+	struct err e;
+
+	if (resident_start(sandbox.home, &spec, &launch, &e) < 0)
+		fail_msg("%s", e.text);
+	bool started = launch.fd >= 0;
+	if (started)
+		keeper = launch.keeper.pid;
+	follow(l, &launch);
+	return started;
+}
+
+static int enter(UNUSED void **state)
+{
+	struct err e;
+
+	/* The keepers need the sanitizers' options, so the environment stays.
+	 */
+	scratch = scratch_new();
+	spec_init(&spec);
+	spec.policy = S(NO_NETWORK);
+	if (home_open_at(scratch, &spec.settings.home, &e) < 0 ||
+	    folder_new_id(spec.id, &e) < 0)
+		return -1;
+	sandbox = (struct resident){loop_new(), spec.settings.home.fd, spec.id};
+	began_ms = loop_now_ms(sandbox.loop);
+	life = (struct life){0};
+	return 0;
+}
+
+static int leave(void **state)
+{
+	began_ms = loop_now_ms(sandbox.loop);
+	if (life.watch != NULL)
+		resident_stop(life.watch);
+	UNTIL(life.watch == NULL);
+	loop_free(sandbox.loop);
+	spec_fini(&spec);
+	return leave_scratch(state);
+}
+
+static void on_done(void *owner, const struct err *e)
+{
+	struct call *c = owner;
+
+	resident_call_free(TAKE(c->call));
+	c->done = true;
+	c->failed = e != NULL;
+	if (e != NULL)
+		c->e = *e;
+}
+
+static void on_attached(void *owner)
+{
+	((struct call *)owner)->attached = true;
+}
+
+static void on_started(void *owner, uint32_t pid)
+{
+	((struct call *)owner)->pid = pid;
+}
+
+static void on_resync(void *owner, enum resident_resync why, uint64_t after)
+{
+	struct call *c = owner;
+
+	c->resync = why;
+	c->seq = after;
+}
+
+static void on_output(void *owner, enum guest_stream stream, uint64_t seq,
+		      struct slice data)
+{
+	struct call *c = owner;
+
+	assert_int_equal(seq, ++c->seq);
+	buf_put(&c->text[stream], data);
+}
+
+static void on_exited(void *owner, const struct resident_exit *exit)
+{
+	struct call *c = owner;
+
+	c->exited = true;
+	c->exit = *exit;
+}
+
+static void on_drain(void *owner)
+{
+	((struct call *)owner)->drained = true;
+}
+
+static void on_process(void *owner, const struct resident_process *p)
+{
+	struct call *c = owner;
+
+	c->listed++;
+	c->phase = p->phase;
+}
+
+static const struct resident_stream_ops stream_ops = {
+	on_attached, on_started, on_resync, on_output,
+	on_exited,   on_done,	 on_drain,
+};
+
+static void call_fini(struct call *c)
+{
+	resident_call_free(c->call);
+	for (size_t i = 0; i < ARRAY_LEN(c->text); i++)
+		buf_fini(&c->text[i]);
+	*c = (struct call){
+		.text = {buf_new(0), buf_new(64 * MIB), buf_new(MIB)}};
+}
+
+#define CALL(name) AUTO(call_fini) struct call name = {0}
+
+static struct slice out(const struct call *c)
+{
+	return buf_slice(&c->text[STREAM_STDOUT]);
+}
+
+static void succeeds(struct call *c)
+{
+	UNTIL(c->done);
+	if (c->failed)
+		fail_msg("%s", c->e.text);
+}
+
+static void fails(struct call *c, enum err_code code)
+{
+	UNTIL(c->done);
+	assert_true(c->failed);
+	assert_int_equal(c->e.code, code);
+}
+
+static void reserve(const char *session, struct resident_command command)
+{
+	CALL(c);
+
+	c.call = resident_reserve(&sandbox, session, &command, on_done, &c);
+	succeeds(&c);
+}
+
+static void attach(struct call *c, struct resident_attach how)
+{
+	call_fini(c);
+	c->seq = how.after;
+	c->call = resident_attach(&sandbox, &how, &stream_ops, c);
+}
+
+static void run(struct call *c, struct resident_command command)
+{
+	call_fini(c);
+	c->call = resident_pipe(&sandbox, &command, &stream_ops, c);
+}
+
+static struct call list(const char *session)
+{
+	struct call c = {0};
+
+	c.call = resident_list(&sandbox, session, on_process, on_done, &c);
+	UNTIL(c.done);
+	return c;
+}
+
+static bool holds(const char *script)
+{
+	CALL(c);
+
+	run(&c, (struct resident_command){SH(script)});
+	succeeds(&c);
+	return c.exit.status == 0;
+}
+
+TEST(a_pipe_carries_input_output_and_status)
+{
+	CALL(c);
+
+	start(&life);
+	run(&c,
+	    (struct resident_command){SH("cat; echo $$ >&2; exit 3"),
+				      .input = S("one "), .more_input = true});
+	resident_write(c.call, S("two"));
+	resident_write_end(c.call);
+	succeeds(&c);
+	AUTO(freep) char *pid = xasprintf("%u\n", c.pid);
+	assert_slice(out(&c), "one two");
+	assert_slice(buf_slice(&c.text[STREAM_STDERR]), pid);
+	assert_int_equal(c.exit.status, 3);
+	assert_string_equal(life.status.runtime, "namespace");
+	assert_int_equal(list(NULL).listed, 0);
+}
+
+TEST(a_pipe_dies_with_its_call_and_a_daemon_does_not)
+{
+	CALL(c);
+
+	start(&life);
+	run(&c, (struct resident_command){SH("sleep 99")});
+	UNTIL(c.pid != 0);
+	AUTO(freep) char *gone = xasprintf("test ! -e /proc/%u", c.pid);
+	call_fini(&c);
+	UNTIL(holds(gone));
+
+	assert_true(holds("cd; mkfifo go; (read x <go; echo a; >alive) &"));
+	assert_true(holds("cd; echo >go"));
+	UNTIL(holds("test -e ~/alive"));
+}
+
+TEST(a_writer_waits_for_a_process_that_does_not_read)
+{
+	static const uint8_t zeroes[MIB];
+	CALL(c);
+
+	start(&life);
+	run(&c, (struct resident_command){
+			SH("until test -e ~/go; do sleep .01; done; wc -c"),
+			.more_input = true});
+	assert_false(resident_write(c.call, slice_of(zeroes, MIB)));
+	resident_write_end(c.call);
+	UNTIL(c.pid != 0 && holds("true"));
+	assert_false(c.drained);
+	assert_true(holds(">~/go"));
+	succeeds(&c);
+	assert_true(c.drained);
+	assert_slice(out(&c), "1048576\n");
+}
+
+TEST(a_session_starts_once_and_resumes_from_its_cursor)
+{
+	struct resident_command command = {
+		SH("echo >>~/runs; echo one; read x; echo $x"),
+		.more_input = true};
+	CALL(c);
+	CALL(rival);
+
+	start(&life);
+	reserve("s", command);
+	reserve("s", command);
+	assert_int_equal(list("s").phase, PROCESS_RESERVED);
+	attach(&c, (struct resident_attach){"s", .never_start = true});
+	fails(&c, ERR_NOT_FOUND);
+
+	attach(&c, (struct resident_attach){"s"});
+	UNTIL(c.seq == 1);
+	attach(&rival, (struct resident_attach){"s"});
+	fails(&rival, ERR_DENIED);
+	attach(&c, (struct resident_attach){"s", 1});
+	resident_write(c.call, S("two\n"));
+	succeeds(&c);
+	assert_slice(out(&c), "two\n");
+	assert_int_equal(c.resync, 0);
+
+	attach(&c, (struct resident_attach){"s", UINT64_MAX});
+	succeeds(&c);
+	assert_int_equal(c.resync, RESYNC_UNKNOWN_CURSOR);
+	assert_slice(out(&c), "one\ntwo\n");
+	assert_true(c.exited && holds("test $(wc -l <~/runs) = 1"));
+}
+
+TEST(a_slow_reader_loses_nothing_and_an_absent_one_blocks_nothing)
+{
+	struct resident_command flood = {
+		SH("head -c 20000000 /dev/zero; >~/done")};
+	CALL(c);
+
+	start(&life);
+	reserve("slow", flood);
+	attach(&c, (struct resident_attach){"slow"});
+	resident_pause(c.call, true);
+	assert_false(holds("sleep .5; test -e ~/done"));
+	resident_pause(c.call, false);
+	succeeds(&c);
+	assert_int_equal(out(&c).len, 20000000);
+
+	reserve("absent", flood);
+	attach(&c, (struct resident_attach){"absent"});
+	UNTIL(c.attached);
+	call_fini(&c);
+	UNTIL(list("absent").phase == PROCESS_EXITED);
+	attach(&c, (struct resident_attach){"absent"});
+	succeeds(&c);
+	assert_int_equal(c.resync, RESYNC_OUT_OF_WINDOW);
+	assert_in_range(out(&c).len, 4 * MIB - 64 * KIB, 5 * MIB);
+}
+
+TEST(a_timeout_kills_the_group_and_a_signal_reaches_it)
+{
+	CALL(c);
+	CALL(k);
+
+	start(&life);
+	run(&c, (struct resident_command){SH("sleep 99 & echo $! >~/pid; wait"),
+					  .timeout_ms = 500});
+	succeeds(&c);
+	assert_true(c.exit.timed_out && c.exit.signal == SIGKILL);
+	UNTIL(holds("test ! -e /proc/$(cat ~/pid)/stat"));
+
+	reserve("s", (struct resident_command){SH("echo; exec sleep 99")});
+	attach(&c, (struct resident_attach){"s"});
+	UNTIL(c.seq == 1);
+	k.call = resident_kill(&sandbox, "s", 65, on_done, &k);
+	fails(&k, ERR_INVALID);
+	call_fini(&k);
+	k.call = resident_kill(&sandbox, "s", 64, on_done, &k);
+	succeeds(&k);
+	succeeds(&c);
+	assert_true(!c.exit.timed_out && c.exit.status == 128 + 64);
+}
+
+TEST(a_terminal_has_a_size_and_needs_a_writer)
+{
+	CALL(c);
+
+	start(&life);
+	reserve("t", (struct resident_command){
+			     SH("stty size; cat; stty size >&2"),
+			     .terminal = true, .cols = 100, .rows = 30});
+	attach(&c, (struct resident_attach){"t", .read_only = true});
+	fails(&c, ERR_INVALID);
+	attach(&c, (struct resident_attach){"t"});
+	UNTIL(c.seq > 0);
+	resident_resize(c.call, 90, 20);
+	resident_write_end(c.call);
+	succeeds(&c);
+	assert_slice(out(&c), "30 100\r\n20 90\r\n");
+}
+
+TEST(a_command_that_cannot_start_says_why)
+{
+	CALL(c);
+
+	start(&life);
+	run(&c, (struct resident_command){SH("true"), .user = "nobody-here"});
+	succeeds(&c);
+	assert_int_equal(c.exit.status, 125);
+	assert_contains(c.exit.cause, "nobody-here");
+	assert_true(slice_holds(buf_slice(&c.text[STREAM_STDERR]),
+				S("nobody-here")));
+	run(&c, (struct resident_command){
+			(char *const *)(const char *[]){"export", NULL},
+			.service = true});
+	succeeds(&c);
+	assert_contains(c.exit.cause, "no changes to export");
+}
+
+TEST(old_records_go_and_their_commands_never_run_again)
+{
+	struct resident_command command = {SH("true")};
+	char session[16];
+	CALL(c);
+	CALL(d);
+
+	start(&life);
+	for (int i = 0; i < 130; i++) {
+		snprintf(session, sizeof(session), "%d", i);
+		reserve(session, command);
+		attach(&c, (struct resident_attach){session});
+		succeeds(&c);
+	}
+	assert_int_equal(list(NULL).listed, 128);
+	reserve("0", command);
+	attach(&c, (struct resident_attach){"0"});
+	fails(&c, ERR_NOT_FOUND);
+
+	reserve("s", (struct resident_command){SH("sleep 99")});
+	attach(&c, (struct resident_attach){"s"});
+	UNTIL(c.attached);
+	d.call = resident_drop(&sandbox, "s", on_done, &d);
+	succeeds(&d);
+	fails(&c, ERR_NOT_FOUND);
+}
+
+TEST(policies_take_turns_and_stats_are_given)
+{
+	struct resident_stats stats;
+	CALL(bad);
+	CALL(good);
+	CALL(c);
+
+	start(&life);
+	good.call =
+		resident_set_policy(&sandbox, S(NO_NETWORK), on_done, &good);
+	bad.call = resident_set_policy(&sandbox, S("{"), on_done, &bad);
+	c.call = resident_stats(&sandbox, &stats, on_done, &c);
+	succeeds(&good);
+	fails(&bad, ERR_INVALID);
+	succeeds(&c);
+	assert_true(stats.pids_current == 1 && stats.memory_current > 0);
+}
+
+TEST(an_id_starts_once_and_its_end_is_remembered)
+{
+	struct life other;
+	CALL(c);
+
+	assert_true(start(&life));
+	assert_false(start(&other));
+	UNTIL(other.running);
+	run(&c, (struct resident_command){SH("sleep 99")});
+	UNTIL(c.attached);
+	resident_stop(other.watch);
+	UNTIL(life.ended && other.ended);
+	fails(&c, ERR_UNAVAILABLE);
+	assert_int_equal(life.status.state, RESIDENT_STOPPED);
+	assert_true(kill(keeper, 0) < 0 && errno == ESRCH);
+
+	assert_false(start(&other));
+	UNTIL(other.ended);
+	assert_int_equal(other.status.state, RESIDENT_STOPPED);
+	assert_int_equal(list(NULL).e.code, ERR_UNAVAILABLE);
+	assert_false(exists(sandbox.home, "latest"));
+}
+
+TEST(a_failure_to_start_has_its_cause)
+{
+	spec.policy = S("{\"nonsense\": 1}");
+	start(&life);
+	UNTIL(life.ended);
+	follow(&life, NULL);
+	UNTIL(life.ended);
+	assert_int_equal(life.status.state, RESIDENT_FAILED);
+	assert_contains(life.status.cause.text, "nonsense");
+}
+
+TEST(a_killed_keeper_is_noticed_and_swept)
+{
+	AUTO(freep) char *ended = xasprintf("ended/%s", spec.id);
+
+	start(&life);
+	UNTIL(life.running);
+	kill(keeper, SIGKILL);
+	UNTIL(life.ended);
+	assert_int_equal(life.status.cause.sys, EOWNERDEAD);
+	assert_false(start(&life));
+	UNTIL(life.ended);
+	resident_sweep(sandbox.home, spec.id);
+	assert_true(exists(sandbox.home, ended));
+}
+
+TEST(only_a_lifeline_ends_it_by_closing)
+{
+	struct err e;
+
+	start(&life);
+	resident_watch_free(life.watch);
+	follow(&life, NULL);
+	assert_true(holds("true"));
+	resident_stop(life.watch);
+	UNTIL(life.ended);
+
+	assert_return_code(folder_new_id(spec.id, &e), 0);
+	spec.lifeline = true;
+	start(&life);
+	resident_watch_free(life.watch);
+	follow(&life, NULL);
+	UNTIL(life.ended);
+	assert_int_equal(life.status.state, RESIDENT_STOPPED);
+}
+
+TEST(it_ends_with_its_lifetime)
+{
+	spec.lifetime_ms = 50;
+	start(&life);
+	UNTIL(life.ended);
+	assert_true(life.status.timed_out);
+}
+
+/* We run from BUILD/tests/unit, and look for helpers in ../libexec/airlock. */
+static int find_programs(UNUSED void **state)
+{
+	AUTO(freep) char *self = realpath("/proc/self/exe", NULL);
+
+	if (chdir(dirname(dirname(self))) < 0)
+		return -1;
+	mkdir("libexec", 0755);
+	return symlink("../..", "libexec/airlock") < 0 && errno != EEXIST;
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		sandbox_test(a_pipe_carries_input_output_and_status),
+		sandbox_test(a_pipe_dies_with_its_call_and_a_daemon_does_not),
+		sandbox_test(a_writer_waits_for_a_process_that_does_not_read),
+		sandbox_test(a_session_starts_once_and_resumes_from_its_cursor),
+		sandbox_test(
+			a_slow_reader_loses_nothing_and_an_absent_one_blocks_nothing),
+		sandbox_test(a_timeout_kills_the_group_and_a_signal_reaches_it),
+		sandbox_test(a_terminal_has_a_size_and_needs_a_writer),
+		sandbox_test(a_command_that_cannot_start_says_why),
+		sandbox_test(old_records_go_and_their_commands_never_run_again),
+		sandbox_test(policies_take_turns_and_stats_are_given),
+		sandbox_test(an_id_starts_once_and_its_end_is_remembered),
+		sandbox_test(a_failure_to_start_has_its_cause),
+		sandbox_test(a_killed_keeper_is_noticed_and_swept),
+		sandbox_test(only_a_lifeline_ends_it_by_closing),
+		sandbox_test(it_ends_with_its_lifetime),
+	};
+
+	return cmocka_run_group_tests(tests, find_programs, NULL);
+}
