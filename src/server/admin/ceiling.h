@@ -1,0 +1,12 @@
+/* What the rest of src/server/admin asks of the calling key's terms. */
+#pragma once
+
+#include "server/principal.h"
+#include "store/admin.h"
+
+/* The term in JSON, or NULL if the key has none. */
+const char *principal_default(const struct principal *p, enum key_term term);
+
+/* The same if it also bounds the caller. TERM_POLICY gives the widest policy.
+ */
+const char *principal_ceiling(const struct principal *p, enum key_term term);
