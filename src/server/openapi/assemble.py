@@ -5,6 +5,7 @@ usage: assemble.py VERSION OUTPUT FRAGMENT...
 A fragment is part of an OpenAPI 3.0 document, in which these may be short:
 
     {"$ref": "Sandbox"}               a schema among the components
+    {"x-page-of": "Sandbox"}          the schema of a page of those
     "parameters": ["limit"]           parameters among the components
     "requestBody": "CreateSandbox"    a required JSON body with that schema
     "responses": {"200": "Sandbox"}   a JSON response; "" for none
@@ -60,8 +61,16 @@ def expand(path: str, operation: Object, tag: str) -> None:
     operation.setdefault("tags", [tag])
 
 
+def page_of(schema: str) -> Object:
+    data = {"type": "array", "items": {"$ref": schema}}
+    properties = {"data": data, "next_cursor": {"type": "string", "nullable": True}}
+    return {"type": "object", "required": ["data"], "properties": properties}
+
+
 def resolve(node: Any, document: Object) -> None:
     """Spells out each reference, and checks that it leads somewhere."""
+    if isinstance(node, dict) and "x-page-of" in node:
+        node |= page_of(node.pop("x-page-of"))
     if isinstance(node, dict) and "$ref" in node:
         if not node["$ref"].startswith("#"):
             node["$ref"] = "#/components/schemas/" + node["$ref"]
