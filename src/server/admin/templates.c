@@ -1,5 +1,5 @@
 /* The templates that a tenant can name: its own, host, and the operator's
- * aliases. */
+ * default and aliases. */
 #include <sys/utsname.h>
 
 #include "base/mem.h"
@@ -13,7 +13,7 @@
 /* A tag of a name, and where it comes from. */
 struct variant {
 	const char *name, *tag;
-	const char *source;		  /* "tenant", "alias" or "builtin" */
+	const char *source;		  /* "builtin", "operator" or "tenant" */
 	const struct template_info *info; /* NULL for host */
 };
 
@@ -41,16 +41,15 @@ static struct variant variant_of(struct arena *a, struct slice reference,
 		reference.len > 0 ? arena_str(a, reference) : LATEST, source};
 }
 
-/* Leaves out an alias that leads nowhere. */
-static void add_alias(struct call *c, struct catalogue *cat, struct slice alias)
+/* One of the operator's, under that name. Left out if it does not exist. */
+static void add_lent(struct call *c, struct catalogue *cat, struct slice name, struct slice source)
 {
-	struct variant v =
-		variant_of(&c->arena, slice_cut(&alias, '='), "alias");
+	struct variant v = variant_of(&c->arena, name, "operator");
 	AUTO(template_freep) struct template *target = NULL;
 	struct err ignored;
 
 	if (template_open(&c->server->settings->home, VAULT_TENANT_DEFAULT,
-			  arena_str(&c->arena, alias), &target, &ignored) < 0)
+			  arena_str(&c->arena, source), &target, &ignored) < 0)
 		return;
 	for (size_t i = 0; target != NULL && i < cat->noperators; i++)
 		if (strcmp(cat->operators[i].digest, target->digest) == 0)
@@ -80,11 +79,11 @@ static int catalogue_read(struct call *c, struct catalogue *cat)
 
 	if (template_list(&s->home, c->principal.tenant, &cat->own, &cat->nown,
 			  &c->error) < 0 ||
-	    (aliases->n > 0 &&
+	    ((aliases->n > 0 || s->template != NULL) &&
 	     template_list(&s->home, VAULT_TENANT_DEFAULT, &cat->operators,
 			   &cat->noperators, &c->error) < 0))
 		return call_failed(c);
-	cat->variants = arena_alloc(&c->arena, 1 + cat->nown + aliases->n,
+	cat->variants = arena_alloc(&c->arena, 2 + cat->nown + aliases->n,
 				    sizeof(*cat->variants));
 	cat->variants[cat->count++] =
 		(struct variant){TEMPLATE_HOST, LATEST, "builtin"};
@@ -92,8 +91,14 @@ static int catalogue_read(struct call *c, struct catalogue *cat)
 		cat->variants[cat->count++] =
 			(struct variant){cat->own[i].name, cat->own[i].tag,
 					 "tenant", &cat->own[i]};
-	for (size_t i = 0; i < aliases->n; i++)
-		add_alias(c, cat, slice_str(aliases->items[i]));
+	for (size_t i = 0; i < aliases->n; i++) {
+		struct slice source = slice_str(aliases->items[i]);
+		struct slice name = slice_cut(&source, '=');
+
+		add_lent(c, cat, name, source);
+	}
+	if (s->template != NULL && strchr(s->template, '@') == NULL)
+		add_lent(c, cat, slice_str(s->template), slice_str(s->template));
 	qsort(cat->variants, cat->count, sizeof(*cat->variants),
 	      compare_variants);
 	return 0;

@@ -154,7 +154,7 @@ def test_a_tenant_sees_its_templates_host_and_the_aliases(serve, airlock):
     templates = every_item(client, TEMPLATES)
     assert [(v["reference"], v["source"]) for t in templates for v in t["variants"]] == [
         ("host:latest", "builtin"),
-        ("seed:latest", "alias"),
+        ("seed:latest", "operator"),
         ("tools:latest", "tenant"),
         ("tools:v2", "tenant"),
     ]

@@ -3,3 +3,4 @@ unit_tests += {
 }
 fuzzers += {
 }
+executable('route_probe', '../../security/route_probe.c', dependencies: server_needs, link_whole: server_lib)
