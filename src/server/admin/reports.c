@@ -11,7 +11,6 @@ struct audit_page {
 	struct call *call;
 	struct page page;
 	int64_t after;
-	uint64_t seq;
 	bool full;
 };
 
@@ -21,12 +20,12 @@ static int add_record(void *arg, const struct audit_record *r,
 	AUTO(buf_fini) struct buf line = buf_new(AUDIT_LINE_MAX + 1);
 	struct audit_page *p = arg;
 
-	if ((int64_t)++p->seq <= p->after)
+	if ((int64_t)r->seq <= p->after)
 		return 0;
-	audit_line_json(&line, r, p->seq);
+	audit_line_json(&line, r, r->seq);
 	buf_u8(&line, '\0');
 	p->full = !page_add_numbered(
-		p->call, &p->page, (int64_t)p->seq,
+		p->call, &p->page, (int64_t)r->seq,
 		json_stored((const char *)buf_slice(&line).ptr));
 	return p->full ? -1 : 0;
 }

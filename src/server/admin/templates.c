@@ -13,7 +13,7 @@
 /* A tag of a name, and where it comes from. */
 struct variant {
 	const char *name, *tag;
-	const char *source;		  /* "builtin", "operator" or "tenant" */
+	const char *source; /* "builtin", "operator" or "tenant" */
 	const struct template_info *info; /* NULL for host */
 };
 
@@ -42,7 +42,8 @@ static struct variant variant_of(struct arena *a, struct slice reference,
 }
 
 /* One of the operator's, under that name. Left out if it does not exist. */
-static void add_lent(struct call *c, struct catalogue *cat, struct slice name, struct slice source)
+static void add_lent(struct call *c, struct catalogue *cat, struct slice name,
+		     struct slice source)
 {
 	struct variant v = variant_of(&c->arena, name, "operator");
 	AUTO(template_freep) struct template *target = NULL;
@@ -98,7 +99,8 @@ static int catalogue_read(struct call *c, struct catalogue *cat)
 		add_lent(c, cat, name, source);
 	}
 	if (s->template != NULL && strchr(s->template, '@') == NULL)
-		add_lent(c, cat, slice_str(s->template), slice_str(s->template));
+		add_lent(c, cat, slice_str(s->template),
+			 slice_str(s->template));
 	qsort(cat->variants, cat->count, sizeof(*cat->variants),
 	      compare_variants);
 	return 0;

@@ -6,10 +6,9 @@
 #include "image/template.h"
 #include "policy/within.h"
 
+#include "server/tasks/webhook.h"
 #include "server/values.h"
 #include "wire/action.h"
-
-int webhook_url_check(const char *url, struct err *e) __attribute__((weak));
 
 const char *const term_names[TERMS] = {
 	[TERM_TEMPLATE] = "template",
