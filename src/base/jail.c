@@ -1,6 +1,7 @@
 #include "base/jail.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <grp.h>
 #include <linux/capability.h>
 #include <linux/filter.h>
@@ -120,15 +121,12 @@ static bool is_udp(int fd)
 	       protocol == IPPROTO_UDP;
 }
 
-int jail_enter(const struct jail_limits *limits, struct err *e)
+static int enter(const struct jail_limits *limits, struct err *e)
 {
 	pid_t parent = getppid();
 
 	REQUIRE(!jailed && limits->descriptors <= JAIL_DESCRIPTORS_MAX);
 	jailed = true;
-	if (!is_udp(JAIL_UDP_FD))
-		return err_set(e, ERR_INVALID, "descriptor %d is no UDP socket",
-			       JAIL_UDP_FD);
 	if (apply_limits(limits, e) < 0 || drop_privilege(e) < 0)
 		return -1;
 	/* Only now, because changing ids resets both. */
@@ -140,6 +138,25 @@ int jail_enter(const struct jail_limits *limits, struct err *e)
 	if (landlock_deny_all(e) < 0)
 		return -1;
 	return jail_load_filter(jail_filter, ARRAY_LEN(jail_filter), e);
+}
+
+int jail_enter(const struct jail_limits *limits, struct err *e)
+{
+	if (!is_udp(JAIL_UDP_FD))
+		return err_set(e, ERR_INVALID, "descriptor %d is no UDP socket",
+			       JAIL_UDP_FD);
+	return enter(limits, e);
+}
+
+int jail_enter_sendless(const struct jail_limits *limits, struct err *e)
+{
+	int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
+
+	if (null < 0 || dup2(null, JAIL_UDP_FD) < 0)
+		return err_sys(e, "/dev/null");
+	if (null != JAIL_UDP_FD)
+		close(null);
+	return enter(limits, e);
 }
 
 int jail_enter_daemon(struct err *e)

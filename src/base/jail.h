@@ -24,6 +24,10 @@ struct jail_limits {
  */
 MUST_CHECK int jail_enter(const struct jail_limits *limits, struct err *e);
 
+/* The same with no UDP socket: /dev/null takes the place of JAIL_UDP_FD. */
+MUST_CHECK int jail_enter_sendless(const struct jail_limits *limits,
+				   struct err *e);
+
 /*
  * Less, for a process that keeps its files: it can never again execute a
  * program, trace a process, or make a socket other than a Unix pair.

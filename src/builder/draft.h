@@ -10,6 +10,7 @@
  */
 #pragma once
 
+#include "builder/unpack.h"
 #include "command/cli.h"
 #include "image/template.h"
 
@@ -66,7 +67,18 @@ static inline void blob_freep(struct blob **b)
 MUST_CHECK int draft_put(struct draft *d, int fd, const char *expected,
 			 char digest[static DIGEST_SIZE], struct err *e);
 
+/* Opens one of the draft's blobs for reading. Returns its descriptor. */
+MUST_CHECK int draft_open_blob(const struct draft *d, const char *digest,
+			       struct err *e);
+
 void digest_of(struct slice data, char out[static DIGEST_SIZE]);
+
+/* Fails unless `expected` is NULL or the same. */
+MUST_CHECK int digest_check(const char *expected, const char *actual,
+			    struct err *e);
+
+/* What the command line lets archives of this size unpack to. */
+struct allowance draft_allowance(const struct draft *d, uint64_t packed_bytes);
 
 /* Whether NAME or NAME:TAG could be committed: ask before any long work. */
 MUST_CHECK int draft_check_name(const char *name, struct err *e);

@@ -149,11 +149,33 @@ int bind_lend(struct bind *b, const struct ids *ids, struct err *e)
 	if (b->st.st_uid == 0 && is_public && !(b->flags & BIND_WRITABLE))
 		return 0;
 	AUTO(closep) int loan = ids_lend(ids, b->st.st_uid, b->st.st_gid, e);
-	if (loan < 0)
-		return -1;
+	return loan < 0 ? -1 : bind_map_ids(b, loan, e);
+}
+
+int bind_map_ids(const struct bind *b, int namespace, struct err *e)
+{
 	struct mount_attr attr = {.attr_set = MOUNT_ATTR_IDMAP,
-				  .userns_fd = (unsigned)loan};
+				  .userns_fd = (unsigned)namespace};
+
 	return tree_set(b->tree, attr) < 0 ? err_sys(e, "map its ids") : 0;
+}
+
+int bind_attach_here(const struct bind *b, struct err *e)
+{
+	AUTO(closep) int place = path_open(AT_FDCWD, b->target, 0);
+
+	if (place < 0 || tree_attach(b->tree, place) < 0)
+		return err_sys(e, "mount %s", b->source);
+	return 0;
+}
+
+int bind_detached(const char *path, struct err *e)
+{
+	AUTO(closep) int place = path_open(AT_FDCWD, path, 0);
+	AUTO(closep) int tree = place < 0 ? -1 : tree_copy(place, FROZEN);
+	int fd = tree < 0 ? -1 : openat(tree, ".", O_RDONLY | O_CLOEXEC);
+
+	return fd < 0 ? err_sys(e, "copy the mount of %s", path) : fd;
 }
 
 /* Only ever on the sandbox's own file system, and for the parent's owner. */

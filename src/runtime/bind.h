@@ -45,6 +45,15 @@ MUST_CHECK int bind_open(struct bind *b, struct err *e);
  */
 MUST_CHECK int bind_lend(struct bind *b, const struct ids *ids, struct err *e);
 
+/* Has the open tree show its owners through a user namespace's map. */
+MUST_CHECK int bind_map_ids(const struct bind *b, int namespace, struct err *e);
+
+/* Attaches the open tree to a target of ours in the working folder. */
+MUST_CHECK int bind_attach_here(const struct bind *b, struct err *e);
+
+/* A read-only copy of a mount that is attached nowhere, so has no "..". */
+MUST_CHECK int bind_detached(const char *path, struct err *e);
+
 /* In the new root: attaches the open tree and covers what must be hidden. */
 MUST_CHECK int bind_attach(const struct bind *b, const struct hidden *hidden,
 			   struct err *e);

@@ -14,11 +14,11 @@ static const struct {
 	const char *path;
 	mode_t mode;
 } folders[] = {
-	{"dev", 0755},		 {"dev/pts", 0755},	{"dev/shm", 01777},
-	{"etc", 0755},		 {"etc/airlock", 0755}, {"etc/ssl", 0755},
-	{"etc/ssl/certs", 0755}, {"home", 0755},	{"home/user", 0755},
-	{"proc", 0555},		 {"root", 0755},	{"run", 0755},
-	{"tmp", 01777},		 {"var", 0755},		{"var/tmp", 01777},
+	{"dev", 0755},	       {"sys", 0755},	    {"etc", 0755},
+	{"etc/airlock", 0755}, {"etc/ssl", 0755},   {"etc/ssl/certs", 0755},
+	{"home", 0755},	       {"home/user", 0755}, {"proc", 0555},
+	{"root", 0755},	       {"run", 0755},	    {"tmp", 01777},
+	{"var", 0755},	       {"var/tmp", 01777},
 };
 
 static const struct {
@@ -29,11 +29,10 @@ static const struct {
 		       "nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n"},
 	{"etc/group", "root:x:0:\nuser:x:1000:\nnogroup:x:65534:\n"},
 	{"etc/hostname", TEMPLATE_HOST_NAME "\n"},
-	{"etc/hosts", "127.0.0.1 localhost\n::1 localhost\n"
-		      "127.0.1.1 " TEMPLATE_HOST_NAME "\n"},
+	{"etc/hosts", TEMPLATE_HOSTS},
 	{"etc/nsswitch.conf",
 	 "passwd: files\ngroup: files\nhosts: files dns\n"},
-	{"etc/resolv.conf", "nameserver 169.254.0.22\n"},
+	{"etc/resolv.conf", TEMPLATE_RESOLV_CONF},
 	/* A mounted repository may seem to be nobody's. */
 	{"etc/gitconfig", "[safe]\n\tdirectory = *\n"},
 };
@@ -41,11 +40,6 @@ static const struct {
 static const struct {
 	const char *path, *to;
 } links[] = {
-	{"dev/fd", "/proc/self/fd"},
-	{"dev/ptmx", "pts/ptmx"},
-	{"dev/stderr", "/proc/self/fd/2"},
-	{"dev/stdin", "/proc/self/fd/0"},
-	{"dev/stdout", "/proc/self/fd/1"},
 	{"etc/mtab", "/proc/self/mounts"},
 	{"etc/os-release", "../usr/lib/os-release"},
 	{"var/run", "../run"},
@@ -56,17 +50,10 @@ static const struct {
 	unsigned flags;
 } borrowed[] = {
 	{"/usr", 0},
-	{"/dev/full", BIND_DEVICE},
-	{"/dev/null", BIND_DEVICE},
-	{"/dev/random", BIND_DEVICE},
-	{"/dev/tty", BIND_DEVICE},
-	{"/dev/urandom", BIND_DEVICE},
-	{"/dev/zero", BIND_DEVICE},
 	/* Not the rest of these folders, which may hold keys and passwords. */
 	{"/etc/maven/logging", BIND_OPTIONAL},
 	{"/etc/maven/m2.conf", BIND_OPTIONAL},
 	{"/etc/ssl/openssl.cnf", BIND_OPTIONAL},
-	{"/sys/devices/system/cpu", BIND_OPTIONAL},
 };
 
 static const char *const borrowed_from_etc[] = {

@@ -12,14 +12,14 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/mem.h"
 #include "runtime/path.h"
 #include "runtime/runtime.h"
 
 /* Above the ids that useradd and systemd hand out, and below 2^31. */
 #define RANGES_START 0x70000000u
 #define RANGES 4093
-#define RANGE_LEN 65536u
-#define NOBODY_ID 65534
+#define RANGE_AT_REST (RANGES_START + RANGES * IDS_RANGE_LEN)
 #define MAP_MAX (16 * KIB)
 #define PROC_PATH_SIZE 64
 
@@ -43,7 +43,7 @@ static uid_t range_of(const char *tenant)
 
 	for (const char *c = tenant; c != NULL && *c != '\0'; c++)
 		hash = (hash * 257 + (uint8_t)*c) % RANGES;
-	return RANGES_START + hash * RANGE_LEN;
+	return RANGES_START + hash * IDS_RANGE_LEN;
 }
 
 static uint64_t next_number(struct slice *line)
@@ -92,28 +92,68 @@ static void give(struct ids *ids, enum ids_kind kind, uint32_t count, uid_t uid,
 	ids->host_gid = gid;
 }
 
-int ids_choose(const char *user, const char *tenant, struct ids *out,
-	       struct err *e)
+static int choose(const char *tenant, bool want_subordinate, struct ids *out,
+		  struct err *e)
 {
 	uid_t own = geteuid(), range = range_of(tenant);
 
-	if (parse_user(user, &out->user, e) < 0)
-		return -1;
-	if (own == 0 && can_give(range, RANGE_LEN))
-		give(out, IDS_FOREIGN, RANGE_LEN, range, range);
-	else if (own == 0 && can_give(NOBODY_ID, 1))
-		give(out, IDS_FOREIGN, 1, NOBODY_ID, NOBODY_ID);
+	if (own == 0 && can_give(range, IDS_RANGE_LEN))
+		give(out, IDS_FOREIGN, IDS_RANGE_LEN, range, range);
+	else if (own == 0 && can_give(IDS_NOBODY, 1))
+		give(out, IDS_FOREIGN, 1, IDS_NOBODY, IDS_NOBODY);
 	else if (is_real_root(own))
 		return err_set(
 			e, ERR_DENIED,
 			"this user namespace has no id but the host's root to give to a sandbox; run airlock as another user");
-	/* Mapping them takes milliseconds, and only root could use them. */
-	else if (own != 0 && out->user == 0 &&
-		 subids_find(RANGE_LEN - 1, &out->subordinate))
-		give(out, IDS_SUBORDINATE, RANGE_LEN, own, getegid());
+	else if (own != 0 && want_subordinate && subids_find(&out->subordinate))
+		give(out, IDS_SUBORDINATE, IDS_RANGE_LEN, own, getegid());
 	else
 		give(out, IDS_OWN, 1, own, getegid());
 	return 0;
+}
+
+int ids_choose(const char *user, const char *tenant, struct ids *out,
+	       struct err *e)
+{
+	if (parse_user(user, &out->user, e) < 0)
+		return -1;
+	out->caller = 0;
+	/* Subordinate ids take milliseconds, and only root could use them. */
+	return choose(tenant, out->user == 0, out, e);
+}
+
+int ids_choose_on(const struct template *t, const char *user,
+		  const char *tenant, struct ids *out, struct err *e)
+{
+	if (template_account(t, user, &out->user, e) < 0)
+		return -1;
+	out->caller = RUNTIME_USER_UID;
+	if (choose(tenant, true, out, e) < 0)
+		return -1;
+	if (out->user - out->first >= out->count)
+		return err_set(
+			e, ERR_LIMIT,
+			"its user has uid %u, and the namespace runtime has only those below %u",
+			out->user, IDS_RANGE_LEN);
+	return 0;
+}
+
+struct template_owner ids_template_owner(void)
+{
+	struct ids ids = {0};
+	struct err ignored;
+
+	if (choose(NULL, true, &ids, &ignored) < 0)
+		return (struct template_owner){OWNER_ONE, geteuid(), getegid()};
+	if (ids.kind == IDS_SUBORDINATE)
+		return (struct template_owner){OWNER_SUBORDINATE,
+					       ids.subordinate.uid,
+					       ids.subordinate.gid};
+	if (ids.count == 1)
+		return (struct template_owner){OWNER_ONE, ids.host_uid,
+					       ids.host_gid};
+	return (struct template_owner){OWNER_RANGE, RANGE_AT_REST,
+				       RANGE_AT_REST};
 }
 
 static int open_process(pid_t pid, struct err *e)
@@ -137,7 +177,7 @@ static int write_maps(const struct ids *ids, int process, struct err *e)
 int ids_grant(const struct ids *ids, pid_t pid, struct err *e)
 {
 	if (ids->kind == IDS_SUBORDINATE)
-		return subids_map(&ids->subordinate, ids->count - 1, pid, e);
+		return subids_map(&ids->subordinate, ids->caller, pid, e);
 	AUTO(closep) int process = open_process(pid, e);
 
 	return process < 0 ? -1 : write_maps(ids, process, e);
@@ -171,8 +211,7 @@ int ids_assume(const struct ids *ids, struct err *e)
  * Every other owner stays itself, whom nothing inside can become. Left out, it
  * would make files that are the user's, but for their group, unwritable.
  */
-static int write_loan(int process, const char *map, uid_t from, uid_t to,
-		      struct err *e)
+static char *loan_map(uid_t from, uid_t to)
 {
 	char room[PROC_PATH_SIZE * 2];
 	struct buf lines = buf_over(room, sizeof(room));
@@ -184,24 +223,22 @@ static int write_loan(int process, const char *map, uid_t from, uid_t to,
 	if (from < end - 1)
 		buf_printf(&lines, "%u %u %u\n", from + 1, from + 1,
 			   end - from - 1);
-	return knob_write(process, map, e, "%.*s",
-			  SLICE_FMT(buf_slice(&lines)));
+	return slice_dup(buf_slice(&lines));
 }
 
-static int open_loan(const struct ids *ids, pid_t pid, uid_t owner, gid_t group,
-		     struct err *e)
+static int open_mapped(pid_t pid, const char *uids, const char *gids,
+		       struct err *e)
 {
 	AUTO(closep) int process = open_process(pid, e);
-	uid_t to = ids->host_uid + (ids->user - ids->first);
 
-	if (process < 0 || write_loan(process, "uid_map", owner, to, e) < 0 ||
-	    write_loan(process, "gid_map", group, to, e) < 0)
+	if (process < 0 || knob_write(process, "uid_map", e, "%s", uids) < 0 ||
+	    knob_write(process, "gid_map", e, "%s", gids) < 0)
 		return -1;
 	int fd = openat(process, "ns/user", O_RDONLY | O_CLOEXEC);
 	return fd < 0 ? err_sys(e, "open a user namespace") : fd;
 }
 
-int ids_lend(const struct ids *ids, uid_t owner, gid_t group, struct err *e)
+static int make_namespace(const char *uids, const char *gids, struct err *e)
 {
 	/* A process keeps its namespace until it is reaped, so it need not
 	 * wait. */
@@ -211,7 +248,25 @@ int ids_lend(const struct ids *ids, uid_t owner, gid_t group, struct err *e)
 		syscall(SYS_exit, 0);
 	if (pid < 0)
 		return err_sys(e, "make a user namespace");
-	int fd = open_loan(ids, pid, owner, group, e);
+	int fd = open_mapped(pid, uids, gids, e);
 	waitpid(pid, NULL, __WALL);
 	return fd;
+}
+
+int ids_lend(const struct ids *ids, uid_t owner, gid_t group, struct err *e)
+{
+	uid_t to = ids->host_uid + (ids->user - ids->first);
+	AUTO(freep) char *uids = loan_map(owner, to);
+	AUTO(freep) char *gids = loan_map(group, to);
+
+	return make_namespace(uids, gids, e);
+}
+
+int ids_lend_template(const struct ids *ids, struct err *e)
+{
+	AUTO(freep)
+	char *map = xasprintf("%u %u %u", RANGE_AT_REST, ids->host_uid,
+			      IDS_RANGE_LEN);
+
+	return make_namespace(map, map, e);
 }

@@ -1,11 +1,15 @@
 /* The host's user and group ids that a sandbox's stand for: never root's. */
 #pragma once
 
+#include "image/template.h"
 #include "runtime/subids.h"
+
+#define IDS_RANGE_LEN 65536u
+#define IDS_NOBODY 65534
 
 enum ids_kind {
 	IDS_OWN,	 /* the caller's, and no other */
-	IDS_SUBORDINATE, /* the caller's as root, then its subordinate ones */
+	IDS_SUBORDINATE, /* the caller's, and its subordinate ones */
 	IDS_FOREIGN,	 /* none is the caller's, who is root */
 };
 
@@ -17,11 +21,23 @@ struct ids {
 	uid_t host_uid; /* what `first` is outside */
 	gid_t host_gid;
 	struct subids subordinate;
+	uid_t caller; /* inside, among subordinate ids */
 };
 
 /* user and tenant are as in struct runtime_shape. */
 MUST_CHECK int ids_choose(const char *user, const char *tenant, struct ids *out,
 			  struct err *e);
+
+/* The same for a sandbox on a template, where any account may use sudo. */
+MUST_CHECK int ids_choose_on(const struct template *t, const char *user,
+			     const char *tenant, struct ids *out,
+			     struct err *e);
+
+/*
+ * Who owns the folder forms that this caller uses. For root that is a range
+ * that no process ever has, so that a set-id file at rest gives nothing.
+ */
+struct template_owner ids_template_owner(void);
 
 /* From outside: maps all but IDS_OWN in the new user namespace of pid. */
 MUST_CHECK int ids_grant(const struct ids *ids, pid_t pid, struct err *e);
@@ -35,3 +51,6 @@ MUST_CHECK int ids_assume(const struct ids *ids, struct err *e);
  */
 MUST_CHECK int ids_lend(const struct ids *ids, uid_t owner, gid_t group,
 			struct err *e);
+
+/* The same, with which it shows root's folder forms as the sandbox's own. */
+MUST_CHECK int ids_lend_template(const struct ids *ids, struct err *e);

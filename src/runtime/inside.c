@@ -20,6 +20,7 @@
 #include "runtime/path.h"
 
 #define GUEST_STREAM_FD 3
+#define GUEST_UPPER_FD 4
 
 /* What root keeps: power over the sandbox's own files, ids and processes. */
 #define ROOT_CAPABILITIES                                                      \
@@ -37,8 +38,8 @@ static int take_ids(const struct inside *in, struct err *e)
 }
 
 /* The first uses of our capabilities, which a security module may refuse. */
-static int enter_namespaces(const struct inside *in,
-			    struct network_sockets *sockets, struct err *e)
+static int enter_namespaces(struct inside *in, struct network_sockets *sockets,
+			    struct err *e)
 {
 	if (unshare(CLONE_NEWCGROUP | CLONE_NEWIPC | CLONE_NEWNS |
 		    CLONE_NEWUTS) < 0)
@@ -51,6 +52,8 @@ static int enter_namespaces(const struct inside *in,
 	/* The filter refuses them too; either guard would be enough. */
 	if (knob_write(AT_FDCWD, "/proc/sys/user/max_user_namespaces", e, "0") <
 	    0)
+		return -1;
+	if (rootfs_open(&in->rootfs, &in->ids, e) < 0)
 		return -1;
 	return take_ids(in, e);
 }
@@ -84,22 +87,30 @@ static int drop_capabilities(uint32_t kept, struct err *e)
 			return err_sys(e, "give up capability %lu", cap);
 		break;
 	}
-	if (syscall(SYS_capset, &header, sets) < 0 ||
-	    prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0)
+	if (syscall(SYS_capset, &header, sets) < 0)
 		return err_sys(e, "give up capabilities");
 	return 0;
 }
 
+/*
+ * A template's set-id programs work, where there are ids to set: they can give
+ * no more than the sandbox's root has, and every mount of the host's is nosuid.
+ * That is why the filters are loaded while we still have CAP_SYS_ADMIN.
+ */
 static int confine(const struct inside *in, struct err *e)
 {
-	if (set_limits(in, e) < 0 ||
-	    drop_capabilities(in->ids.first == 0 ? ROOT_CAPABILITIES : 0, e) <
-		    0)
+	bool set_id_works = in->rootfs.on_template && in->ids.count > 1;
+
+	if (set_limits(in, e) < 0)
 		return -1;
+	if (!set_id_works && prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0)
+		return err_sys(e, "give up new privileges");
 	if (in->rootfs.writes_to_host &&
 	    jail_load_filter(set_id_filter, ARRAY_LEN(set_id_filter), e) < 0)
 		return -1;
-	return jail_load_filter(guest_filter, ARRAY_LEN(guest_filter), e);
+	if (jail_load_filter(guest_filter, ARRAY_LEN(guest_filter), e) < 0)
+		return -1;
+	return drop_capabilities(in->ids.first == 0 ? ROOT_CAPABILITIES : 0, e);
 }
 
 /* Handlers do not survive execve(), but the mask and what is ignored do. */
@@ -167,10 +178,14 @@ static int tie_to_keeper(const struct inside *in,
 
 static int arrange_descriptors(struct inside *in, struct err *e)
 {
-	int report = fcntl(in->report, F_DUPFD_CLOEXEC, GUEST_STREAM_FD + 1);
-	int stream = fcntl(in->stream, F_DUPFD_CLOEXEC, GUEST_STREAM_FD + 1);
+	bool has_upper = in->rootfs.on_template;
+	int spare = (has_upper ? GUEST_UPPER_FD : GUEST_STREAM_FD) + 1;
+	int report = fcntl(in->report, F_DUPFD_CLOEXEC, spare);
+	int stream = fcntl(in->stream, F_DUPFD_CLOEXEC, spare);
+	int upper =
+		has_upper ? fcntl(in->rootfs.upper, F_DUPFD_CLOEXEC, spare) : 0;
 
-	if (report < 0 || stream < 0)
+	if (report < 0 || stream < 0 || upper < 0)
 		return err_sys(e, "arrange the guest's descriptors");
 	in->report = report;
 	for (int fd = 0; fd < GUEST_STREAM_FD; fd++) {
@@ -179,8 +194,8 @@ static int arrange_descriptors(struct inside *in, struct err *e)
 			return err_sys(e, "/dev/null");
 	}
 	if (dup2(stream, GUEST_STREAM_FD) < 0 ||
-	    syscall(SYS_close_range, GUEST_STREAM_FD + 1, ~0u,
-		    CLOSE_RANGE_CLOEXEC) < 0)
+	    (has_upper && dup2(upper, GUEST_UPPER_FD) < 0) ||
+	    syscall(SYS_close_range, spare, ~0u, CLOSE_RANGE_CLOEXEC) < 0)
 		return err_sys(e, "close the host's descriptors");
 	return 0;
 }

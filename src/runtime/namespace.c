@@ -1,6 +1,7 @@
 #include "runtime/namespace.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/sched.h>
 #include <signal.h>
 #include <sys/socket.h>
@@ -9,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/log.h"
 #include "base/mem.h"
 #include "runtime/inside.h"
 #include "runtime/restriction.h"
@@ -20,6 +22,7 @@ struct sandbox {
 	pid_t pid; /* of the guest; 0 once it is reaped */
 	int status;
 	struct cgroups cgroups;
+	int folder; /* the sandbox's own, if it is on a template; or -1 */
 };
 
 static struct sandbox *sandbox_of(struct runtime *rt)
@@ -53,8 +56,13 @@ static struct runtime_end stop(struct runtime *rt)
 static void destroy(struct runtime *rt)
 {
 	struct sandbox *s = sandbox_of(rt);
+	struct err e;
 
 	end_guest(s);
+	if (s->folder >= 0 && overlay_remove(s->folder, &e) < 0)
+		log_say("what the sandbox wrote is left in its folder: %s",
+			e.text);
+	closep(&s->folder);
 	cgroups_remove(&s->cgroups);
 	closep(&rt->stream);
 	closep(&rt->tcp_listener);
@@ -80,7 +88,8 @@ static void settle_limits(struct inside *in, const struct runtime_limits *asked,
 
 	if (of[CONTROLLER_PIDS] == NULL)
 		in->pids = asked->pids;
-	if (in->pids > 0 && in->ids.count > 1 && in->ids.user == 0)
+	if (in->pids > 0 && in->ids.count > 1 &&
+	    (in->ids.user == 0 || in->rootfs.on_template))
 		buf_str(caveats,
 			"the process limit is enforced only for each user in the sandbox: airlock cannot make a cgroup here\n");
 	/* Files are held in memory, so this much of the limit can be kept. */
@@ -96,6 +105,15 @@ static void settle_limits(struct inside *in, const struct runtime_limits *asked,
 			geteuid() == 0 ? "" : "--user ");
 }
 
+static int choose_ids(const struct runtime_shape *shape, struct ids *ids,
+		      struct err *e)
+{
+	if (shape->template == NULL)
+		return ids_choose(shape->user, shape->tenant, ids, e);
+	return ids_choose_on(shape->template, shape->user, shape->tenant, ids,
+			     e);
+}
+
 static int plan(struct sandbox *s, struct inside *in,
 		const struct runtime_shape *shape, struct err *e)
 {
@@ -104,7 +122,7 @@ static int plan(struct sandbox *s, struct inside *in,
 	struct buf caveats =
 		buf_over(s->base.caveats, sizeof(s->base.caveats) - 1);
 
-	if (ids_choose(shape->user, shape->tenant, &in->ids, e) < 0 ||
+	if (choose_ids(shape, &in->ids, e) < 0 ||
 	    mount_table_read(&table, e) < 0 ||
 	    rootfs_plan(&in->rootfs, shape, &in->ids, &table, &on_mounts, e) <
 		    0 ||
@@ -204,6 +222,9 @@ static int start(struct sandbox *s, const struct runtime_shape *shape,
 	struct inside in = {.cgroups = &s->cgroups, .stream = -1, .report = -1};
 	AUTO(closep) int report = -1;
 
+	if (shape->template != NULL &&
+	    (s->folder = fcntl(shape->folder, F_DUPFD_CLOEXEC, 0)) < 0)
+		return err_sys(e, "hold its folder");
 	if (plan(s, &in, shape, e) < 0 ||
 	    open_pair(SOCK_STREAM | SOCK_NONBLOCK, &s->base.stream, &in.stream,
 		      e) < 0 ||
@@ -244,6 +265,7 @@ static int prepare(const struct runtime_shape *shape, struct runtime **out,
 				   .tcp_listener = -1,
 				   .dns_socket = -1,
 				   .pidfd = -1};
+	s->folder = -1;
 	if (start(s, shape, e) < 0) {
 		destroy(&s->base);
 		return err_wrap(e, "cannot make the sandbox");
@@ -252,11 +274,16 @@ static int prepare(const struct runtime_shape *shape, struct runtime **out,
 	return 0;
 }
 
+static int sweep(int folder, struct err *e)
+{
+	return cgroups_sweep(folder, e) < 0 ? -1 : overlay_remove(folder, e);
+}
+
 const struct runtime_ops namespace_runtime = {
 	.name = "namespace",
 	.prepare = prepare,
 	.out_of_memory = out_of_memory,
 	.stop = stop,
 	.destroy = destroy,
-	.sweep = cgroups_sweep,
+	.sweep = sweep,
 };

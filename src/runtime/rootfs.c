@@ -10,6 +10,7 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
+#include "runtime/devices.h"
 #include "runtime/host_template.h"
 #include "runtime/path.h"
 
@@ -112,6 +113,10 @@ int rootfs_plan(struct rootfs *fs, const struct runtime_shape *shape,
 			return -1;
 	if (plan_guest(fs, shape->guest_program, e) < 0)
 		return -1;
+	fs->on_template = shape->template != NULL;
+	if (fs->on_template &&
+	    overlay_plan(&fs->overlay, shape, ids, caveats, e) < 0)
+		return -1;
 	fs->size_bytes = shape->limits.disk_bytes;
 	return ids->kind == IDS_FOREIGN ? lend_mounts(fs, ids, caveats, e) : 0;
 }
@@ -120,6 +125,7 @@ void rootfs_fini(struct rootfs *fs)
 {
 	binds_fini(&fs->mounts);
 	hidden_fini(&fs->hidden);
+	overlay_fini(&fs->overlay);
 }
 
 static int open_all(struct binds *list, struct err *e)
@@ -128,6 +134,16 @@ static int open_all(struct binds *list, struct err *e)
 		if (bind_open(&list->items[i], e) < 0)
 			return -1;
 	return 0;
+}
+
+int rootfs_open(struct rootfs *fs, const struct ids *ids, struct err *e)
+{
+	if (!fs->on_template)
+		return 0;
+	/* Here the sandbox's root is not the caller. */
+	if (ids->kind == IDS_SUBORDINATE && open_all(&fs->mounts, e) < 0)
+		return -1;
+	return open_all(&fs->overlay.parts, e);
 }
 
 static int attach_all(const struct binds *list, const struct hidden *hidden,
@@ -180,18 +196,28 @@ static int leave_host(struct err *e)
 	return 0;
 }
 
+/* Leaves the working folder in it. */
+static int build_root(struct rootfs *fs, struct binds *borrowed, struct err *e)
+{
+	if (mount_site(fs->size_bytes, e) < 0)
+		return -1;
+	if (fs->on_template ? (fs->upper = overlay_mount(&fs->overlay, e)) < 0
+			    : host_template_build(AT_FDCWD, borrowed, e) < 0)
+		return -1;
+	return devices_build(AT_FDCWD, borrowed, e);
+}
+
 int rootfs_enter(struct rootfs *fs, const struct ids *ids, struct err *e)
 {
 	AUTO(binds_fini) struct binds template = {0};
 
 	umask(0);
-	if (open_all(&fs->mounts, e) < 0 || mount_site(fs->size_bytes, e) < 0 ||
-	    host_template_build(AT_FDCWD, &template, e) < 0 ||
+	if (open_all(&fs->mounts, e) < 0 || build_root(fs, &template, e) < 0 ||
 	    open_all(&template, e) < 0 || mount_kernel_folders(e) < 0 ||
 	    leave_host(e) < 0)
 		return -1;
 	umask(022);
-	if (ids->count > 1 &&
+	if (!fs->on_template && ids->count > 1 &&
 	    chown("/home/user", RUNTIME_USER_UID, RUNTIME_USER_UID) < 0)
 		return err_sys(e, "hand over /home/user");
 	if (attach_all(&template, &fs->hidden, e) < 0 ||

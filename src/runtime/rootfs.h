@@ -1,12 +1,12 @@
 /*
- * A sandbox's file system: the template on a tmpfs, the operator's mounts, and
- * nothing else of the host.
+ * A sandbox's file system: the host template on a tmpfs or another under an
+ * overlay, the operator's mounts, and nothing else of the host.
  */
 #pragma once
 
 #include "base/buf.h"
 #include "runtime/bind.h"
-#include "runtime/runtime.h"
+#include "runtime/overlay.h"
 
 #define ROOTFS_GUEST "/run/airlock/airlock-guest"
 
@@ -14,6 +14,9 @@
 struct rootfs {
 	struct binds mounts; /* the operator's, and the guest program */
 	struct hidden hidden;
+	bool on_template; /* other than the host's; then there is */
+	struct overlay overlay;
+	int upper;	     /* and, once it is entered, this */
 	uint64_t size_bytes; /* or 0 */
 	bool writes_to_host;
 };
@@ -22,6 +25,13 @@ struct rootfs {
 MUST_CHECK int rootfs_plan(struct rootfs *fs, const struct runtime_shape *shape,
 			   const struct ids *ids,
 			   const struct mount_table *table, struct buf *caveats,
+			   struct err *e);
+
+/*
+ * In new user and mount namespaces, while we have the keeper's ids: opens what
+ * the sandbox's own could not reach.
+ */
+MUST_CHECK int rootfs_open(struct rootfs *fs, const struct ids *ids,
 			   struct err *e);
 
 /* In new user, mount and pid namespaces: builds it and makes it the root. */

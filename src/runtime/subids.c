@@ -3,13 +3,19 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pwd.h>
+#include <sched.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/dir.h"
 #include "base/fd.h"
+#include "runtime/runtime.h"
 
 #define UID_MAPPER "/usr/bin/newuidmap"
 #define GID_MAPPER "/usr/bin/newgidmap"
@@ -50,7 +56,7 @@ static bool find_range(const char *file, const struct passwd *account,
 	return false;
 }
 
-bool subids_find(uint32_t count, struct subids *out)
+bool subids_find(struct subids *out)
 {
 	if (access(UID_MAPPER, X_OK) < 0 || access(GID_MAPPER, X_OK) < 0 ||
 	    prctl(PR_GET_NO_NEW_PRIVS, 0L, 0L, 0L, 0L) != 0)
@@ -59,50 +65,115 @@ bool subids_find(uint32_t count, struct subids *out)
 
 	/* The programs refuse a caller who has changed group, as by newgrp. */
 	return account != NULL && account->pw_gid == getegid() &&
-	       find_range("/etc/subuid", account, count, &out->uid) &&
-	       find_range("/etc/subgid", account, count, &out->gid);
-}
-
-static char *decimal(char out[static NUMBER_SIZE], uint32_t n)
-{
-	snprintf(out, NUMBER_SIZE, "%u", n);
-	return out;
+	       find_range("/etc/subuid", account, SUBIDS_COUNT, &out->uid) &&
+	       find_range("/etc/subgid", account, SUBIDS_COUNT, &out->gid);
 }
 
 static int run_mapper(const char *program, pid_t target, uint32_t own,
-		      uint32_t first, uint32_t count, struct err *e)
+		      uint32_t caller, uint32_t first, struct err *e)
 {
-	char text[4][NUMBER_SIZE];
-	const char *argv[] = {
-		program,
-		decimal(text[0], (uint32_t)target),
-		"0",
-		decimal(text[1], own),
-		"1",
-		"1",
-		decimal(text[2], first),
-		decimal(text[3], count),
-		NULL,
+	/* The process, then ranges: where inside, where outside, how many. */
+	const uint32_t numbers[] = {
+		(uint32_t)target,   own, caller, 1,   own + 1, first + own,
+		SUBIDS_COUNT - own, 0,	 first,	 own,
 	};
+	char text[ARRAY_LEN(numbers)][NUMBER_SIZE];
+	char *argv[ARRAY_LEN(numbers) + 2] = {(char *)program};
 	pid_t pid = -1;
 	int status = 0;
 
-	errno = posix_spawn(&pid, program, NULL, NULL, (char **)argv,
-			    (char *[]){NULL});
+	for (size_t i = 0; i < ARRAY_LEN(numbers) - (own > 0 ? 0 : 3); i++) {
+		snprintf(text[i], NUMBER_SIZE, "%u", numbers[i]);
+		argv[i + 1] = text[i];
+	}
+	errno = posix_spawn(&pid, program, NULL, NULL, argv, (char *[]){NULL});
 	if (errno != 0 || TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
 		return err_sys(e, "run %s", program);
 	if (status != 0)
 		return err_set(
 			e, ERR_DENIED,
-			"%s refused the subordinate ids; without --user root, none are needed",
+			"%s refused the subordinate ids; on the host template and without --user root, none are needed",
 			program);
 	return 0;
 }
 
-int subids_map(const struct subids *ids, uint32_t count, pid_t pid,
-	       struct err *e)
+int subids_map(const struct subids *ids, uint32_t own, pid_t pid, struct err *e)
 {
-	if (run_mapper(UID_MAPPER, pid, geteuid(), ids->uid, count, e) < 0)
+	if (run_mapper(UID_MAPPER, pid, own, geteuid(), ids->uid, e) < 0)
 		return -1;
-	return run_mapper(GID_MAPPER, pid, getegid(), ids->gid, count, e);
+	return run_mapper(GID_MAPPER, pid, own, getegid(), ids->gid, e);
+}
+
+/* Waits for a byte that says its ids are mapped, and reports a failure. */
+static NORETURN void do_job(int parent, int (*job)(void *arg, struct err *e),
+			    void *arg)
+{
+	struct err e = {0};
+	char mapped = 0;
+
+	if (prctl(PR_SET_PDEATHSIG, (long)SIGKILL) < 0 ||
+	    read(parent, &mapped, 1) != 1)
+		_exit(1);
+	if (job(arg, &e) == 0)
+		_exit(0);
+	send(parent, &e, sizeof(e), MSG_NOSIGNAL);
+	_exit(1);
+}
+
+int subids_run(const struct subids *ids, int (*job)(void *arg, struct err *e),
+	       void *arg, struct err *e)
+{
+	int pair[2], status = -1;
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+		return err_sys(e, "make a socket pair");
+
+	AUTO(closep) int ours = pair[0];
+	AUTO(closep) int theirs = pair[1];
+	pid_t pid = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, 0L, 0L,
+				   0L, 0L);
+
+	if (pid < 0)
+		return err_sys(e, "make a user namespace");
+	if (pid == 0) {
+		closep(&ours);
+		do_job(theirs, job, arg);
+	}
+
+	bool mapped = subids_map(ids, RUNTIME_USER_UID, pid, e) == 0;
+	if (!mapped || send(ours, "", 1, MSG_NOSIGNAL) < 0)
+		kill(pid, SIGKILL);
+	TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+	if (status == 0)
+		return 0;
+	if (!mapped || recv(ours, e, sizeof(*e), MSG_DONTWAIT) == sizeof(*e))
+		return -1;
+	return err_set(e, ERR_FAILED,
+		       "a process with subordinate ids was killed");
+}
+
+struct doomed {
+	int dir;
+	const char *name;
+};
+
+static int remove_doomed(void *arg, struct err *e)
+{
+	const struct doomed *d = arg;
+
+	return dir_remove(d->dir, d->name) < 0
+		       ? err_sys(e, "remove %s", d->name)
+		       : 0;
+}
+
+int subids_remove(int dir, const char *name, struct err *e)
+{
+	struct doomed doomed = {dir, name};
+	struct subids ids;
+
+	if (remove_doomed(&doomed, e) == 0)
+		return 0;
+	if ((e->sys != EACCES && e->sys != EPERM) || !subids_find(&ids))
+		return -1;
+	return subids_run(&ids, remove_doomed, &doomed, e);
 }

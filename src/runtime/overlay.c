@@ -1,0 +1,181 @@
+#include "runtime/overlay.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/utsname.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/mem.h"
+
+/* In the sandbox's folder, and also where it is mounted while we build. */
+#define WRITTEN "written"
+#define LOWER "lower"
+#define ROOT "root"
+#define UPPER WRITTEN "/upper"
+#define WORK WRITTEN "/work"
+/* Unless it is volatile, unmounting syncs the host's whole file system. */
+#define OPTIONS                                                                \
+	"lowerdir=" LOWER ",upperdir=" UPPER ",workdir=" WORK                  \
+	",userxattr,volatile"
+
+static int add_part(struct binds *parts, int folder, const char *place,
+		    unsigned flags, struct err *e)
+{
+	AUTO(freep) char *link = xasprintf("/proc/self/fd/%d", folder);
+
+	return binds_add(parts, link, place, flags, e);
+}
+
+static int add_form(struct binds *parts, const struct template *t,
+		    struct template_owner owner, struct err *e)
+{
+	AUTO(closep) int form = template_folder(t, &owner, e);
+
+	return form < 0 ? -1 : add_part(parts, form, LOWER, 0, e);
+}
+
+/* All tenants share one form, which a mount shows to each as its own. */
+static int lend_form(struct bind *form, const struct ids *ids, struct err *e)
+{
+	AUTO(closep) int loan = ids_lend_template(ids, e);
+
+	if (loan < 0 || bind_open(form, e) < 0)
+		return -1;
+	return bind_map_ids(form, loan, e);
+}
+
+/* An older overlay refuses such a mount, but only once we are inside. */
+static bool overlay_maps_ids(void)
+{
+	struct utsname host;
+	uint64_t major = 0, minor = 0;
+
+	REQUIRE(uname(&host) == 0);
+
+	struct slice release = slice_str(host.release);
+	return slice_to_u64(slice_cut(&release, '.'), UINT16_MAX, &major) &&
+	       (major > 5 ||
+		(slice_to_u64(slice_cut(&release, '.'), UINT16_MAX, &minor) &&
+		 minor >= 19));
+}
+
+static int plan_lower(struct binds *parts, const struct template *t,
+		      const struct ids *ids, struct err *e)
+{
+	struct template_owner shared = ids_template_owner();
+	struct template_owner own = {ids->count > 1 ? OWNER_RANGE : OWNER_ONE,
+				     ids->host_uid, ids->host_gid};
+
+	if (ids->kind == IDS_SUBORDINATE)
+		return add_form(parts, t, shared, e);
+	if (own.kind == OWNER_RANGE && shared.kind == OWNER_RANGE) {
+		if (add_form(parts, t, shared, e) < 0)
+			return -1;
+		if (overlay_maps_ids() && lend_form(parts->items, ids, e) == 0)
+			return 0;
+		/* Not on this file system, or not in this container. */
+		binds_fini(parts);
+	}
+	return add_form(parts, t, own, e);
+}
+
+/* An overlay keeps its own notes in them. A tmpfs has them from Linux 6.6. */
+static bool tmpfs_has_user_attributes(void)
+{
+	AUTO(closep) int file = memfd_create("probe", MFD_CLOEXEC);
+
+	return file >= 0 && fsetxattr(file, "user.probe", "", 0, 0) == 0;
+}
+
+/* Why a tmpfs cannot be the sandbox's disk, or NULL. */
+static const char *unfit_for_memory(const struct runtime_limits *limits)
+{
+	uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) *
+			  (uint64_t)sysconf(_SC_PAGESIZE);
+
+	if (limits->memory_bytes > 0)
+		memory = MIN(memory, limits->memory_bytes);
+	if (limits->disk_bytes > memory / 2)
+		return "it is more than half of the sandbox's memory";
+	return tmpfs_has_user_attributes() ? NULL : "that needs Linux 6.6";
+}
+
+static int plan_disk(struct binds *parts, int folder, const struct ids *ids,
+		     struct err *e)
+{
+	AUTO(closep) int written = home_subfolder(folder, WRITTEN, e);
+
+	if (written < 0)
+		return -1;
+	if (fchown(written, ids->host_uid, ids->host_gid) < 0)
+		return err_sys(e, "hand over the folder for what it writes");
+	return add_part(parts, written, WRITTEN, BIND_WRITABLE, e);
+}
+
+int overlay_plan(struct overlay *o, const struct runtime_shape *shape,
+		 const struct ids *ids, struct buf *caveats, struct err *e)
+{
+	if (plan_lower(&o->parts, shape->template, ids, e) < 0)
+		return -1;
+	if (shape->limits.disk_bytes > 0) {
+		const char *why = unfit_for_memory(&shape->limits);
+
+		if (why == NULL)
+			return 0;
+		buf_printf(
+			caveats,
+			"the disk limit is not enforced: on a template, the namespace runtime can hold it only by keeping files in memory, and %s\n",
+			why);
+	}
+	return plan_disk(&o->parts, shape->folder, ids, e);
+}
+
+static int make_folders(const char *const *names, struct err *e)
+{
+	for (; *names != NULL; names++)
+		if (mkdir(*names, 0755) < 0)
+			return err_sys(e, "make %s", *names);
+	return 0;
+}
+
+int overlay_mount(const struct overlay *o, struct err *e)
+{
+	static const char *const places[] = {LOWER, WRITTEN, ROOT,
+					     "dev", "sys",   NULL};
+	static const char *const layers[] = {UPPER, WORK, NULL};
+
+	if (make_folders(places, e) < 0)
+		return -1;
+	for (size_t i = 0; i < o->parts.count; i++)
+		if (bind_attach_here(&o->parts.items[i], e) < 0)
+			return -1;
+	if (make_folders(layers, e) < 0)
+		return -1;
+	if (mount("airlock", ROOT, "overlay", MS_NODEV, OPTIONS) < 0)
+		return err_sys(
+			e,
+			"mount an overlay on the template, which needs the state folder on a local file system that is no overlay itself");
+	if (mount("dev", ROOT "/dev", NULL, MS_BIND, NULL) < 0 ||
+	    mount("sys", ROOT "/sys", NULL, MS_BIND, NULL) < 0)
+		return err_sys(e, "mount /dev and /sys");
+
+	AUTO(closep) int upper = bind_detached(UPPER, e);
+	if (upper < 0)
+		return -1;
+	return chdir(ROOT) < 0 ? err_sys(e, "enter the overlay")
+			       : TAKE_FD(upper);
+}
+
+void overlay_fini(struct overlay *o)
+{
+	binds_fini(&o->parts);
+}
+
+int overlay_remove(int folder, struct err *e)
+{
+	return subids_remove(folder, WRITTEN, e);
+}

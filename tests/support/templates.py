@@ -1,0 +1,98 @@
+"""Templates made of this machine's own programs, and archives made to measure."""
+
+import io
+import os
+import re
+import shutil
+import subprocess
+import tarfile
+from pathlib import Path
+
+from support import machine
+
+SMALL = "small"
+PYTHON_LEFT_OUT = shutil.ignore_patterns(
+    "config-*", "distutils", "ensurepip", "idlelib", "lib2to3", "pydoc_data", "test", "tkinter",
+    "sitecustomize*", "turtledemo", "_test*", "_tk*", "_curses*", "_dbm*", "_gdbm*", "nis.*",
+)  # fmt: skip
+
+
+def _copy(path, root):
+    target = root / str(path).lstrip("/")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if not target.exists():
+        shutil.copy2(path, target)
+
+
+def add_programs(root, *programs):
+    """Copies programs of this machine into a root, with the libraries that they need."""
+    listing = subprocess.run(["ldd", *programs], capture_output=True, text=True, check=False)
+    for path in {*map(str, programs), *re.findall(r"\s(/\S+) \(0x", listing.stdout)}:
+        _copy(path, root)
+
+
+def busybox_root(root):
+    """Fills a new folder with a shell and the usual commands, and no /etc."""
+    for name in ("bin", "sbin", "lib", "lib64"):
+        (root / "usr" / name).mkdir(parents=True)
+        (root / name).symlink_to(f"usr/{name}")
+    busybox = machine.need("busybox", machine.SYSTEM_PATH)
+    add_programs(root, busybox)
+    for name in subprocess.check_output([busybox, "--list"], text=True).split():
+        if name != "busybox":
+            (root / "usr/bin" / name).symlink_to(busybox)
+    return root
+
+
+def small_root(root):
+    """The same with curl and python3."""
+    busybox_root(root)
+    python = Path(machine.need("python3", "/usr/bin")).resolve()
+    library = Path("/usr/lib") / python.name
+    copy = shutil.copytree(library, root / "usr/lib" / python.name, ignore=PYTHON_LEFT_OUT)
+    modules = [library / "lib-dynload" / path.name for path in copy.glob("lib-dynload/*.so")]
+    add_programs(root, machine.need("curl", machine.SYSTEM_PATH), python, *modules)
+    (root / "usr/bin/python3").symlink_to(python.name)
+    return root
+
+
+def lend(source, airlock):
+    """Gives a test's state folder the templates of another, as hard links."""
+    if not airlock.home.exists():
+        airlock.home.mkdir(0o700)
+        airlock.own(airlock.home)
+    subprocess.run(["cp", "-al", source / "templates", airlock.home], check=True)
+
+
+def entry(name, content=None, *, kind=None, link="", mode=None, owner=0, device=(0, 0)):
+    """For tar(): a file if it has content, else a folder, unless `kind` says otherwise."""
+    data = content.encode() if isinstance(content, str) else content or b""
+    info = tarfile.TarInfo(name)
+    info.type = kind or (tarfile.DIRTYPE if content is None else tarfile.REGTYPE)
+    info.mode = mode if mode is not None else 0o755 if info.isdir() else 0o644
+    info.size, info.linkname, info.uid, info.gid = len(data), os.fspath(link), owner, owner
+    info.devmajor, info.devminor = device
+    return info, data
+
+
+def symlink(name, target):
+    return entry(name, kind=tarfile.SYMTYPE, link=target)
+
+
+def hardlink(name, target):
+    return entry(name, kind=tarfile.LNKTYPE, link=target)
+
+
+def tar(*entries, compression=""):
+    """The bytes of an archive of these entries, compressed with "gz", "xz" or "bz2"."""
+    out = io.BytesIO()
+    with tarfile.open(fileobj=out, mode=f"w:{compression}") as archive:
+        for info, data in entries:
+            archive.addfile(info, io.BytesIO(data))
+    return out.getvalue()
+
+
+def shell_entries():
+    """What a root needs to run `sh`, which knows the other commands by itself."""
+    busybox = Path(machine.need("busybox", machine.SYSTEM_PATH)).read_bytes()
+    return [entry("bin/busybox", busybox, mode=0o755), symlink("bin/sh", "busybox")]
