@@ -76,5 +76,5 @@ bool sse_send(struct http_stream *s, const struct sse_event *event)
 
 bool sse_keep_alive(struct http_stream *s)
 {
-	return s->ops->send_body(s, S(": keep-alive\n\n"));
+	return s->ops->send_body(s, S(SSE_KEEP_ALIVE));
 }

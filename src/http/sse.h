@@ -4,7 +4,8 @@
 #include "base/buf.h"
 #include "http/session.h"
 
-/* How long a stream may be silent before it wants sse_keep_alive(). */
+/* What to send, and how often, so that a quiet stream is not taken for dead. */
+#define SSE_KEEP_ALIVE ": keep-alive\n\n"
 #define SSE_KEEP_ALIVE_MS 15000
 
 struct sse_event {

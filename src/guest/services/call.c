@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "guest/services/services.h"
+#include "guest/service.h"
 
 static const struct service {
 	const char *name;
@@ -131,20 +131,26 @@ void call_input_fini(struct call_input *in)
 	record_reader_fini(&in->records);
 }
 
-static int dispatch(char *const *argv, struct err *e)
+static const struct service *find(const char *name)
 {
-	size_t nargs = 0;
-
-	while (argv[nargs + 1] != NULL)
-		nargs++;
 	for (size_t i = 0; i < ARRAY_LEN(services); i++)
-		if (strcmp(argv[0], services[i].name) == 0 &&
-		    nargs >= services[i].nargs)
-			return services[i].serve(argv + 1, e);
-	return err_set(e, ERR_FAILED, "this guest has no service %s", argv[0]);
+		if (strcmp(name, services[i].name) == 0)
+			return &services[i];
+	return NULL;
 }
 
-int services_run(char *const *argv)
+static int dispatch(char *const argv[], struct err *e)
+{
+	const struct service *service = find(argv[0]);
+
+	for (size_t i = 1; i <= service->nargs; i++)
+		if (argv[i] == NULL)
+			return err_set(e, ERR_FAILED, "%s lacks an argument",
+				       argv[0]);
+	return service->serve(argv + 1, e);
+}
+
+static int run(char *const argv[])
 {
 	AUTO(buf_fini) struct buf end = buf_new(RECORD_BODY_MAX);
 	struct err e;
@@ -155,4 +161,9 @@ int services_run(char *const *argv)
 	call_put_end(&end, failed ? &e : NULL);
 	say_all(&end);
 	return failed;
+}
+
+service_main *service_find(const char *name)
+{
+	return find(name) != NULL ? run : NULL;
 }

@@ -1,0 +1,86 @@
+/*
+ * A client's stream to one session, as server-sent events or a WebSocket. Its
+ * backend, which the session's kind decides, is what it reaches in the sandbox.
+ */
+#pragma once
+
+#include "http/websocket.h"
+#include "server/data/live.h"
+#include "server/data/service.h"
+#include "server/sandboxes.h"
+
+/* In the call's arena; in c->state once it is started. */
+struct attachment {
+	struct call *call;
+	struct session_row *row;
+	bool websocket;
+	bool has_cursor;
+	uint64_t cursor; /* Last-Event-ID */
+
+	/* The backend's. Both calls are freed for it. */
+	const struct backend *backend;
+	struct resident_call *command;
+	struct service *service;
+	uint64_t seq;
+
+	struct live live;
+	struct sandbox_waiter waiter;
+	struct timer clock; /* for the token, and then for keep-alives */
+	bool begun;	    /* the answer's head has been sent */
+	bool attached, closed;
+	bool output_full, input_full;
+	size_t unread_replies; /* bytes added since the output filled */
+
+	struct ws_reader frames;
+	struct slice token, early; /* the first frame's, and what followed it */
+};
+
+/* What is NULL is refused. */
+struct backend {
+	/* Leads to attachment_accept() or attachment_fail(), but not at once.
+	 */
+	void (*start)(struct attachment *a);
+	/* False asks for a wait until attachment_input_drained(). */
+	bool (*write)(struct attachment *a, struct slice data);
+	void (*write_end)(struct attachment *a);
+	void (*resize)(struct attachment *a, uint16_t cols, uint16_t rows);
+	void (*signal)(struct attachment *a, int signo);
+};
+
+extern const struct backend command_backend, watch_backend, port_backend;
+
+/* In work(): an attachment for a session that the caller has a right to. */
+MUST_CHECK int attachment_new(struct call *c, struct session_row *row,
+			      struct attachment **out);
+
+/*
+ * The steps of the two routes. A call that has made a command may start too:
+ * its answer becomes the first event.
+ */
+MUST_CHECK int attachment_prepare_events(struct call *c);
+MUST_CHECK int attachment_prepare_websocket(struct call *c);
+void attachment_start(struct call *c);
+
+/* The rest are for backends, and for attachment_input.c. */
+
+/* Begins the answer if need be, and says `attached`. */
+void attachment_accept(struct attachment *a);
+/* Takes the fields, an object. An id of 0 is none. */
+void attachment_emit(struct attachment *a, const char *type, uint64_t id,
+		     json_t *fields);
+void attachment_emit_output(struct attachment *a, const char *type, uint64_t id,
+			    uint64_t seq, struct slice data);
+/* Sends the error that is the call's answer as an event, and carries on. */
+void attachment_emit_error(struct attachment *a, const char *code);
+/* Ends with that error: as the answer, or else as an event. code may be NULL.
+ */
+void attachment_fail(struct attachment *a, const char *code);
+void attachment_close(struct attachment *a, const char *reason);
+void attachment_input_drained(struct attachment *a);
+
+/* Carries out one of a client's messages. */
+void attachment_obey(struct attachment *a, const struct ws_message *m);
+void attachment_write(struct attachment *a, struct slice data);
+/* The token of an `attach` message, in the call's arena; or else nothing. */
+struct slice attachment_token_of(struct attachment *a,
+				 const struct ws_message *m);
