@@ -58,17 +58,15 @@ static int configure(struct err *e)
 }
 
 /* clang-format off */
-/* Registers: 0 is the result, 1 the packet, and 6 where loads expect that. */
-#define COPY(to, from) {BPF_ALU64 | BPF_MOV | BPF_X, to, from, 0, 0}
-#define LOAD_FIELD(field)                                                      \
-	{BPF_LDX | BPF_MEM | BPF_W, 0, 1, offsetof(struct __sk_buff, field), 0}
-#define LOAD_PACKET(size, offset) {BPF_LD | BPF_ABS | (size), 0, 0, 0, offset}
-#define SKIP_IF(test, value, count)                                            \
-	{BPF_JMP | BPF_K | (test), 0, 0, count, value}
-#define RETURN(value)                                                          \
-	{BPF_ALU64 | BPF_MOV | BPF_K, 0, 0, 0, value},                         \
-		{BPF_JMP | BPF_EXIT, 0, 0, 0, 0}
+#define LOAD(size, to, from, offset) {BPF_LDX | BPF_MEM | (size), to, from, offset, 0}
+#define FIELD(to, name) LOAD(BPF_W, to, 1, offsetof(struct __sk_buff, name))
+#define ADD(to, value) {BPF_ALU64 | BPF_ADD | BPF_K, to, 0, 0, value}
+#define SKIP_IF(test, reg, value, count) {BPF_JMP | BPF_K | (test), reg, 0, count, value}
+#define SKIP_IF_ABOVE(reg, other, count) {BPF_JMP | BPF_X | BPF_JGT, reg, other, count, 0}
+#define RETURN(value) {BPF_ALU64 | BPF_MOV | BPF_K, 0, 0, 0, value}, {BPF_JMP | BPF_EXIT, 0, 0, 0, 0}
 /* clang-format on */
+
+#define PORT_OFFSET (sizeof(struct iphdr) + offsetof(struct udphdr, dest))
 
 /*
  * The host refuses UDP other than DNS, but only a connected socket hears of it.
@@ -77,15 +75,19 @@ static int configure(struct err *e)
  */
 static void fail_stray_udp(int cgroup)
 {
-	static const struct bpf_insn program[] = {
-		COPY(6, 1),
-		LOAD_FIELD(ifindex),
-		SKIP_IF(BPF_JEQ, LOOPBACK_INDEX, 6),
-		LOAD_PACKET(BPF_B, offsetof(struct iphdr, protocol)),
-		SKIP_IF(BPF_JNE, IPPROTO_UDP, 4),
-		LOAD_PACKET(BPF_H, sizeof(struct iphdr) +
-					   offsetof(struct udphdr, dest)),
-		SKIP_IF(BPF_JEQ, DNS_PORT, 2),
+	/* Register 1 describes the packet. Every skip is to the last line. */
+	const struct bpf_insn program[] = {
+		FIELD(0, ifindex),
+		SKIP_IF(BPF_JEQ, 0, LOOPBACK_INDEX, 11),
+		FIELD(2, data),
+		FIELD(3, data),
+		FIELD(4, data_end),
+		ADD(3, PORT_OFFSET + sizeof(uint16_t)),
+		SKIP_IF_ABOVE(3, 4, 6),
+		LOAD(BPF_B, 0, 2, offsetof(struct iphdr, protocol)),
+		SKIP_IF(BPF_JNE, 0, IPPROTO_UDP, 4),
+		LOAD(BPF_H, 0, 2, PORT_OFFSET),
+		SKIP_IF(BPF_JEQ, 0, htons(DNS_PORT), 2),
 		RETURN(0),
 		RETURN(1),
 	};

@@ -1,10 +1,13 @@
 """What the end-to-end and security tests share."""
 
+import os
 import secrets
 import time
 
+# How many times slower than usual this machine is, as an emulated one may be.
+SLOW = int(os.environ.get("AIRLOCK_TEST_SLOW") or 1)
 # How long anything may take before a test gives up. Never a measure of speed.
-PATIENCE = 60
+PATIENCE = 60 * SLOW
 
 
 def canary():
