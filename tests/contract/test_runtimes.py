@@ -82,7 +82,8 @@ def vmm_of(sandbox):
 
 class TestAnOrdinarySandbox:
     @pytest.fixture(scope="class")
-    def origin(self, lab, ca):
+    @classmethod
+    def origin(cls, lab, ca):
         def answer(request):
             if request.path == "/bulk":
                 return Response(hashlib.sha256(request.body).digest() + BULK)
@@ -95,12 +96,14 @@ class TestAnOrdinarySandbox:
         lab.options = before
 
     @pytest.fixture(scope="class")
-    def token(self, lab):
+    @classmethod
+    def token(cls, lab):
         return lab.secret("token")
 
     @pytest.fixture(scope="class")
-    def sandbox(self, lab, origin, token):
-        policy = credentialed(API, {"domain": "db.example.com", "port": 5432})
+    @classmethod
+    def sandbox(cls, lab, origin, token):
+        policy = credentialed(API, {"domain": "db.example.com", "ports": [5432]})
         started = lab.start("--env=GIVEN=a b", "--workdir=/opt", policy=policy)
         yield started
         assert started.stop() == 0
@@ -239,7 +242,8 @@ class TestAnOrdinarySandbox:
 @pytest.mark.usefixtures("thorough")
 class TestRoot:
     @pytest.fixture(scope="class")
-    def sandbox(self, lab):
+    @classmethod
+    def sandbox(cls, lab):
         started = lab.start("--user=root")
         yield started
         started.stop()
@@ -306,14 +310,15 @@ class TestRoot:
         """)
         assert sandbox.process.wait(PATIENCE) == 125
         assert "machine stopped: Kernel panic - not syncing: sysrq triggered" in sandbox.stderr
-        assert "the console's last lines:\n  | " in sandbox.stderr
+        assert re.search(r"\n  \| .*last words .x1b\]0;title", sandbox.stderr)
         assert "\033" not in sandbox.stderr
 
 
 @pytest.mark.usefixtures("thorough")
 class TestLimits:
     @pytest.fixture(scope="class")
-    def sandbox(self, lab, runtime):
+    @classmethod
+    def sandbox(cls, lab, runtime):
         rate = ["--disk-rate=8M"] * (runtime != "namespace")
         limits = "--memory=96M", "--pids=10", "--disk=16M", "--cpus=0.9", *rate
         started = lab.start(*limits)
@@ -459,7 +464,8 @@ class TestAMachineThatFails:
         assert "load /modules/missing.ko: No such file or directory" in done.stderr
 
     READY = r"printf 'airlock-init: ready\n' >&4;"
-    HELLO = r"printf '\0\0\0\4\1\0\0\0\0\1' >&4;"
+    # The keeper's greeting will do for the guest's.
+    HELLO = "/usr/bin/python3 -c 'import os; os.set_blocking(4, 1); os.write(4, os.read(4, 10))';"
 
     @pytest.mark.parametrize(
         ("script", "reason"),

@@ -15,10 +15,10 @@ from support.airlock import PYTHON, Airlock
 
 TEMPLATE = "contract"
 OPTIONS = {
-    "namespace": ["--runtime=namespace"],
-    "qemu": ["--runtime=qemu", "--emulate"],
-    "qemu-kvm": ["--runtime=qemu"],
-    "firecracker": ["--runtime=firecracker"],
+    "namespace": [],
+    "qemu": ["--emulate"],
+    "qemu-kvm": [],
+    "firecracker": [],
 }
 # Prints the files that Python needs in order to import these.
 PYTHON_FILES = """
@@ -60,7 +60,9 @@ class Lab(Airlock):
     def use(self, runtime, root, prepared_kernel):
         self.runtime = runtime
         self.cli("template", "import", TEMPLATE, root, check=True)
-        self.options += [*OPTIONS[runtime], "--template", TEMPLATE]
+        self.options += OPTIONS[runtime]
+        # Not flags, so that a test's own flags win.
+        self.env |= {"AIRLOCK_RUNTIME": runtime.removesuffix("-kvm"), "AIRLOCK_TEMPLATE": TEMPLATE}
         if runtime == "namespace":
             return
         kernel.lend(prepared_kernel(), self)

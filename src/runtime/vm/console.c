@@ -30,7 +30,8 @@ static struct slice from_mark(struct slice line, struct slice mark)
 
 static void note_cause(struct vm_console *c, struct slice line)
 {
-	for (size_t i = 0; i < ARRAY_LEN(failures) && !c->cause[0]; i++) {
+	for (size_t i = 0; i < ARRAY_LEN(failures) && c->cause[0] == '\0';
+	     i++) {
 		struct slice cause = slice_trim(from_mark(line, failures[i]));
 		struct buf out = buf_over(c->cause, sizeof(c->cause) - 1);
 
@@ -60,7 +61,8 @@ static void extend_line(struct vm_console *c, struct slice piece)
 
 void vm_console_put(struct vm_console *c, struct slice text)
 {
-	while (text.len > 0) {
+	/* What led up to the cause says more than the registers after it. */
+	while (text.len > 0 && c->cause[0] == '\0') {
 		bool ends = slice_has(text, '\n');
 
 		extend_line(c, slice_cut(&text, '\n'));
