@@ -26,6 +26,13 @@
 /* The host may merely have been busy, and a weaker runtime is the price. */
 #define NO_STANDS_S 3600
 
+/*
+ * A KVM that does not work may spin and say nothing. One that works takes about
+ * a second, and one that is slower than emulation is not worth waiting for.
+ */
+#define TRIAL_MS 10000
+#define TRIAL_OR_EMULATE_MS 4000
+
 enum answer {
 	ANSWER_UNKNOWN,
 	ANSWER_YES,
@@ -46,6 +53,19 @@ int kvm_reachable(struct err *e)
 		e, ERR_UNAVAILABLE,
 		"there is no usable /dev/kvm (%s): turn on virtualisation in the firmware, or nested virtualisation in a VM",
 		strerror(errno));
+}
+
+int tun_reachable(struct err *e)
+{
+	AUTO(closep) int tun = open("/dev/net/tun", O_RDWR | O_CLOEXEC);
+
+	if (tun >= 0)
+		return 0;
+	return err_set(e, ERR_UNAVAILABLE,
+		       "a microVM's network needs /dev/net/tun (%s): %s",
+		       strerror(errno),
+		       errno == EACCES ? "give it its usual mode, 0666"
+				       : "load the module tun");
 }
 
 static void put_identity(struct buf *out, const char *what,
@@ -116,6 +136,14 @@ static void remember(int dir, const char *name, struct slice question,
 		unlinkat(dir, name, 0);
 }
 
+static uint64_t trial_ms(const struct runtime_machine *machine)
+{
+	if (machine->emulate)
+		return TRIAL_OR_EMULATE_MS;
+	return machine->boot_timeout_ms > 0 ? machine->boot_timeout_ms
+					    : TRIAL_MS;
+}
+
 static int boot(const struct vmm *vmm, const struct runtime_machine *machine,
 		int dir, struct err *e)
 {
@@ -124,6 +152,9 @@ static int boot(const struct vmm *vmm, const struct runtime_machine *machine,
 				      .folder = dir,
 				      .machine = *machine,
 				      .loop = loop_new()};
+
+	shape.machine.boot_timeout_ms = trial_ms(machine);
+
 	int result = cgroups_sweep(dir, e) < 0 ? -1 : vm_try(vmm, &shape, e);
 
 	loop_free(shape.loop);
@@ -136,10 +167,10 @@ int kvm_probe(const struct vmm *vmm, const char *program,
 	      const struct runtime_machine *machine, struct err *e)
 {
 	AUTO(buf_fini) struct buf question = buf_new(RECORD_MAX);
-	AUTO(freep) char *no = xasprintf(NO, machine->boot_timeout_ms);
+	AUTO(freep) char *no = xasprintf(NO, trial_ms(machine));
 
 	if (put_question(&question, program, machine->home, e) < 0 ||
-	    kvm_reachable(e) < 0)
+	    kvm_reachable(e) < 0 || tun_reachable(e) < 0)
 		return -1;
 
 	AUTO(closep) int dir = home_subfolder(machine->home->fd, ANSWERS, e);

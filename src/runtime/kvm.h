@@ -7,8 +7,9 @@
 
 #include "runtime/vm/vm.h"
 
-/* Whether the caller may use /dev/kvm at all. The error has the remedy. */
+/* Whether the caller may open /dev/kvm, or /dev/net/tun. With the remedy. */
 MUST_CHECK int kvm_reachable(struct err *e);
+MUST_CHECK int tun_reachable(struct err *e);
 
 /*
  * Whether this VMM, whose executable is `program`, boots the guest kernel.

@@ -27,10 +27,10 @@
  */
 #define KERNEL_OPTIONS                                                         \
 	VM_KERNEL_OPTIONS " reboot=k i8042.noaux i8042.nomux i8042.dumbkbd "   \
-			  "swiotlb=noforce"
+			  "8250.nr_uarts=1 pci=off swiotlb=noforce"
 
 /* For Firecracker itself, with or without the jailer. */
-#define VMM_ARGUMENTS "--api-sock", "/" API_SOCKET, "--level", "Warn"
+#define VMM_ARGUMENTS "--api-sock", "/" API_SOCKET, "--level", "Error"
 
 /* A release has firecracker-v1.2.3-x86_64 beside jailer-v1.2.3-x86_64. */
 static bool find_jailer(const char *vmm, char path[static PATH_MAX])
