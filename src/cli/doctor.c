@@ -14,18 +14,13 @@
 #include "base/text.h"
 #include "cli/apparmor.h"
 #include "cli/commands.h"
+#include "cli/doctor.h"
 #include "runtime/restriction.h"
 #include "sandbox/settings.h"
 
 #define OLDEST_KERNEL "5.14"
 #define TEXT_MAX (64 * KIB)
-#define DETAIL_COLUMN 20
-
-enum verdict {
-	VERDICT_OK,
-	VERDICT_LIMITED, /* sandboxes run, but something is not to be had */
-	VERDICT_FAILED,
-};
+#define DETAIL_COLUMN 22
 
 static enum verdict failed(struct buf *detail, const struct err *e)
 {
@@ -33,7 +28,7 @@ static enum verdict failed(struct buf *detail, const struct err *e)
 	return VERDICT_FAILED;
 }
 
-static enum verdict check_kernel(struct buf *detail)
+static enum verdict check_kernel(UNUSED struct settings *s, struct buf *detail)
 {
 	struct utsname system = {0};
 
@@ -45,34 +40,36 @@ static enum verdict check_kernel(struct buf *detail)
 	return VERDICT_FAILED;
 }
 
-static enum verdict check_programs(struct buf *detail)
+static enum verdict check_programs(UNUSED struct settings *s,
+				   struct buf *detail)
 {
-	static const char *const helpers[] = {"airlock-keeper", "airlock-guest",
-					      "airlock-gateway",
-					      "airlock-vault"};
+	static const char *const helpers[] = {
+		"airlock-keeper", "airlock-guest",   "airlock-gateway",
+		"airlock-vault",  "airlock-builder", "airlock-init",
+		"airlock-server"};
 	char path[PATH_MAX];
 	struct err e;
 
 	for (size_t i = 0; i < ARRAY_LEN(helpers); i++)
 		if (spawn_find(helpers[i], path, &e) < 0)
 			return failed(detail, &e);
-	buf_str(detail, "keeper, guest, gateway and vault are installed");
+	buf_str(detail, "airlock's helpers are installed");
 	return VERDICT_OK;
 }
 
-static enum verdict check_state(struct buf *detail)
+/* Loads the settings, for the checks that follow. */
+static enum verdict check_state(struct settings *s, struct buf *detail)
 {
-	AUTO(settings_fini) struct settings settings;
 	struct err e;
 
-	settings_init(&settings);
-	if (settings_load(&settings, &e) < 0)
+	if (settings_load(s, &e) < 0)
 		return failed(detail, &e);
-	buf_str(detail, settings.home.path);
+	buf_str(detail, s->home.path);
 	return VERDICT_OK;
 }
 
-static enum verdict check_apparmor(struct buf *detail)
+static enum verdict check_apparmor(UNUSED struct settings *s,
+				   struct buf *detail)
 {
 	if (!restriction_by_apparmor()) {
 		buf_str(detail, "does not restrict user namespaces");
@@ -148,14 +145,14 @@ static enum verdict trial(const char *const argv[], const char *if_silent,
 	return buf_len(&said) == 0 ? VERDICT_OK : VERDICT_LIMITED;
 }
 
-static enum verdict check_sandbox(struct buf *detail)
+static enum verdict check_sandbox(UNUSED struct settings *s, struct buf *detail)
 {
 	return trial((const char *[]){"airlock", "run", "--runtime=namespace",
 				      "--timeout=60s", "--", "true", NULL},
 		     "the namespace runtime ran a command", detail);
 }
 
-static enum verdict check_limits(struct buf *detail)
+static enum verdict check_limits(UNUSED struct settings *s, struct buf *detail)
 {
 	return trial((const char *[]){"airlock", "run", "--runtime=namespace",
 				      "--timeout=60s", "--memory=256M",
@@ -166,12 +163,23 @@ static enum verdict check_limits(struct buf *detail)
 
 static const struct check {
 	const char *name;
-	enum verdict (*run)(struct buf *detail);
+	enum verdict (*run)(struct settings *s, struct buf *detail);
 	bool needs_the_rest; /* would only repeat an earlier failure */
 } checks[] = {
-	{"kernel", check_kernel},   {"programs", check_programs},
-	{"state", check_state},	    {"AppArmor", check_apparmor},
-	{"sandbox", check_sandbox}, {"limits", check_limits, true},
+	{"kernel", check_kernel},
+	{"programs", check_programs},
+	{"state", check_state},
+	{"AppArmor", check_apparmor},
+	{"sandbox", check_sandbox},
+	{"limits", check_limits, true},
+	{"subids", check_subids, true},
+	{"templates", check_templates, true},
+	{"vmlinux", check_guest_kernel, true},
+	{"tun", check_tun, true},
+	{"KVM", check_kvm, true},
+	{"qemu", check_qemu, true},
+	{"firecracker", check_firecracker, true},
+	{"auto", check_auto, true},
 };
 
 static void add_row(struct buf *out, const char *name, enum verdict verdict,
@@ -190,7 +198,9 @@ static void add_row(struct buf *out, const char *name, enum verdict verdict,
 static int doctor(const struct cli_args *args, struct err *e)
 {
 	bool fix = cli_flag(args, "fix"), healthy = true;
+	AUTO(settings_fini) struct settings settings;
 
+	settings_init(&settings);
 	if (fix && restriction_by_apparmor() && apparmor_install(e) < 0)
 		return -1;
 	for (size_t i = 0; i < ARRAY_LEN(checks); i++) {
@@ -200,7 +210,7 @@ static int doctor(const struct cli_args *args, struct err *e)
 
 		if (check->needs_the_rest && !healthy)
 			continue;
-		enum verdict verdict = check->run(&detail);
+		enum verdict verdict = check->run(&settings, &detail);
 		healthy &= verdict != VERDICT_FAILED;
 		add_row(&row, check->name, verdict, buf_slice(&detail));
 		if (cli_print(&row, e) < 0)
