@@ -20,7 +20,7 @@
 #define ANSWERS "kvm"
 #define FORMAT "airlock kvm 1\n"
 #define YES "boots\n"
-#define NO "fails within %" PRIu64 " ms\n"
+#define NO "fails, with the timeout set to %" PRIu64 "\n"
 #define RECORD_MAX (4 * KIB)
 
 /* The host may merely have been busy, and a weaker runtime is the price. */
@@ -30,7 +30,6 @@
  * A KVM that does not work may spin and say nothing. One that works takes about
  * a second, and one that is slower than emulation is not worth waiting for.
  */
-#define TRIAL_MS 10000
 #define TRIAL_OR_EMULATE_MS 4000
 
 enum answer {
@@ -138,10 +137,7 @@ static void remember(int dir, const char *name, struct slice question,
 
 static uint64_t trial_ms(const struct runtime_machine *machine)
 {
-	if (machine->emulate)
-		return TRIAL_OR_EMULATE_MS;
-	return machine->boot_timeout_ms > 0 ? machine->boot_timeout_ms
-					    : TRIAL_MS;
+	return machine->emulate ? TRIAL_OR_EMULATE_MS : machine->boot_timeout_ms;
 }
 
 static int boot(const struct vmm *vmm, const struct runtime_machine *machine,
