@@ -72,7 +72,10 @@ echo /modprobe >/proc/sys/kernel/modprobe
 chmod 666 /dev/kvm /dev/net/tun
 mount --mkdir /dev/vda /run/disk
 chmod 1777 /run/disk
-export TMPDIR=/run/disk
+for folder in ${folders[*]@Q} ${output@Q}; do
+	[[ \$folder != /tmp/* ]] || mount --mkdir --bind "\$folder" "/run/disk\${folder#/tmp}"
+done
+mount --rbind /run/disk /tmp
 cd ${PWD@Q}
 set +e
 ${*@Q} </dev/null 2>&1 | cat
