@@ -112,6 +112,6 @@ rm -f "$output/.status"
 make_root
 add_kernel
 add_init "$@"
-boot 2> >(grep -v "TCG doesn't support" >&2)
+boot 2> >(grep -v -e "TCG doesn't support" -e "Unexpected poll revents" >&2)
 [[ -s $output/.status ]] || die "the machine stopped before the command had ended"
 exit "$(<"$output/.status")"
