@@ -24,6 +24,7 @@
 
 struct client {
 	struct listener *listener;
+	int fd; /* the connection's */
 	struct conn *conn; /* until the session takes it */
 	struct http_session *session;
 	struct timer patience;
@@ -115,6 +116,7 @@ static void client_start(struct listener *l, int fd)
 
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 	c->listener = l;
+	c->fd = fd;
 	c->conn = conn_new(l->server->loop, fd);
 	TAILQ_INSERT_TAIL(&l->clients, c, link);
 	l->count++;
@@ -142,9 +144,11 @@ static bool make_room(struct listener *l)
 		if (!c->known)
 			break;
 	}
-	if (chosen != NULL)
-		client_end(chosen);
-	return chosen != NULL;
+	if (chosen == NULL)
+		return false;
+	shutdown(chosen->fd, SHUT_RDWR); /* or it could linger */
+	client_end(chosen);
+	return true;
 }
 
 static void take_a_rest(struct listener *l)
