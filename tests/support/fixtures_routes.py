@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pytest
 
 from support.policies import policy, selector
-from support.tenants import create, good, import_template, key_for
+from support.tenants import create, good, import_template
 
 
 class Route(NamedTuple):
@@ -62,8 +62,9 @@ class Belongings:
     """A tenant with a key, and `ids`: an object of its own for each parameter of a path."""
 
     def __init__(self, server, tenant):
-        self.client = client = key_for(server, tenant)
-        self.sandbox = create(client, name=f"{tenant}-box", network_policy=policy("example.com"))
+        self.key = server.new_key("app", "--tenant", tenant)
+        self.client = client = server.client(self.key)
+        self.sandbox = create(server, client, name=f"{tenant}-box", network_policy=policy("example.com"))
         updated = good(client.patch(self.sandbox, json={"metadata": {"owner": tenant}}))
         command = good(client.post(f"{self.sandbox}/commands", json={"command": ["sleep", "600"]}))
         self.token = command["attach"]["token"]

@@ -1,15 +1,9 @@
 """What the tests of keys, tenants and their objects share."""
 
-import base64
-import json
-
-from support import wait_until
-
 
 def key_for(server, tenant, *options, name="app"):
     """A client with a new key of that tenant."""
-    made = server.airlock.cli("key", "create", name, "--tenant", tenant, *options, check=True)
-    return server.client(made.stdout.strip())
+    return server.client(server.new_key(name, "--tenant", tenant, *options))
 
 
 def good(response):
@@ -26,17 +20,9 @@ def refusal(response, status, code, field=None):
     return error["message"]
 
 
-def finished(client, accepted):
-    """Waits for the operation of a 202, and returns it."""
-    path = f"/v1/operations/{good(accepted)['operation_id']}"
-    return wait_until(
-        lambda: (op := good(client.get(path)))["state"] not in ("queued", "running") and op, path
-    )
-
-
-def create(client, headers=None, **body):
+def create(server, client, headers=None, **body):
     """The path of a new, running sandbox."""
-    operation = finished(client, client.post("/v1/sandboxes", json=body, headers=headers))
+    operation = server.wait(client.post("/v1/sandboxes", json=body, headers=headers), client)
     assert operation["state"] == "succeeded", operation
     return f"/v1/sandboxes/{operation['target_id']}"
 
@@ -46,19 +32,10 @@ def set_policy(client, sandbox, document):
     return client.patch(sandbox, json={"network_policy": mode})
 
 
-def output(client, sandbox, *command):
-    """What a command prints."""
-    accept = {"Accept": "text/event-stream"}
-    stream = client.post(f"{sandbox}/commands", json={"command": command}, headers=accept)
-    assert stream.is_success, stream.text
-    events = [json.loads(line[5:]) for line in stream.text.splitlines() if line.startswith("data:")]
-    chunks = [base64.b64decode(e["data_base64"]) for e in events if e["type"] == "stdout"]
-    return b"".join(chunks).decode()
-
-
-def status_of(client, sandbox, url):
+def status_of(server, client, sandbox, url):
     """The status that curl gets in the sandbox."""
-    return int(output(client, sandbox, "curl", "-so", "/dev/null", "-w", "%{http_code}", url))
+    curl = ["curl", "-so", "/dev/null", "-w", "%{http_code}", url]
+    return int(server.run(sandbox.rpartition("/")[2], *curl, api=client).stdout)
 
 
 def every_item(client, path, limit=2):

@@ -10,7 +10,6 @@ from support.policies import credential, credentialed, policy, selector
 from support.scene import API, OTHER, URL
 from support.tenants import (
     create,
-    finished,
     good,
     import_template,
     key_for,
@@ -109,15 +108,16 @@ def test_each_key_has_a_webhook_secret_of_its_own(airlock):
 def test_a_bare_request_gets_the_keys_defaults(origins, serve, airlock):
     origin = origins.https(API)
     token = airlock.secret("token", None, "--tenant", "acme")
-    client = key_for(serve(), "acme", "--policy", airlock.policy_file(credentialed(API)))
-    sandbox = create(client)
-    assert status_of(client, sandbox, URL) == 200
+    server = serve()
+    client = key_for(server, "acme", "--policy", airlock.policy_file(credentialed(API)))
+    sandbox = create(server, client)
+    assert status_of(server, client, sandbox, URL) == 200
     assert origin.last.headers.get("authorization") == f"Bearer {token}"
 
-    finished(client, set_policy(client, sandbox, policy()))
-    assert status_of(client, sandbox, URL) == 403
-    finished(client, set_policy(client, sandbox, None))
-    assert status_of(client, sandbox, URL) == 200
+    server.wait(set_policy(client, sandbox, policy()), client)
+    assert status_of(server, client, sandbox, URL) == 403
+    server.wait(set_policy(client, sandbox, None), client)
+    assert status_of(server, client, sandbox, URL) == 200
 
 
 def test_a_caller_cannot_go_beyond_the_ceiling(server, airlock):
@@ -129,7 +129,7 @@ def test_a_caller_cannot_go_beyond_the_ceiling(server, airlock):
     airlock.secret("token", None, "--tenant", "acme")
     terms = ["--template", "host", "--action", "ping", "--webhook-url", HOOK]
     client = key_for(server, "acme", "--ceiling", airlock.policy_file(limited("*.a.com")), *terms)
-    sandbox = create(client, network_policy=limited("x.a.com"), template="host:latest", actions=[])
+    sandbox = create(server, client, network_policy=limited("x.a.com"), template="host:latest", actions=[])
     before = good(client.get(f"{sandbox}/network-policy"))
 
     for cause, document in {
@@ -155,14 +155,14 @@ def test_a_caller_cannot_go_beyond_the_ceiling(server, airlock):
 
 def test_a_ceiling_holds_for_the_sandboxes_of_the_tenants_other_keys(server, airlock):
     narrow, wide = key_for(server, "acme", "--allow", API, name="narrow"), key_for(server, "acme")
-    good(narrow.get(create(wide)))
-    sandbox = create(wide, network_policy=policy(OTHER))
+    good(narrow.get(create(server, wide)))
+    sandbox = create(server, wide, network_policy=policy(OTHER))
     command = {"command": ["true"]}
     refusal(narrow.post(f"{sandbox}/commands", json=command), 403, "forbidden", "network_policy")
 
     airlock.cli("key", "set", "narrow", "--defaults-only", check=True)
     good(narrow.post(f"{sandbox}/commands", json=command))
-    create(narrow, network_policy=policy(OTHER))
+    create(server, narrow, network_policy=policy(OTHER))
 
 
 def test_a_keys_template_is_the_tenants_or_else_the_operators(server, airlock):
@@ -171,7 +171,7 @@ def test_a_keys_template_is_the_tenants_or_else_the_operators(server, airlock):
     digests = set()
     for tenant in ("owner", "guest"):
         client = key_for(server, tenant, "--template", "tools")
-        sandbox = good(client.get(create(client)))
+        sandbox = good(client.get(create(server, client)))
         assert sandbox["template"] == "tools"
         digests.add(sandbox["template_digest"])
     assert len(digests) == 2
@@ -188,12 +188,12 @@ def test_the_quota_on_sandboxes_holds_under_a_race_and_frees_up(server, airlock)
     assert "quota on sandboxes, which is 3" in refusal(responses[-1], 429, "quota_exceeded")
     assert responses[-1].json()["retryable"] is False
     assert listed(airlock, "tenant")[0]["running"] == 3
-    create(server.api)
+    create(server, server.api)
 
-    finished(client, client.delete(f"{SANDBOXES}/{responses[0].json()['sandbox_id']}"))
-    create(client)
+    server.wait(client.delete(f"{SANDBOXES}/{responses[0].json()['sandbox_id']}"), client)
+    create(server, client)
     airlock.cli("tenant", "set", "acme", "--sandboxes", "none", check=True)
-    create(client)
+    create(server, client)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 import pytest
 from openapi_spec_validator import validate
 
-from support import PATIENCE
+from support import PATIENCE, machine
 from support.fixtures_routes import Belongings
 from support.tenants import good
 
@@ -18,6 +17,8 @@ EXAMPLES = Path(__file__).parents[3] / "examples/api"
 SECURITY = {"public": [], "key": [{"key": []}], "attach": [{"attachToken": []}]}
 # For a longer search by hand: FUZZ_SECONDS=600, and pytest's --timeout=0.
 FUZZ_SECONDS = int(os.environ.get("FUZZ_SECONDS", "30"))
+SHORT = ["--phases", "examples,fuzzing", "--max-examples", "5", "--seed", "1"]
+LONG = ["--continue-on-failure"]
 
 
 def test_the_document_is_valid_under_each_of_its_names(server, document):
@@ -56,3 +57,25 @@ def test_an_example_runs(server, airlock, command, expected):
     )
     assert (result.returncode, result.stderr) == (0, "")
     assert expected in result.stdout
+
+
+def test_schemathesis_finds_no_server_error(server, airlock, tmp_path):
+    machine.need_own_network()  # it makes up hosts and URLs
+    mine = Belongings(server, "fuzz")
+    given = {"url": server.url, "key": mine.key, "token": mine.token, "ids": mine.ids}
+    env = airlock.env | {
+        "SCHEMATHESIS_HOOKS": str(Path(__file__).with_name("schemathesis_hooks.py")),
+        "BELONGINGS": json.dumps(given),
+    }
+    command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json"]
+    command += ["--header", f"Authorization: Bearer {mine.key}", "--no-shrink", "--no-color"]
+    command += ["--checks", "not_a_server_error,response_schema_conformance"]
+    command += ["--suppress-health-check", "all", "--request-timeout", str(PATIENCE)]
+    command += ["--max-time", str(FUZZ_SECONDS), *(LONG if FUZZ_SECONDS > 60 else SHORT)]
+    result = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+    answers = [(r["method"], r.get("route"), r["status"]) for r in server.log("request")]
+    assert [answer for answer in answers if answer[2] >= 500] == []
+    served = {answer[:2] for answer in answers if answer[2] < 300}
+    assert len(served) >= 25, "too few requests got past the checks of their ids and fields"

@@ -10,7 +10,6 @@ from support.scene import API, OTHER, URL
 from support.tenants import (
     create,
     every_item,
-    finished,
     good,
     import_template,
     key_for,
@@ -32,18 +31,18 @@ def test_a_secret_is_used_rotated_and_deleted_under_a_running_sandbox(origins, s
     assert made.status_code == 201
     secret = made.json()
     rules = [credential(API, "token"), credential(OTHER, secret["id"], rule_id="by-id")]
-    sandbox = create(client, network_policy=policy(API, OTHER, rules=rules))
+    sandbox = create(server, client, network_policy=policy(API, OTHER, rules=rules))
 
     for reference in (secret["id"], "token", None):
         for host, origin in origins_of.items():
-            assert status_of(client, sandbox, f"https://{host}") == 200
+            assert status_of(server, client, sandbox, f"https://{host}") == 200
             assert origin.last.headers.get("authorization") == f"Bearer {value}"
         if reference:
             value = canary()
             assert good(client.put(f"{SECRETS}/{reference}", json={"value": value})) == secret
 
     assert client.delete(f"/v1/credential-references/{secret['id']}").status_code == 204
-    assert status_of(client, sandbox, URL) == 403
+    assert status_of(server, client, sandbox, URL) == 403
     refusal(client.get(f"{SECRETS}/token"), 404, "not_found")
 
 
@@ -52,10 +51,10 @@ def test_a_secret_stays_with_its_hosts(server):
     good(api.post(SECRETS, json={"name": "token", "value": "a", "hosts": [API.upper()]}))
     assert good(api.put(f"{SECRETS}/token", json={"value": "b"}))["hosts"] == [API]
     elsewhere = policy(OTHER, rules=[credential(OTHER)])
-    operation = finished(api, api.post("/v1/sandboxes", json={"network_policy": elsewhere}))
+    operation = server.wait(api.post("/v1/sandboxes", json={"network_policy": elsewhere}), api)
     assert f"is bound to {API}" in operation["terminal_error"]
     assert good(api.put(f"{SECRETS}/token", json={"value": "c", "hosts": [OTHER]}))["hosts"] == [OTHER]
-    create(api, network_policy=elsewhere)
+    create(server, api, network_policy=elsewhere)
 
 
 def test_secrets_are_listed_counted_and_shared_with_the_command_line(server, airlock):
@@ -101,20 +100,21 @@ def test_profiles_add_to_a_policy_and_are_read_again_when_it_changes(origins, se
     third = "third.example.com"
     for host in (API, OTHER, third):
         origins.https(host)
-    api = serve().api
+    server = serve()
+    api = server.api
 
     def reachable(sandbox):
-        return {h for h in (API, OTHER, third) if status_of(api, sandbox, f"https://{h}") == 200}
+        return {h for h in (API, OTHER, third) if status_of(server, api, sandbox, f"https://{h}") == 200}
 
     good(api.put(f"{PROFILES}/usual", json={"default": True, "allow": [selector(API)]}))
     good(api.put(f"{PROFILES}/extra", json={"allow": [selector(OTHER)]}))
-    assert reachable(create(api)) == {API}
-    assert reachable(create(api, {CHOICE: "+extra"}, network_policy=policy(deny=[API]))) == {OTHER}
-    sandbox = create(api, {CHOICE: "+extra -usual"})
+    assert reachable(create(server, api)) == {API}
+    assert reachable(create(server, api, {CHOICE: "+extra"}, network_policy=policy(deny=[API]))) == {OTHER}
+    sandbox = create(server, api, {CHOICE: "+extra -usual"})
     assert reachable(sandbox) == {OTHER}
 
     assert api.put(f"{PROFILES}/extra", json={"allow": [selector(third)]}).status_code == 200
-    finished(api, set_policy(api, sandbox, policy(API)))
+    server.wait(set_policy(api, sandbox, policy(API)), api)
     assert reachable(sandbox) == {API, third}
     good(api.delete(f"{PROFILES}/extra"))
     assert "extra" in refusal(set_policy(api, sandbox, policy()), 503, "service_unavailable")
@@ -159,7 +159,7 @@ def test_a_tenant_sees_its_templates_host_and_the_aliases(serve, airlock):
         ("tools:v2", "tenant"),
     ]
     assert good(client.get(f"{TEMPLATES}/tools")) == templates[2]
-    sandbox = create(client, template="seed:latest")
+    sandbox = create(server, client, template="seed:latest")
     assert good(client.get(sandbox))["template_digest"] == templates[1]["variants"][0]["content_hash"]
 
     for name in ("base", "seed"):
@@ -172,9 +172,10 @@ def test_a_tenant_sees_its_templates_host_and_the_aliases(serve, airlock):
 
 def test_the_audit_log_comes_in_pages(origins, serve):
     origins.https(API)
-    api = serve().api
-    sandbox = create(api, network_policy=policy(API))
-    assert [status_of(api, sandbox, f"https://{host}/x") for host in (API, OTHER)] == [200, 403]
+    server = serve()
+    api = server.api
+    sandbox = create(server, api, network_policy=policy(API))
+    assert [status_of(server, api, sandbox, f"https://{host}/x") for host in (API, OTHER)] == [200, 403]
 
     def requests():
         records = every_item(api, f"{sandbox}/audit")
@@ -199,8 +200,8 @@ def test_metrics_parse_and_show_one_tenant_unless_the_operator_says(server, airl
 
     airlock.cli("tenant", "set", "acme", "--sandboxes", "5", check=True)
     client = key_for(server, "acme")
-    create(client)
-    create(server.api)
+    create(server, client)
+    create(server, server.api)
     for _ in range(3):
         client.get(f"{PROFILES}/absent")
     refusal(server.client("wrong").get("/metrics"), 401, "unauthorized")
