@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from canary_search import in_bytes, in_files, in_memory
+from security.canary_search import in_bytes, in_files, in_memory
 
 from support import canary
 from support.tenants import good
