@@ -158,7 +158,7 @@ static void ask(struct action *a, struct slice request)
 	}
 	buf_be32(&body, ACTION_PROTOCOL);
 	buf_str8(&body, slice_str(ctx->vault.tenant));
-	buf_str8(&body, slice_str(ctx->id));
+	buf_str8(&body, slice_str(ctx->spec->name));
 	buf_str8(&body, slice_str(a->name));
 	buf_put(&body, request);
 	REQUIRE(!body.bad);

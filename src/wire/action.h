@@ -30,7 +30,7 @@
 #define ACTION_MS 30000
 
 enum action_frame {
-	/* be32 protocol, str8 tenant, str8 sandbox, str8 name, the request */
+	/* be32 protocol, str8 tenant, str8 sbx_ID, str8 name, the request */
 	ACTION_ASK = 1,
 	/* The result, as JSON. */
 	ACTION_RESULT,

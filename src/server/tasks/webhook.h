@@ -36,8 +36,9 @@ struct webhook_message {
 };
 
 struct webhook_answer {
-	const struct err *error; /* if there was none, or none whole */
-	bool sent;		 /* the application may have the message */
+	/* If there was none, or none whole. ERR_DENIED is a guardrail's. */
+	const struct err *error;
+	bool sent; /* the application may have the message */
 	uint16_t status;
 	struct slice body; /* at most ACTION_RESULT_MAX */
 };
