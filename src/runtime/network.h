@@ -23,6 +23,6 @@ MUST_CHECK int network_enter(struct network_sockets *out, struct err *e);
 
 /*
  * The same for a microVM. Returns the tap, which outlives that descriptor: once
- * it is closed, any process in the namespace may open NETWORK_TAP.
+ * it is closed, an owner set with TUNSETOWNER may open NETWORK_TAP.
  */
 MUST_CHECK int network_enter_tap(struct network_sockets *out, struct err *e);

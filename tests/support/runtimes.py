@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import shutil
 import subprocess
 import tempfile
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support import SLOW, hosts, kernel, machine
+from support import SLOW, hosts, kernel, machine, templates
 from support.airlock import PYTHON, Airlock
 
 TEMPLATE = "contract"
@@ -29,25 +28,11 @@ for module in list(sys.modules.values()):
 """
 
 
-def _output(*argv):
-    return subprocess.run(argv, capture_output=True, text=True, check=True, env={}).stdout
-
-
 def make_root(root):
     """A folder with BusyBox and a little of this machine's Python, and no accounts."""
-    busybox = machine.need("busybox")
-    files = {PYTHON, busybox, *_output(PYTHON, "-I", "-c", PYTHON_FILES).split()}
-    for program in [PYTHON, busybox, *(name for name in files if name.endswith(".so"))]:
-        needs = subprocess.run(["ldd", program], capture_output=True, text=True).stdout
-        files |= set(re.findall(r"(/\S+) \(0x", needs))
-    for name in filter(os.path.exists, files):
-        copy = root / name.lstrip("/")
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(name, copy)
-    (root / "bin").mkdir(exist_ok=True)
-    for name in _output(busybox, "--list").split():
-        if not (root / "bin" / name).exists():
-            (root / "bin" / name).symlink_to(busybox)
+    files = subprocess.check_output([PYTHON, "-I", "-c", PYTHON_FILES], text=True, env={}).split()
+    templates.busybox_root(root)
+    templates.add_programs(root, PYTHON, *filter(os.path.exists, files))
     (root / "opt").mkdir()
     for name in "kept", "changed", "removed":
         (root / "opt" / name).write_text("from the template\n")

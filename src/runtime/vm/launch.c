@@ -6,8 +6,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/close_range.h>
+#include <linux/if_tun.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -51,6 +53,17 @@ static void launch_fini(struct launch *l)
 	closep(&l->stream);
 }
 
+/* For a VMM that opens the tap by name, which only its owner may. */
+static int leave_tap(struct launch *l, uid_t owner, struct err *e)
+{
+	if (l->vm->vmm->transport == VM_SERIAL)
+		return 0;
+	if (ioctl(l->tap, TUNSETOWNER, (unsigned long)owner) < 0)
+		return err_sys(e, "hand the tap over");
+	closep(&l->tap);
+	return 0;
+}
+
 static int confine(struct launch *l, int *site, struct err *e)
 {
 	char mapped = 0;
@@ -60,7 +73,7 @@ static int confine(struct launch *l, int *site, struct err *e)
 		return -1;
 	if (l->vm->ids.kind != IDS_OWN && read(l->report, &mapped, 1) != 1)
 		return err_set(e, ERR_FAILED, "the keeper has gone");
-	if (ids_assume(&l->vm->ids, e) < 0)
+	if (ids_assume(&l->vm->ids, e) < 0 || leave_tap(l, geteuid(), e) < 0)
 		return -1;
 	*site = site_enter(&l->site, e);
 	if (*site < 0 || birth_drop_capabilities(0, e) < 0)
@@ -81,12 +94,12 @@ static int enter(struct launch *l, int sent[SENT_COUNT], struct err *e)
 	l->tap = network_enter_tap(&sockets, e);
 	if (l->tap < 0 || site_gather(&l->site, e) < 0)
 		return -1;
-	if (l->vm->vmm->transport != VM_SERIAL)
-		closep(&l->tap);
 	sent[SENT_TCP] = sockets.tcp_listener;
 	sent[SENT_DNS] = sockets.dns_socket;
 	if (l->command->jail == NULL)
 		return confine(l, &sent[SENT_SITE], e);
+	if (leave_tap(l, l->vm->ids.host_uid, e) < 0)
+		return -1;
 	sent[SENT_SITE] = site_for_jailer(&l->site, l->vm->folder_path,
 					  l->command->jail, e);
 	return sent[SENT_SITE] < 0 ? -1 : 0;

@@ -18,9 +18,6 @@
 #include "runtime/vm/disk.h"
 #include "runtime/vm/initramfs.h"
 
-#pragma weak template_account
-#pragma weak template_block
-
 #define MEMORY_DEFAULT (1024 * MIB)
 #define MEMORY_TRIAL (64 * MIB)
 #define MEMORY_MOST ((uint64_t)1 << 40)

@@ -1,4 +1,6 @@
 unit_tests += {
+  'runtime/vm_console': runtime_dep,
 }
 fuzzers += {
+  'vm_console': runtime_dep,
 }
