@@ -30,7 +30,7 @@ def install_srt() -> None:
         subprocess.run(argv, stdout=subprocess.DEVNULL, check=False)
 
 
-def _mean_ms(lab: Lab, argv: Argv, runs: int, warmup: int = 2) -> float:
+def mean_ms(lab: Lab, argv: Argv, runs: int, warmup: int = 2) -> float:
     results = lab.folder / "hyperfine.json"
     options = ["--shell=none", "--style=none", f"--warmup={warmup}", f"--runs={runs}"]
     try:
@@ -42,7 +42,7 @@ def _mean_ms(lab: Lab, argv: Argv, runs: int, warmup: int = 2) -> float:
     return float(json.loads(results.read_text())["results"][0]["mean"]) * 1000
 
 
-def _compare(lab: Lab, table: Table, subjects: dict[str, Callable[[], float]]) -> Table:
+def compare(lab: Lab, table: Table, subjects: dict[str, Callable[[], float]]) -> Table:
     for _ in range(lab.settings.rounds):
         for name, measure in subjects.items():
             try:
@@ -56,17 +56,17 @@ def _compare(lab: Lab, table: Table, subjects: dict[str, Callable[[], float]]) -
 def startup(lab: Lab) -> Table:
     runs = lab.settings.runs
     subjects = {
-        "airlock": lambda: _mean_ms(lab, [lab.airlock, "run", "--", "true"], runs),
-        "airlock, one host allowed": lambda: _mean_ms(
+        "airlock": lambda: mean_ms(lab, [lab.airlock, "run", "--", "true"], runs),
+        "airlock, one host allowed": lambda: mean_ms(
             lab, [lab.airlock, "run", "--allow", HOST, "--", "true"], runs
         ),
-        "bubblewrap": lambda: _mean_ms(lab, [*BWRAP, "/bin/true"], runs),
+        "bubblewrap": lambda: mean_ms(lab, [*BWRAP, "/bin/true"], runs),
     }
     if "srt" in lab.settings.peers:
         srt: Argv = [SRT, "--settings", lab.configure("srt.json"), "true"]
-        subjects["srt, one host allowed"] = lambda: _mean_ms(lab, srt, max(runs // 6, 2), 1)
+        subjects["srt, one host allowed"] = lambda: mean_ms(lab, srt, max(runs // 6, 2), 1)
     table = Table("Start a sandbox, run `true`, end it", ["ms"], "bubblewrap", Target(1.5))
-    return _compare(lab, table, subjects)
+    return compare(lab, table, subjects)
 
 
 def curl(lab: Lab) -> Table:
@@ -80,14 +80,14 @@ def curl(lab: Lab) -> Table:
 
     def cold() -> float:
         machine.end(machine.named("airlock-vault"))
-        return _mean_ms(lab, injected, 1, 0)
+        return mean_ms(lab, injected, 1, 0)
 
     subjects = {
-        "airlock": lambda: _mean_ms(lab, injected, runs),
+        "airlock": lambda: mean_ms(lab, injected, runs),
         "airlock, starting the vault too": lambda: statistics.mean(
             cold() for _ in range(max(runs // 3, 2))
         ),
-        "bubblewrap": lambda: _mean_ms(lab, direct, runs),
+        "bubblewrap": lambda: mean_ms(lab, direct, runs),
     }
     table = Table("One HTTPS request with curl, start to end", ["ms"], "bubblewrap", Target(2))
-    return _compare(lab, table, subjects)
+    return compare(lab, table, subjects)

@@ -122,8 +122,8 @@ class Lab:
             raise Failure(f"{argv[0]} is missing; ./dev bench installs it") from None
 
     @contextlib.contextmanager
-    def serve(self, argv: Argv, port: int, core: int) -> Iterator[int]:
-        """Runs a server on one core, and gives its pid once it listens."""
+    def serve(self, argv: Argv, port: int, core: int | None) -> Iterator[int]:
+        """Runs a server, on one core if that is given, and gives its pid once it listens."""
         log = self.folder / f"{port}.log"
         env = self.env | {"OPENSSL_CONF": str(self.tls_settings)}
         with log.open("w") as output:

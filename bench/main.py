@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import api
 import commands
 import gateway
 import machine
@@ -21,6 +22,7 @@ PARTS: dict[str, Callable[[Lab], report.Table]] = {
     "curl": commands.curl,
     **gateway.PARTS,
     "scrub": scrubber.scrub,
+    **api.PARTS,
 }
 PEERS = ["haproxy", "nginx", "mitmproxy", "srt"]
 VERSIONS = {

@@ -13,6 +13,7 @@ class Target:
     at_least: bool = False
     ratio: bool = True
     subject: str = "airlock"
+    unit: str = "MiB"  # of a figure
     aim: float | None = None  # a stricter bound, which is hoped for
 
 
@@ -75,7 +76,7 @@ def _judge(table: Table, target: Target) -> list[str]:
     """By the worst column."""
     measure = table.ratio if target.ratio else table.figure
     values = [measure(target.subject, column) for column in range(len(table.columns))]
-    unit = f"times {table.reference}" if target.ratio else "MiB"
+    unit = f"times {table.reference}" if target.ratio else target.unit
     side = "at least" if target.at_least else "at most" if target.ratio else "under"
     row = [table.title, f"{side} {target.bound:g} {unit}"]
     if None in values:

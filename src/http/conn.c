@@ -44,8 +44,10 @@ struct conn {
 	bool shutting, shut;
 	bool write_failed; /* the peer's last words may still be readable */
 	bool closing, dead;
+	LIST_ENTRY(conn) link; /* while closing */
 };
 
+static LIST_HEAD(, conn) closing;
 static size_t nclosing;
 
 static void on_settle(struct deferred *d);
@@ -89,6 +91,8 @@ static void on_reap(struct deferred *d)
 static void destroy(struct conn *c)
 {
 	silence(c);
+	if (c->closing)
+		LIST_REMOVE(c, link);
 	nclosing -= c->closing;
 	c->closing = false;
 	c->events = NULL;
@@ -514,6 +518,7 @@ void conn_close(struct conn *c)
 		destroy(c);
 		return;
 	}
+	LIST_INSERT_HEAD(&closing, c, link);
 	nclosing++;
 	c->closing = true;
 	c->events = NULL;
@@ -532,4 +537,15 @@ void conn_abort(struct conn *c)
 		flush(c);
 	setsockopt(c->fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
 	destroy(c);
+}
+
+bool conn_end_closing(bool even_unsent)
+{
+	for (struct conn *c = LIST_FIRST(&closing), *next; c != NULL;
+	     c = next) {
+		next = LIST_NEXT(c, link);
+		if (even_unsent || conn_flushed(c))
+			destroy(c);
+	}
+	return LIST_EMPTY(&closing);
 }

@@ -63,3 +63,7 @@ void conn_set_idle(struct conn *c, uint64_t idle_ms);
  */
 void conn_close(struct conn *c);
 void conn_abort(struct conn *c);
+
+/* Before an exit: ends what is closing in the background. True if none is left.
+ */
+bool conn_end_closing(bool even_unsent);

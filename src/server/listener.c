@@ -24,7 +24,7 @@
 
 struct client {
 	struct listener *listener;
-	int fd; /* the connection's */
+	int fd;		   /* the connection's */
 	struct conn *conn; /* until the session takes it */
 	struct http_session *session;
 	struct timer patience;

@@ -1,8 +1,9 @@
 #include "server/replay.h"
 
 #define KEY_MAX 1024
-#define CLAIM_MS 60000 /* how long a repeat waits for a first that never ends  \
-			*/
+#define CLAIM_MS                                                               \
+	60000 /* how long a repeat waits for a first that never ends           \
+	       */
 
 void replay_prepare(struct call *c, struct replay *r)
 {

@@ -1,10 +1,11 @@
 /* airlock serve: from its options to the end of its drain. */
+#include <openssl/ssl.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "command/settings_options.h"
-#include "crypto/crypto.h"
 #include "server/commands.h"
 #include "server/database.h"
 #include "server/dispatch.h"
@@ -17,6 +18,7 @@
 #define WORKERS 4
 #define DRAIN_MS 30000
 #define DRAIN_CHECK_MS 10
+#define LAST_BYTES_MS 2000 /* for callers to take the last answers */
 
 static const struct cli_option options[] = {
 	{"listen", "HOST:PORT",
@@ -143,6 +145,9 @@ static void stop(struct life *l)
 	for (const struct part *const *p = l->parts; *p != NULL; p++)
 		if ((*p)->stop != NULL)
 			(*p)->stop(s);
+	for (int64_t last = now_ms() + LAST_BYTES_MS;
+	     !conn_end_closing(now_ms() > last); loop_poll(s->loop))
+		usleep(DRAIN_CHECK_MS * 1000);
 	settle(s);
 	sandboxes_leave(s);
 	workers_free(s->workers);
@@ -170,7 +175,9 @@ static int prepare_process(struct err *e)
 
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGCHLD, SIG_DFL);
-	crypto_init();
+	/* Not crypto_init(): the operator's certificate may need any algorithm.
+	 */
+	REQUIRE(OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG, NULL) == 1);
 	json_object_seed(0);
 	/* Keys and secrets pass through its memory. */
 	if (prctl(PR_SET_DUMPABLE, 0L) < 0 ||

@@ -228,7 +228,9 @@ def test_an_operations_events_are_paged_and_streamed(server):
     names = ["operation.created", "operation.claimed", "operation.completed"]
     assert [(number, name) for number, name, _ in streamed] == list(enumerate(names, 1))
     assert server.api.get(path).json()["data"] == [data for *_, data in streamed]
-    assert events(server.api.get(path, headers=EVENTS | {"last-event-id": "2"}).text) == streamed[2:]
+    assert (
+        events(server.api.get(path, headers=EVENTS | {"last-event-id": "2"}).text) == streamed[2:]
+    )
     assert server.api.get(path, headers=EVENTS | {"last-event-id": "x"}).status_code == 400
 
 
