@@ -86,8 +86,7 @@ static void report(const struct request *r, uint16_t status)
 	const struct call *c = &r->call;
 	uint64_t us = clock_us() - r->began_us;
 
-	if (metrics_count_call != NULL)
-		metrics_count_call(c->route, c->principal.tenant, status, us);
+	metrics_count_call(c->route, c->principal.tenant, status, us);
 	server_log("info", "request",
 		   json_pack("{ss so ss* si sI ss* ss* ss*}", "request_id",
 			     c->request_id, "method",

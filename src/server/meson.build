@@ -1,7 +1,5 @@
 server_sources = files(run_command(lister, meson.current_source_dir(), 'main.c', check: true).stdout().split())
-if import('fs').exists('tasks/meson.build')
-  subdir('tasks')
-endif
+subdir('tasks')
 subdir('openapi')
 server_sources += openapi_source
 server_needs = [

@@ -20,7 +20,7 @@ struct principal {
  * Fills c->principal from c->bearer, in c->arena, and changes no row. A 401
  * names the remedy. Not called under --no-auth, where the tenant is "default".
  */
-MUST_CHECK int principal_authenticate(struct call *c) __attribute__((weak));
+MUST_CHECK int principal_authenticate(struct call *c);
 
 /*
  * For a new sandbox, as the caller asked for it: fills in the key's defaults,
@@ -28,19 +28,15 @@ MUST_CHECK int principal_authenticate(struct call *c) __attribute__((weak));
  * effective policy. Where the operator chose the template, sets template_tenant
  * to "default". A template that is still NULL then becomes the server's.
  */
-MUST_CHECK int principal_admit(struct call *c, struct sandbox_row *row)
-	__attribute__((weak));
+MUST_CHECK int principal_admit(struct call *c, struct sandbox_row *row);
 
 /* The same for a change of row->policy alone, where NULL asks for the default.
  */
-MUST_CHECK int principal_admit_policy(struct call *c, struct sandbox_row *row)
-	__attribute__((weak));
+MUST_CHECK int principal_admit_policy(struct call *c, struct sandbox_row *row);
 
 /* Fails if the sandbox has more than the calling key's ceiling allows. */
-MUST_CHECK int principal_may_use(struct call *c, const struct sandbox_row *row)
-	__attribute__((weak));
+MUST_CHECK int principal_may_use(struct call *c, const struct sandbox_row *row);
 
 /* On the loop, at the end of every call. route and tenant may be NULL. */
 void metrics_count_call(const struct route *route, const char *tenant,
-			uint16_t status, uint64_t duration_us)
-	__attribute__((weak));
+			uint16_t status, uint64_t duration_us);

@@ -4,9 +4,8 @@
 
 #include "server/field.h"
 #include "server/placement.h"
+#include "server/tasks/webhook.h"
 #include "wire/action.h"
-
-int webhook_url_check(const char *url, struct err *e) __attribute__((weak));
 
 #define NAME_LEN_MAX 512
 #define URL_LEN_MAX 2048

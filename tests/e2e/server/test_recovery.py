@@ -60,8 +60,8 @@ class Caller:
 
         def read_on():
             with self.api.stream("GET", attach["events_url"], headers=fields) as stream:
-                if stream.status_code == 409:
-                    raise httpx.ReadError("the keeper has yet to notice the last reader's end")
+                if stream.status_code in (409, 503):
+                    raise httpx.ReadError("the last reader, or the last server, has yet to go")
                 assert stream.status_code == 200, stream.read()
                 text = ""
                 for piece in stream.iter_text():
