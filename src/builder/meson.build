@@ -2,6 +2,7 @@ builder_sources = files(run_command(lister, meson.current_source_dir(), 'main.c'
 builder_needs = [
   command_dep,
   image_dep,
+  recipes_dep,
   runtime_dep,
   dependency('ext2fs'),
   dependency('com_err'),
