@@ -56,8 +56,11 @@ static int survey(void *arg, UNUSED const char *name, struct node *node,
 		return err_set(e, ERR_LIMIT, "a file has too many hard links");
 	if (node->inode == 0)
 		node->inode = ++image->inodes;
-	/* The one more is for its name, its target or its extents. */
-	image->blocks += (node->links == 1 ? blocks_for(node->size) : 0) + 1;
+	if (node->links == 1)
+		image->blocks +=
+			S_ISREG(node->mode) ? blocks_for(node->size) : 1;
+	/* More than enough for its name, and for its extents. */
+	image->blocks++;
 	return tree_each(node, survey, image, e);
 }
 

@@ -12,13 +12,43 @@
 #define SHORT_DIGEST_LEN 12
 #define NEW_LINK "name"
 
-static bool take_word(struct slice s, char *out, size_t size)
+static bool is_word(struct slice s, struct slice punctuation)
 {
 	for (size_t i = 0; i < s.len; i++)
-		if (!ascii_is_alnum(s.ptr[i]) && !slice_has(S("._-"), s.ptr[i]))
+		if (!ascii_is_alnum(s.ptr[i]) &&
+		    !slice_has(punctuation, s.ptr[i]))
 			return false;
-	return s.len > 0 && !slice_eq(s, S(".")) && !slice_eq(s, S("..")) &&
-	       slice_to_str(s, out, size);
+	return s.len > 0 && !slice_eq(s, S(".")) && !slice_eq(s, S(".."));
+}
+
+static bool take_word(struct slice s, char *out, size_t size)
+{
+	return is_word(s, S("._-")) && slice_to_str(s, out, size);
+}
+
+/* A word, or an image's name, whose first part may be a host and port. */
+static bool take_name(struct slice s, char out[static TEMPLATE_NAME_MAX + 1])
+{
+	struct slice rest = s;
+
+	if (slice_has(s, '/') && !is_word(slice_cut(&rest, '/'), S("._-:[]")))
+		return false;
+	do {
+		if (!is_word(slice_cut(&rest, '/'), S("._-")))
+			return false;
+	} while (rest.len > 0);
+	return !slice_ends(s, S("/")) &&
+	       slice_to_str(s, out, TEMPLATE_NAME_MAX + 1);
+}
+
+/* A name is one folder, in whose name each slash is a plus. Returns out. */
+static char *respell(const char *name, char from, char to,
+		     char out[static TEMPLATE_NAME_MAX + 1])
+{
+	snprintf(out, TEMPLATE_NAME_MAX + 1, "%s", name);
+	for (char *c = out; (c = strchr(c, from)) != NULL;)
+		*c = to;
+	return out;
 }
 
 static bool take_digest(struct slice s, char out[static DIGEST_SIZE])
@@ -36,10 +66,16 @@ static bool take_label(struct slice text, struct label *r)
 
 	bool pinned = slice_has(text, '@');
 	struct slice named = slice_cut(&text, '@');
-	bool tagged = slice_has(named, ':');
+	struct slice tag = named;
 
-	return take_word(slice_cut(&named, ':'), r->name, sizeof(r->name)) &&
-	       (!tagged || take_word(named, r->tag, sizeof(r->tag))) &&
+	while (slice_has(tag, '/'))
+		slice_cut(&tag, '/');
+
+	bool tagged = slice_has(tag, ':');
+	slice_cut(&tag, ':');
+	return take_name(slice_head(named, named.len - tag.len - tagged),
+			 r->name) &&
+	       (!tagged || take_word(tag, r->tag, sizeof(r->tag))) &&
 	       (!pinned || take_digest(text, r->digest));
 }
 
@@ -49,7 +85,7 @@ int label_parse(const char *text, struct label *out, struct err *e)
 	if (!take_label(slice_str(text), out))
 		return err_set(
 			e, ERR_INVALID,
-			"\"%.300s\" cannot name a template: give NAME or NAME:TAG, in letters, digits and \"._-\", or sha256: and 12 to 64 hexadecimal digits",
+			"\"%.300s\" cannot name a template: give NAME or NAME:TAG, in letters, digits and \"._-/\", or sha256: and 12 to 64 hexadecimal digits",
 			text);
 	return 0;
 }
@@ -114,13 +150,17 @@ static int search_tag(struct search *s, int dir, const char *tag)
 
 static int search_name(struct search *s, int dir, const char *name)
 {
-	snprintf(s->found.name, sizeof(s->found.name), "%s", name);
+	respell(name, '+', '/', s->found.name);
 	return search_in(s, dir, name, s->pattern->tag, search_tag);
 }
 
 static int search_tenant(struct search *s, int dir, const char *tenant)
 {
-	return search_in(s, dir, tenant, s->pattern->name, search_name);
+	char name[TEMPLATE_NAME_MAX + 1];
+
+	return search_in(s, dir, tenant,
+			 respell(s->pattern->name, '/', '+', name),
+			 search_name);
 }
 
 int names_each(int shelf, const char *tenant, const struct label *pattern,
@@ -145,7 +185,9 @@ int names_each_anywhere(int shelf, const struct label *pattern,
 int names_set(int shelf, const char *tenant, const struct label *r, int staging,
 	      struct err *e)
 {
-	const char *path[] = {SHELF_NAMES, or_default(tenant), r->name};
+	char name[TEMPLATE_NAME_MAX + 1];
+	const char *path[] = {SHELF_NAMES, or_default(tenant),
+			      respell(r->name, '/', '+', name)};
 	AUTO(closep) int folder = -1;
 
 	if (names_check_tenant(tenant, e) < 0)

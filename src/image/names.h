@@ -7,7 +7,7 @@
 #include "image/template.h"
 
 /* The tags of this name, which no label can spell, are the build cache. */
-#define NAME_OF_STEPS "+steps"
+#define NAME_OF_STEPS "/steps"
 
 /* NAME:TAG@DIGEST. A part that was not given is empty. */
 struct label {

@@ -14,22 +14,34 @@
 #define INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
 #define FROZEN (INERT | MOUNT_ATTR_RDONLY)
 
+static void insert(struct binds *list, struct bind b)
+{
+	size_t at = list->count;
+
+	list->items =
+		xreallocarray(list->items, ++list->count, sizeof(*list->items));
+	for (; at > 0 && strcmp(list->items[at - 1].target, b.target) > 0; at--)
+		list->items[at] = list->items[at - 1];
+	list->items[at] = b;
+}
+
 int binds_add(struct binds *list, const char *source, const char *target,
 	      unsigned flags, struct err *e)
 {
 	char real[PATH_MAX];
-	size_t at = list->count;
 
 	if (realpath(source, real) == NULL)
 		return flags & BIND_OPTIONAL ? 0
 					     : err_sys(e, "mount %s", source);
-	list->items =
-		xreallocarray(list->items, ++list->count, sizeof(*list->items));
-	for (; at > 0 && strcmp(list->items[at - 1].target, target) > 0; at--)
-		list->items[at] = list->items[at - 1];
-	list->items[at] =
-		(struct bind){xstrdup(real), xstrdup(target), flags, -1};
+	insert(list, (struct bind){xstrdup(real), xstrdup(target), flags, -1});
 	return 0;
+}
+
+void binds_add_tree(struct binds *list, int tree, const char *what,
+		    const char *target)
+{
+	insert(list,
+	       (struct bind){xstrdup(what), xstrdup(target), .tree = tree});
 }
 
 void binds_fini(struct binds *list)

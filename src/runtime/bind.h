@@ -33,6 +33,9 @@ struct binds {
 
 MUST_CHECK int binds_add(struct binds *list, const char *source,
 			 const char *target, unsigned flags, struct err *e);
+/* Takes over a mount that is attached nowhere. `what` is for errors. */
+void binds_add_tree(struct binds *list, int tree, const char *what,
+		    const char *target);
 void binds_fini(struct binds *list);
 
 /* Needs CAP_SYS_ADMIN over the caller's mounts. Harmless if already open. */

@@ -9,12 +9,12 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/jail.h"
+#include "runtime/birth.h"
 #include "runtime/guest_filter.h"
 #include "runtime/host_template.h"
 #include "runtime/path.h"
@@ -73,25 +73,6 @@ static int set_limits(const struct inside *in, struct err *e)
 	return 0;
 }
 
-static int drop_capabilities(uint32_t kept, struct err *e)
-{
-	struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3};
-	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {
-		{.effective = kept, .permitted = kept}};
-
-	for (unsigned long cap = 0;; cap++) {
-		if ((cap < 32 && kept & 1u << cap) ||
-		    prctl(PR_CAPBSET_DROP, cap) == 0)
-			continue;
-		if (errno != EINVAL || cap <= CAP_AUDIT_READ)
-			return err_sys(e, "give up capability %lu", cap);
-		break;
-	}
-	if (syscall(SYS_capset, &header, sets) < 0)
-		return err_sys(e, "give up capabilities");
-	return 0;
-}
-
 /*
  * A template's set-id programs work, where there are ids to set: they can give
  * no more than the sandbox's root has, and every mount of the host's is nosuid.
@@ -110,39 +91,8 @@ static int confine(const struct inside *in, struct err *e)
 		return -1;
 	if (jail_load_filter(guest_filter, ARRAY_LEN(guest_filter), e) < 0)
 		return -1;
-	return drop_capabilities(in->ids.first == 0 ? ROOT_CAPABILITIES : 0, e);
-}
-
-/* Handlers do not survive execve(), but the mask and what is ignored do. */
-static void reset_signals(void)
-{
-	sigset_t none;
-
-	for (int number = 1; number < NSIG; number++)
-		signal(number, SIG_DFL);
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
-}
-
-static int send_report(int fd, const struct inside_report *report,
-		       const struct network_sockets *sockets)
-{
-	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(*sockets))] = {
-		0};
-	struct iovec body = {(void *)report, sizeof(*report)};
-	struct msghdr message = {.msg_iov = &body, .msg_iovlen = 1};
-
-	if (sockets != NULL) {
-		message.msg_control = control;
-		message.msg_controllen = sizeof(control);
-
-		struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
-		rights->cmsg_len = CMSG_LEN(sizeof(*sockets));
-		rights->cmsg_level = SOL_SOCKET;
-		rights->cmsg_type = SCM_RIGHTS;
-		memcpy(CMSG_DATA(rights), sockets, sizeof(*sockets));
-	}
-	return sendmsg(fd, &message, MSG_NOSIGNAL) < 0 ? -1 : 0;
+	return birth_drop_capabilities(
+		in->ids.first == 0 ? ROOT_CAPABILITIES : 0, e);
 }
 
 /*
@@ -163,6 +113,7 @@ static int halve_descriptors(struct rlimit callers, struct err *e)
 static int tie_to_keeper(const struct inside *in,
 			 const struct network_sockets *sockets, struct err *e)
 {
+	const int fds[] = {sockets->tcp_listener, sockets->dns_socket};
 	struct rlimit callers;
 
 	if (getrlimit(RLIMIT_NOFILE, &callers) < 0 ||
@@ -171,7 +122,8 @@ static int tie_to_keeper(const struct inside *in,
 		return err_sys(e, "raise the limit on descriptors");
 	/* In this order: if it is already dead, the report fails. */
 	if (prctl(PR_SET_PDEATHSIG, (long)SIGKILL) < 0 ||
-	    send_report(in->report, &(struct inside_report){0}, sockets) < 0)
+	    birth_send(in->report, &(struct birth_report){0}, fds,
+		       ARRAY_LEN(fds)) < 0)
 		return err_sys(e, "report to the keeper");
 	return halve_descriptors(callers, e);
 }
@@ -201,7 +153,7 @@ static int arrange_descriptors(struct inside *in, struct err *e)
 }
 
 /* Returns only on failure. */
-static void become_guest(struct inside *in, struct inside_report *report)
+static void become_guest(struct inside *in, struct birth_report *report)
 {
 	struct network_sockets sockets = {-1, -1};
 	struct err *e = &report->error;
@@ -223,7 +175,7 @@ static void become_guest(struct inside *in, struct inside_report *report)
 	if (confine(in, e) < 0 || tie_to_keeper(in, &sockets, e) < 0 ||
 	    arrange_descriptors(in, e) < 0)
 		return;
-	reset_signals();
+	birth_reset_signals();
 	execve(ROOTFS_GUEST, (char *[]){basename(ROOTFS_GUEST), NULL},
 	       (char *[]){NULL});
 	err_fill_sys(e, "execute the guest");
@@ -231,9 +183,9 @@ static void become_guest(struct inside *in, struct inside_report *report)
 
 void inside_main(struct inside *in)
 {
-	struct inside_report report = {.failed = true};
+	struct birth_report report = {.failed = true};
 
 	become_guest(in, &report);
-	send_report(in->report, &report, NULL);
+	birth_send(in->report, &report, NULL, 0);
 	_exit(1);
 }

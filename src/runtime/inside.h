@@ -20,14 +20,8 @@ struct inside {
 
 /*
  * Unless the ids are IDS_OWN, waits on `report` for a byte that says they are
- * mapped. Sends on it a struct inside_report: on failure, and with the
+ * mapped. Sends on it a struct birth_report: on failure, and with the
  * descriptors of struct network_sockets when all is ready. Executing the guest
  * closes it.
  */
 NORETURN void inside_main(struct inside *in);
-
-struct inside_report {
-	bool failed;
-	bool by_restriction; /* probably: see runtime/restriction.h */
-	struct err error;
-};

@@ -12,10 +12,8 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/mem.h"
+#include "runtime/birth.h"
 #include "runtime/inside.h"
-#include "runtime/restriction.h"
-
-#define START_TIMEOUT_S 60
 
 struct sandbox {
 	struct runtime base;
@@ -136,83 +134,17 @@ static int plan(struct sandbox *s, struct inside *in,
 	return 0;
 }
 
-static int open_pair(int type, int *ours, int *theirs, struct err *e)
-{
-	int pair[2];
-
-	if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, pair) < 0)
-		return err_sys(e, "make a socket pair");
-	*ours = pair[0];
-	*theirs = pair[1];
-	return 0;
-}
-
-/* As fork(). The child makes the other namespaces while we map its ids. */
-static pid_t fork_inside(int cgroup, int *pidfd)
-{
-	uint64_t flags = CLONE_NEWUSER | CLONE_NEWPID | CLONE_PIDFD;
-	struct clone_args args = {.flags = flags | CLONE_INTO_CGROUP,
-				  .pidfd = (uintptr_t)pidfd,
-				  .exit_signal = SIGCHLD,
-				  .cgroup = (unsigned)cgroup};
-
-	if (cgroup >= 0)
-		return (pid_t)syscall(SYS_clone3, &args, sizeof(args));
-	/* Containers that allow namespaces may still refuse clone3(). */
-	return (pid_t)syscall(SYS_clone, flags | SIGCHLD, 0L, pidfd, 0L, 0L);
-}
-
-/* Returns 1 for a report, 0 at the end of them, or -1 for a failure. */
-static int receive_report(int fd, struct runtime *rt, struct err *e)
-{
-	struct network_sockets sockets;
-	struct inside_report report;
-	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(sockets))];
-	struct iovec body = {&report, sizeof(report)};
-	struct msghdr message = {.msg_iov = &body,
-				 .msg_iovlen = 1,
-				 .msg_control = control,
-				 .msg_controllen = sizeof(control)};
-	ssize_t len =
-		TEMP_FAILURE_RETRY(recvmsg(fd, &message, MSG_CMSG_CLOEXEC));
-
-	if (len <= 0)
-		return len == 0 ? 0
-				: err_sys(e, "wait for the sandbox to start");
-	REQUIRE(len == sizeof(report));
-	if (report.failed) {
-		*e = report.error;
-		if (report.by_restriction)
-			restriction_explain(e);
-		return -1;
-	}
-	const struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
-	if (rights == NULL || rights->cmsg_len != CMSG_LEN(sizeof(sockets)))
-		return err_set(e, ERR_LIMIT, "too many open files");
-	memcpy(&sockets, CMSG_DATA(rights), sizeof(sockets));
-	rt->tcp_listener = sockets.tcp_listener;
-	rt->dns_socket = sockets.dns_socket;
-	return 1;
-}
-
 static int await_guest(struct sandbox *s, int report, struct err *e)
 {
-	struct timeval timeout = {.tv_sec = START_TIMEOUT_S};
-	int result;
+	int fds[] = {-1, -1};
+	int result = birth_await(report, fds, ARRAY_LEN(fds), e);
 
-	if (setsockopt(report, SOL_SOCKET, SO_RCVTIMEO, &timeout,
-		       sizeof(timeout)) < 0)
-		return err_sys(e, "set a timeout");
-	while ((result = receive_report(report, &s->base, e)) > 0)
-		continue;
-	if (result == 0 && s->base.tcp_listener >= 0)
-		return 0;
-	if (stop(&s->base).out_of_memory)
+	s->base.tcp_listener = fds[0];
+	s->base.dns_socket = fds[1];
+	if (result < 0 && stop(&s->base).out_of_memory)
 		return err_set(e, ERR_LIMIT,
 			       "the memory limit is too low for it to start");
-	return result < 0
-		       ? -1
-		       : err_set(e, ERR_FAILED, "its first process was killed");
+	return result;
 }
 
 static int start(struct sandbox *s, const struct runtime_shape *shape,
@@ -226,24 +158,21 @@ static int start(struct sandbox *s, const struct runtime_shape *shape,
 	    (s->folder = fcntl(shape->folder, F_DUPFD_CLOEXEC, 0)) < 0)
 		return err_sys(e, "hold its folder");
 	if (plan(s, &in, shape, e) < 0 ||
-	    open_pair(SOCK_STREAM | SOCK_NONBLOCK, &s->base.stream, &in.stream,
-		      e) < 0 ||
-	    open_pair(SOCK_SEQPACKET, &report, &in.report, e) < 0)
+	    birth_pair(SOCK_STREAM | SOCK_NONBLOCK, &s->base.stream, &in.stream,
+		       e) < 0 ||
+	    birth_pair(SOCK_SEQPACKET, &report, &in.report, e) < 0)
 		return -1;
 
+	/* The child makes the other namespaces while we map its ids. */
 	pid_t pid =
-		fork_inside(cgroups_birthplace(&s->cgroups), &s->base.pidfd);
+		birth_fork(CLONE_NEWUSER | CLONE_NEWPID,
+			   cgroups_birthplace(&s->cgroups), &s->base.pidfd, e);
 	if (pid == 0) {
 		closep(&report);
 		inside_main(&in);
 	}
-	if (pid < 0) {
-		s->base.pidfd = -1;
-		err_fill_sys(e, "make a user namespace");
-		if (e->sys != EAGAIN && e->sys != ENOMEM)
-			restriction_explain(e);
+	if (pid < 0)
 		return -1;
-	}
 	s->pid = pid;
 	inside_fini(&in);
 	if (in.ids.kind != IDS_OWN) {

@@ -10,6 +10,7 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
+#include "runtime/loop_disk.h"
 
 /* In the sandbox's folder, and also where it is mounted while we build. */
 #define WRITTEN "written"
@@ -100,7 +101,7 @@ static const char *unfit_for_memory(const struct runtime_limits *limits)
 	if (limits->memory_bytes > 0)
 		memory = MIN(memory, limits->memory_bytes);
 	if (limits->disk_bytes > memory / 2)
-		return "it is more than half of the sandbox's memory";
+		return "the limit is more than half of it";
 	return tmpfs_has_user_attributes() ? NULL : "that needs Linux 6.6";
 }
 
@@ -116,20 +117,38 @@ static int plan_disk(struct binds *parts, int folder, const struct ids *ids,
 	return add_part(parts, written, WRITTEN, BIND_WRITABLE, e);
 }
 
+static int plan_loop(struct binds *parts, const struct runtime_shape *shape,
+		     const struct ids *ids, struct err *e)
+{
+	if (ids->kind != IDS_FOREIGN)
+		return err_set(e, ERR_DENIED, "that needs root");
+
+	AUTO(closep)
+	int disk = loop_disk_mount(shape->folder, shape->limits.disk_bytes, e);
+	if (disk < 0)
+		return -1;
+	if (fchownat(disk, "", ids->host_uid, ids->host_gid, AT_EMPTY_PATH) < 0)
+		return err_sys(e, "hand it over");
+	binds_add_tree(parts, TAKE_FD(disk), "its disk", WRITTEN);
+	return 0;
+}
+
 int overlay_plan(struct overlay *o, const struct runtime_shape *shape,
 		 const struct ids *ids, struct buf *caveats, struct err *e)
 {
 	if (plan_lower(&o->parts, shape->template, ids, e) < 0)
 		return -1;
 	if (shape->limits.disk_bytes > 0) {
-		const char *why = unfit_for_memory(&shape->limits);
+		const char *unfit = unfit_for_memory(&shape->limits);
+		struct err why;
 
-		if (why == NULL)
+		if (unfit == NULL ||
+		    plan_loop(&o->parts, shape, ids, &why) == 0)
 			return 0;
 		buf_printf(
 			caveats,
-			"the disk limit is not enforced: on a template, the namespace runtime can hold it only by keeping files in memory, and %s\n",
-			why);
+			"the disk limit is not enforced: files can be kept neither in memory (%s) nor on a disk of their own (%s)\n",
+			unfit, why.text);
 	}
 	return plan_disk(&o->parts, shape->folder, ids, e);
 }

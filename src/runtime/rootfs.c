@@ -5,11 +5,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/mount.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/mem.h"
+#include "runtime/birth.h"
 #include "runtime/devices.h"
 #include "runtime/host_template.h"
 #include "runtime/path.h"
@@ -187,15 +187,6 @@ static int mount_kernel_folders(struct err *e)
 	return 0;
 }
 
-static int leave_host(struct err *e)
-{
-	/* This stacks the old root on the new, and then drops it. */
-	if (syscall(SYS_pivot_root, ".", ".") < 0 ||
-	    umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
-		return err_sys(e, "leave the host's file system");
-	return 0;
-}
-
 /* Leaves the working folder in it. */
 static int build_root(struct rootfs *fs, struct binds *borrowed, struct err *e)
 {
@@ -214,7 +205,7 @@ int rootfs_enter(struct rootfs *fs, const struct ids *ids, struct err *e)
 	umask(0);
 	if (open_all(&fs->mounts, e) < 0 || build_root(fs, &template, e) < 0 ||
 	    open_all(&template, e) < 0 || mount_kernel_folders(e) < 0 ||
-	    leave_host(e) < 0)
+	    birth_leave_host(e) < 0)
 		return -1;
 	umask(022);
 	if (!fs->on_template && ids->count > 1 &&

@@ -9,12 +9,12 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/dir.h"
 #include "base/fd.h"
+#include "runtime/birth.h"
 #include "runtime/runtime.h"
 
 #define UID_MAPPER "/usr/bin/newuidmap"
@@ -123,18 +123,17 @@ static NORETURN void do_job(int parent, int (*job)(void *arg, struct err *e),
 int subids_run(const struct subids *ids, int (*job)(void *arg, struct err *e),
 	       void *arg, struct err *e)
 {
-	int pair[2], status = -1;
+	AUTO(closep) int ours = -1;
+	AUTO(closep) int theirs = -1;
+	AUTO(closep) int pidfd = -1;
+	int status = -1;
 
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
-		return err_sys(e, "make a socket pair");
+	if (birth_pair(SOCK_SEQPACKET, &ours, &theirs, e) < 0)
+		return -1;
 
-	AUTO(closep) int ours = pair[0];
-	AUTO(closep) int theirs = pair[1];
-	pid_t pid = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, 0L, 0L,
-				   0L, 0L);
-
+	pid_t pid = birth_fork(CLONE_NEWUSER, -1, &pidfd, e);
 	if (pid < 0)
-		return err_sys(e, "make a user namespace");
+		return -1;
 	if (pid == 0) {
 		closep(&ours);
 		do_job(theirs, job, arg);

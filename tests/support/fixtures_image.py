@@ -6,8 +6,29 @@ from pathlib import Path
 
 import pytest
 
-from support import templates
+from support import hosts, templates
 from support.airlock import Airlock
+
+
+def pytest_generate_tests(metafunc):
+    if "ids" in metafunc.fixturenames:
+        cases = {"root": "root", "subordinate": "user", "one": "user"}
+        only = metafunc.definition.get_closest_marker("only_ids")
+        names = only.args if only else cases
+        rows = [pytest.param(cases[name], name, id=name) for name in names]
+        metafunc.parametrize(("account", "ids"), rows, indirect=True)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "only_ids(*names): the cases of the ids fixture to run")
+
+
+@pytest.fixture
+def ids(request, airlock):
+    """Runs a test as "root", as a user with "subordinate" ids, and as a user with "one"."""
+    if request.param == "subordinate":
+        hosts.with_subordinate_ids(airlock)
+    return request.param
 
 
 @pytest.fixture(scope="session")

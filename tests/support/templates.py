@@ -1,7 +1,10 @@
 """Templates made of this machine's own programs, and archives made to measure."""
 
+import hashlib
 import io
+import json
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -11,6 +14,7 @@ from pathlib import Path
 from support import machine
 
 SMALL = "small"
+ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
 PYTHON_LEFT_OUT = shutil.ignore_patterns(
     "config-*", "distutils", "ensurepip", "idlelib", "lib2to3", "pydoc_data", "test", "tkinter",
     "sitecustomize*", "turtledemo", "_test*", "_tk*", "_curses*", "_dbm*", "_gdbm*", "nis.*",
@@ -96,3 +100,74 @@ def shell_entries():
     """What a root needs to run `sh`, which knows the other commands by itself."""
     busybox = Path(machine.need("busybox", machine.SYSTEM_PATH)).read_bytes()
     return [entry("bin/busybox", busybox, mode=0o755), symlink("bin/sh", "busybox")]
+
+
+def digest_of(data):
+    return "sha256:" + hashlib.sha256(data).hexdigest()
+
+
+def _config(layers, config, architecture):
+    rootfs = {"type": "layers", "diff_ids": list(map(digest_of, layers))}
+    return json.dumps(
+        {"os": "linux", "architecture": architecture, "config": config, "rootfs": rootfs}
+    ).encode()
+
+
+def oci_layout(layers, config, architectures=("s390x", ARCHITECTURE)):
+    """The files of an OCI layout whose one entry is an index of these platforms."""
+    files = {"oci-layout": b'{"imageLayoutVersion": "1.0.0"}'}
+
+    def blob(content):
+        data = content if isinstance(content, bytes) else json.dumps(content).encode()
+        files[f"blobs/{digest_of(data).replace(':', '/')}"] = data
+        return {"digest": digest_of(data), "size": len(data)}
+
+    def image(architecture):
+        parts = {"config": blob(_config(layers, config, architecture))}
+        manifest = blob(parts | {"layers": list(map(blob, layers))})
+        return manifest | {"platform": {"os": "linux", "architecture": architecture}}
+
+    index = blob({"manifests": list(map(image, architectures))})
+    return files | {"index.json": json.dumps({"manifests": [index]}).encode()}
+
+
+def docker_save(layers, config):
+    """The files that `docker save` wrote before it took up OCI's layout."""
+    files = {f"{number:064x}/layer.tar": layer for number, layer in enumerate(layers)}
+    document = _config(layers, config, ARCHITECTURE)
+    name = f"{digest_of(document)[7:]}.json"
+    manifest = [{"Config": name, "RepoTags": ["t:latest"], "Layers": list(files)}]
+    return files | {name: document, "manifest.json": json.dumps(manifest).encode()}
+
+
+def save(files, path, folder=False):
+    """Writes them as an archive, or as a folder."""
+    if not folder:
+        path.write_bytes(tar(*(entry(name, data) for name, data in files.items())))
+    for name, data in files.items() if folder else ():
+        (path / name).parent.mkdir(parents=True, exist_ok=True)
+        (path / name).write_bytes(data)
+    return path
+
+
+def imported(airlock, archive, name="t", *options):
+    """Imports these bytes, and returns the digest."""
+    done = airlock.cli("template", "import", *options, name, "-", input=archive, check=True)
+    return done.stdout.strip()
+
+
+def listed(airlock, *options):
+    lines = airlock.cli("template", "list", "--json", *options, check=True).stdout.splitlines()
+    return list(map(json.loads, lines))
+
+
+def form_of(airlock, kind):
+    """The "folder" or "block" form of the only template."""
+    (path,) = airlock.home.glob(f"templates/roots/*/{kind}-*")
+    return path
+
+
+def leftovers(airlock):
+    """All that takes up room among the templates."""
+    areas = ("roots", "staging", "unpacked")
+    return [path for area in areas for path in airlock.home.glob(f"templates/{area}/*")]
