@@ -158,10 +158,3 @@ int placement_choose(struct call *c, struct sandbox_row *row)
 {
 	return choose_template(c, row) < 0 ? -1 : choose_runtime(c, row);
 }
-
-__attribute__((weak)) unsigned runtime_rank(const char *name)
-{
-	return strcmp(name, "namespace") == 0;
-}
-
-#pragma weak runtime_strongest
