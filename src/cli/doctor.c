@@ -1,6 +1,5 @@
 /* airlock doctor: finds out what works on this machine by trying it. */
 #include <fcntl.h>
-#include <ftw.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -8,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/dir.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/spawn.h"
@@ -84,12 +84,6 @@ static enum verdict check_apparmor(UNUSED struct settings *s,
 	return VERDICT_LIMITED;
 }
 
-static int remove_entry(const char *path, UNUSED const struct stat *st,
-			UNUSED int kind, UNUSED struct FTW *at)
-{
-	return remove(path);
-}
-
 /* Returns its status as from waitpid(), or -1. */
 static int run_self(const char *const argv[], const char *home, int output)
 {
@@ -127,7 +121,10 @@ static enum verdict trial(const char *const argv[], const char *if_silent,
 		return failed(detail, &e);
 	}
 	int status = run_self(argv, home, output);
-	nftw(home, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+	if (dir_remove(AT_FDCWD, home) < 0) {
+		err_fill_sys(&e, "remove %s", home);
+		return failed(detail, &e);
+	}
 	lseek(output, 0, SEEK_SET);
 	if (fd_read_all(output, &said, &e) < 0)
 		return failed(detail, &e);

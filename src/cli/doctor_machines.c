@@ -31,7 +31,7 @@ enum verdict check_subids(UNUSED struct settings *s, struct buf *detail)
 	struct ids ids;
 	struct err e;
 
-	if (ids_choose(NULL, NULL, &ids, &e) < 0)
+	if (ids_choose("root", NULL, &ids, &e) < 0)
 		return limited(detail, e.text);
 	if (ids.count > 1)
 		return ok(detail,

@@ -1,5 +1,6 @@
 """airlock doctor, and machines that restrict user namespaces."""
 
+import re
 import shutil
 import subprocess
 
@@ -50,7 +51,33 @@ def test_a_healthy_machine(airlock):
     found = verdicts(done)
     limited = airlock.sh("true", "--memory=256M", "--cpus=1").stderr != ""
     assert found.pop("limits") == ("limited" if limited else "ok")
-    assert found == dict.fromkeys(["kernel", "programs", "state", "AppArmor", "sandbox"], "ok")
+    assert {found[name] for name in ("kernel", "programs", "state", "AppArmor", "sandbox")} == {"ok"}
+
+
+def test_what_microvms_lack_comes_with_a_remedy_and_is_no_failure(airlock):
+    done = airlock.cli("doctor", check=True, env={"PATH": "/nowhere"})
+    remedies = {
+        "templates": "airlock template build base",
+        "vmlinux": "airlock kernel install",
+        "qemu": "install qemu-system-x86",
+        "firecracker": "github.com/firecracker-microvm/firecracker/releases",
+        "auto": "shares this machine's kernel",
+    }
+    for name, remedy in remedies.items():
+        assert re.search(f"^limited +{name} .*{remedy}", done.stdout, re.M)
+
+
+@pytest.mark.as_user
+def test_subordinate_ids_are_asked_for_until_they_are_there(airlock):
+    assert re.search("^limited +subids .*/etc/subuid", airlock.cli("doctor").stdout, re.M)
+    hosts.with_subordinate_ids(airlock)
+    assert verdicts(airlock.cli("doctor"))["subids"] == "ok"
+
+
+def test_templates_and_the_guest_kernel_are_seen(airlock, small_template, kernel):
+    done = airlock.cli("doctor", check=True, env={"PATH": "/nowhere"})
+    assert verdicts(done)["templates"] == "ok"
+    assert (kernel / "version").read_text() in done.stdout
 
 
 @pytest.mark.each_user

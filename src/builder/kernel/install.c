@@ -1,13 +1,14 @@
 /* airlock kernel install */
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/dir.h"
 #include "base/fd.h"
+#include "base/log.h"
 #include "base/mem.h"
 #include "builder/commands.h"
 #include "builder/kernel/apt.h"
@@ -33,17 +34,11 @@ static void prepared_fini(struct prepared *k)
 	buf_fini(&k->modules);
 }
 
-static int remove_entry(const char *path, UNUSED const struct stat *st,
-			UNUSED int type, UNUSED struct FTW *walk)
-{
-	return remove(path);
-}
-
 static void discard(const struct home *home, const char *name)
 {
-	AUTO(freep) char *path = xasprintf("%s/%s", home->path, name);
-
-	nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+	if (dir_remove(home->fd, name) < 0)
+		log_say("cannot remove %s/%s: %s", home->path, name,
+			strerror(errno));
 }
 
 static int download(const struct home *home, struct buf *out, struct err *e)

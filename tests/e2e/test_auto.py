@@ -1,0 +1,154 @@
+"""What `auto` picks, on a machine whose /dev/kvm opens and is of no use."""
+
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from support import hosts, kernel, machine, templates
+
+NO_KVM = "KVM does not boot a guest here"
+
+
+def with_devices(airlock, kvm_mode="666", tun=True):
+    """A /dev of the test's own, in which kvm is another name for null."""
+    script = f"""
+        mount -t tmpfs -o mode=755 devices {airlock.mkdir("dev")}
+        cd {airlock.work}/dev
+        cp -a /dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty .
+        mknod -m {kvm_mode} kvm c 1 3
+        mkdir net
+        {"mknod -m 666 net/tun c 10 200" * tun}
+        mount --bind . /dev
+        cd ..
+    """
+    hosts.with_mounts(airlock, script)
+
+
+def run(airlock, *options, **keywords):
+    return airlock.run("true", options=["--template", templates.SMALL, *options], **keywords)
+
+
+def ran_in(airlock):
+    return re.search(r"in the (\w+) runtime", airlock.cli("audit").stdout)[1]
+
+
+@pytest.fixture
+def failing_qemu(airlock, small_template, kernel):
+    """Says a new number each time that it is started."""
+    with_devices(airlock)
+    folder = airlock.mkdir("vmm")
+    airlock.env["PATH"] = f"{folder}:/usr/bin:/usr/sbin"
+    script = "#!/usr/bin/dash\n/usr/bin/sleep 0.2\necho boot $(/usr/bin/date +%s%N)\nexit 1\n"
+    return airlock.write(folder / "qemu-system-x86_64", script, 0o755)
+
+
+def boot_in(text):
+    return re.search(r"\| boot (\d+)", text)[1]
+
+
+def last_boot(airlock, *options):
+    return boot_in(run(airlock, "--runtime=qemu", *options).stderr)
+
+
+def test_on_the_host_template_only_the_audit_log_tells(airlock, kernel):
+    assert airlock.run("true", options=["--emulate"], check=True).stderr == ""
+    assert ran_in(airlock) == "namespace"
+
+
+def test_a_weaker_choice_comes_with_its_reason(airlock, small_template):
+    done = run(airlock, check=True)
+    assert re.fullmatch(r"airlock: using the namespace runtime.*kernel install.*\n", done.stderr)
+    assert "takes no --mount" in run(airlock, "--mount=/usr/share:/mnt", check=True).stderr
+    assert run(airlock, "--runtime=namespace", check=True).stderr == ""
+
+
+def test_a_kvm_that_boots_nothing_is_found_out(airlock, small_template, kernel):
+    machine.need("qemu-system-x86_64")
+    with_devices(airlock)
+    assert NO_KVM in run(airlock, check=True).stderr
+    assert ran_in(airlock) == "namespace"
+    assert re.search(f"^limited +qemu .*{NO_KVM}", airlock.cli("doctor").stdout, re.M)
+
+
+@pytest.mark.vm
+def test_with_leave_to_emulate_it_is_qemu(airlock, small_template, kernel):
+    machine.need("qemu-system-x86_64")
+    with_devices(airlock)
+    options = ["--template", templates.SMALL, "--emulate"]
+    done = airlock.run("uname", "-r", options=options, check=True)
+    assert done.stdout == (kernel / "version").read_text()
+    assert done.stderr == "airlock: using the qemu runtime\n"
+    assert ran_in(airlock) == "qemu"
+
+
+@pytest.mark.as_user
+@pytest.mark.parametrize(
+    ("devices", "remedy"), [({"kvm_mode": "600"}, "join the group"), ({"tun": False}, "module tun")]
+)
+def test_a_device_out_of_reach_is_named(airlock, small_template, kernel, devices, remedy):
+    machine.need("qemu-system-x86_64")
+    with_devices(airlock, **devices)
+    assert remedy in run(airlock, check=True).stderr
+    assert remedy in airlock.cli("doctor", check=True).stdout
+    assert not (airlock.home / "kvm").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        (["--runtime=qemu"], "needs KVM, or --emulate"),
+        (["--runtime=firecracker", "--firecracker=/etc/passwd"], "is not a program"),
+        (["--runtime=firecracker", "--template=host"], 'cannot run the "host"'),
+        (["--runtime=kata"], "there are auto, firecracker, qemu and namespace"),
+    ],
+)
+def test_a_named_runtime_is_never_swapped(airlock, failing_qemu, options, reason):
+    airlock.env["AIRLOCK_TEMPLATE"] = templates.SMALL
+    done = airlock.run("echo", "ran", options=options)
+    assert (done.returncode, done.stdout) == (125, "")
+    assert reason in done.stderr
+
+
+@pytest.mark.as_root
+def test_root_runs_no_firecracker_without_its_jailer(airlock, small_template):
+    program = shutil.copy("/usr/bin/true", airlock.work / "firecracker")
+    done = run(airlock, "--runtime=firecracker", "--firecracker", program, env={"PATH": "/none"})
+    assert done.returncode == 125
+    assert "only under its jailer" in done.stderr
+
+
+def test_sandboxes_that_start_together_share_one_trial(airlock, failing_qemu):
+    args = "run", "--runtime=qemu", "--template", templates.SMALL, "--", "true"
+    children = [airlock.popen(*args, stderr=subprocess.PIPE, text=True) for _ in range(4)]
+    boots = {boot_in(child.communicate()[1]) for child in children}
+    assert boots == {last_boot(airlock)}
+
+
+def test_the_answer_stands_until_something_changes(airlock, failing_qemu):
+    record, current = airlock.home / "kvm/QEMU", airlock.home / "kernel/current"
+
+    def new_kernel():
+        current.unlink()
+        kernel.prepare(airlock.program, airlock.home)
+
+    def reboot():
+        record.write_text(re.sub("(?m)^boot .", "boot _", record.read_text()))
+
+    changes = [
+        failing_qemu.touch,
+        new_kernel,
+        reboot,
+        lambda: os.utime(record, (0, 0)),
+        lambda: record.write_text("junk"),
+    ]
+    before = last_boot(airlock)
+    for change in changes:
+        assert last_boot(airlock) == before
+        change()
+        assert before != (before := last_boot(airlock))
+    again = boot_in(airlock.cli("doctor").stdout)
+    assert before != again == last_boot(airlock)
+    assert last_boot(airlock, "--boot-timeout=1m") != again
