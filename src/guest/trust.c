@@ -38,6 +38,22 @@ static const char *relative(const char *path)
 	return path + 1;
 }
 
+bool trust_is_usual_place(const char *path)
+{
+	for (size_t i = 0; i < ARRAY_LEN(usual_places); i++)
+		if (strcmp(path, relative(usual_places[i].usual)) == 0)
+			return true;
+	return false;
+}
+
+bool trust_is_on_the_way(const char *path)
+{
+	for (size_t i = 0; i < ARRAY_LEN(folders); i++)
+		if (strcmp(path, relative(folders[i])) == 0)
+			return true;
+	return strcmp(path, "etc") == 0;
+}
+
 static int replace(int root, const char *path, struct slice content,
 		   struct err *e)
 {

@@ -37,3 +37,7 @@ MUST_CHECK int trust_install(struct trust *t, struct slice bundle,
  */
 MUST_CHECK int trust_hold(struct trust *t, bool *leased, struct err *e);
 void trust_release(struct trust *t);
+
+/* Whether a relative path is one that we replace, or a folder that we make. */
+bool trust_is_usual_place(const char *path);
+bool trust_is_on_the_way(const char *path);

@@ -3,13 +3,18 @@
 #include <ctype.h>
 #include <jansson.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 struct parser {
 	struct dockerfile *file;
 	struct slice rest;
 	unsigned line; /* the last that was taken */
 };
+
+struct slice without_byte_order_mark(struct slice text)
+{
+	struct slice mark = S("\xef\xbb\xbf");
+
+	return slice_starts(text, mark) ? slice_skip(text, mark.len) : text;
+}
 
 static struct slice take_line(struct parser *p)
 {
@@ -218,7 +223,7 @@ static int read_step(struct parser *p, struct slice line, struct step *s,
 
 int dockerfile_parse(struct slice text, struct dockerfile *out, struct err *e)
 {
-	struct parser p = {out, text};
+	struct parser p = {out, without_byte_order_mark(text)};
 
 	*out = (struct dockerfile){.escape = '\\'};
 	if (text.len > DOCKERFILE_MAX)
@@ -227,8 +232,6 @@ int dockerfile_parse(struct slice text, struct dockerfile *out, struct err *e)
 	if (slice_has(text, '\0'))
 		return err_set(e, ERR_INVALID,
 			       "it has a NUL byte; save it as UTF-8");
-	if (slice_starts(text, S(BYTE_ORDER_MARK)))
-		p.rest = slice_skip(text, strlen(BYTE_ORDER_MARK));
 	if (read_directives(&p, e) < 0)
 		return -1;
 	out->steps = arena_alloc(&out->arena, DOCKERFILE_STEPS_MAX,

@@ -48,3 +48,6 @@ void dockerfile_fini(struct dockerfile *d);
  * inside quotes or ${}, or after the escape. Empty at the end.
  */
 struct slice dockerfile_word(struct slice *rest, char escape);
+
+/* Some editors put one before UTF-8. */
+struct slice without_byte_order_mark(struct slice text);

@@ -149,16 +149,11 @@ static int on_socket_made(UNUSED void *owner, UNUSED curl_socket_t fd,
 
 static int take_unwanted(struct transfer *t, struct slice data)
 {
-	struct web_answer *a = t->answer;
-	size_t n = MIN(data.len, sizeof(a->excerpt) - a->excerpt_len);
-
-	memcpy(a->excerpt + a->excerpt_len, data.ptr, n);
-	a->excerpt_len += n;
 	t->unwanted += data.len;
 	if (t->unwanted > UNWANTED_BODY_MAX)
 		return err_set(t->e, ERR_LIMIT,
 			       "status %ld, with a body that does not end",
-			       a->status);
+			       t->answer->status);
 	return 0;
 }
 
@@ -267,7 +262,8 @@ int web_get(struct web *w, const struct web_request *r, struct web_answer *out,
 			return -1;
 		if (hop == 0)
 			first = t.origin;
-		/* Nor may another host steer the credential by sending us back. */
+		/* Nor may another host steer the credential by sending us back.
+		 */
 		at_first = at_first && origin_eq(&t.origin, &first);
 		if (perform(&t, url, at_first) < 0)
 			return err_wrap(e, "%s",

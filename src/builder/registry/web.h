@@ -30,8 +30,6 @@ struct web_request {
 struct web_answer {
 	long status;
 	struct challenge challenge; /* if from the URL's own origin */
-	uint8_t excerpt[1024];	    /* of the body of any other status */
-	size_t excerpt_len;
 };
 
 struct web;

@@ -1,4 +1,4 @@
-#include "builder/registry/reference.h"
+#include "builder/registry/remote.h"
 
 #include <regex.h>
 #include <stdio.h>
@@ -44,9 +44,9 @@ static struct slice cut_registry(struct slice *rest)
 	return first;
 }
 
-static int read_path(struct slice path, struct reference *r, struct err *e)
+static int read_path(struct slice path, struct remote *r, struct err *e)
 {
-	char text[REFERENCE_PATH_LEN + 2 - sizeof(HUB_OFFICIAL)];
+	char text[REMOTE_PATH_LEN + 2 - sizeof(HUB_OFFICIAL)];
 	bool official = strcmp(r->registry, HUB) == 0 && !slice_has(path, '/');
 
 	if (!copy_if_matches(path, PATH_FORM, text, sizeof(text)))
@@ -58,11 +58,11 @@ static int read_path(struct slice path, struct reference *r, struct err *e)
 	return 0;
 }
 
-int reference_parse(struct slice s, struct reference *out, struct err *e)
+int remote_parse(struct slice s, struct remote *out, struct err *e)
 {
 	struct slice digest = s, name = slice_cut(&digest, '@');
 
-	*out = (struct reference){.tag = "latest"};
+	*out = (struct remote){.tag = "latest"};
 	if (slice_holds(s, S("://")))
 		return err_set(e, ERR_INVALID,
 			       "give the image as HOST/NAME:TAG, not as a URL");
@@ -82,11 +82,11 @@ int reference_parse(struct slice s, struct reference *out, struct err *e)
 	    !copy_if_matches(tag, TAG_FORM, out->tag, sizeof(out->tag)))
 		return err_set(e, ERR_INVALID,
 			       "a tag is up to %d letters, digits, _ . and -",
-			       REFERENCE_TAG_LEN);
+			       REMOTE_TAG_LEN);
 	return read_path(path, out, e);
 }
 
-const char *reference_version(const struct reference *r)
+const char *remote_version(const struct remote *r)
 {
 	return r->digest[0] != '\0' ? r->digest : r->tag;
 }

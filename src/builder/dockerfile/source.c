@@ -1,0 +1,84 @@
+#include "builder/dockerfile/source.h"
+
+#include <fcntl.h>
+
+#include "base/fd.h"
+#include "base/mem.h"
+#include "runtime/path.h"
+
+static char *hide(const char *context, const char *path)
+{
+	AUTO(freep) char *real = path != NULL ? realpath(path, NULL) : NULL;
+	const char *within = real != NULL ? path_below(real, context) : NULL;
+
+	return within != NULL ? xstrdup(within) : NULL;
+}
+
+static int read_rules(struct source *s, const char *dockerfile, struct err *e)
+{
+	AUTO(buf_fini) struct buf text = buf_new(IGNORE_MAX);
+	AUTO(freep)
+	char *own = xasprintf("%s.dockerignore", dockerfile ? dockerfile : "");
+	struct stat st;
+	int result;
+
+	if (dockerfile != NULL && stat(own, &st) == 0)
+		result = file_read(AT_FDCWD, own, &text, e);
+	else if (fstatat(s->root.fd, ".dockerignore", &st,
+			 AT_SYMLINK_NOFOLLOW) == 0)
+		result = file_read(s->root.fd, ".dockerignore", &text, e);
+	else
+		return 0;
+	if (result < 0)
+		return -1;
+	/* As UTF-16 it would match nothing, and so hide nothing. */
+	if (slice_has(buf_slice(&text), '\0'))
+		return err_set(
+			e, ERR_INVALID,
+			".dockerignore has a NUL byte; save it as UTF-8");
+	ignore_read(&s->ignore, buf_slice(&text));
+	return 0;
+}
+
+int source_open_context(const char *folder, const char *dockerfile,
+			const struct settings *settings, struct source *out,
+			struct err *e)
+{
+	AUTO(freep) char *real = realpath(folder, NULL);
+
+	*out = (struct source){.root.fd = -1};
+	if (real != NULL)
+		out->root.fd = open(real, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (out->root.fd < 0)
+		return err_sys(e, "open the context %s", folder);
+	if (path_below(real, settings->home.path) != NULL)
+		return err_set(e, ERR_DENIED,
+			       "the context is in airlock's state folder");
+	out->hidden[0] = hide(real, settings->home.path);
+	out->hidden[1] = hide(real, settings->master_key_file);
+	return read_rules(out, dockerfile, e);
+}
+
+void source_close(struct source *s)
+{
+	root_close(&s->root);
+	ignore_fini(&s->ignore);
+	for (size_t i = 0; i < ARRAY_LEN(s->hidden); i++)
+		free(TAKE(s->hidden[i]));
+}
+
+enum source_verdict source_judge(const struct source *s, const char *path,
+				 bool is_folder)
+{
+	for (size_t i = 0; i < ARRAY_LEN(s->hidden); i++)
+		if (s->hidden[i] != NULL &&
+		    path_below(path, s->hidden[i]) != NULL)
+			return SOURCE_LEAVE;
+	if (s->root.view != NULL && ustar_leaves_out(path))
+		return SOURCE_LEAVE;
+	if (!ignore_covers(&s->ignore, path))
+		return SOURCE_TAKE;
+	return is_folder && ignore_may_keep_below(&s->ignore, path)
+		       ? SOURCE_SEARCH
+		       : SOURCE_LEAVE;
+}

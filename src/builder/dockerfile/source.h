@@ -1,0 +1,31 @@
+/* What COPY and ADD read from: a build's context, or another template. */
+#pragma once
+
+#include "builder/dockerfile/ignore.h"
+#include "builder/dockerfile/place.h"
+
+struct source {
+	struct root root;
+	struct ignore ignore;
+	/* Our own secrets, if they lie within. No rule brings them back. */
+	char *hidden[2];
+};
+
+/*
+ * Opens a context, with the rules of DOCKERFILE.dockerignore or else its own.
+ * dockerfile may be NULL. *out needs source_close() whatever the result.
+ */
+MUST_CHECK int source_open_context(const char *folder, const char *dockerfile,
+				   const struct settings *settings,
+				   struct source *out, struct err *e);
+void source_close(struct source *s);
+
+enum source_verdict {
+	SOURCE_TAKE,
+	SOURCE_SEARCH, /* not this folder, but perhaps something in it */
+	SOURCE_LEAVE,
+};
+
+/* For a clean path. */
+enum source_verdict source_judge(const struct source *s, const char *path,
+				 bool is_folder);

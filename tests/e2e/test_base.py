@@ -1,0 +1,150 @@
+"""The template base, as `./dev test` has made it from the recipe."""
+
+import hashlib
+import os
+import subprocess
+
+import pytest
+
+from support import PATIENCE, hosts, kernel, machine, runtimes, templates
+from support.building import Builder
+from support.messages import Response
+from support.origins import Origins
+from support.policies import credentialed
+
+ARCHIVE = "packages.example.com"
+CONTROL = "Package: greeter\nVersion: 1\nArchitecture: all\nMaintainer: tests\nDescription: test\n"
+INSTALL = f"""
+    echo 'deb [trusted=yes] https://{ARCHIVE}/ ./' | sudo tee /etc/apt/sources.list >/dev/null
+    sudo apt-get update >&2
+    sudo apt-get install --yes greeter >&2
+"""
+
+
+@pytest.fixture(scope="module")
+def base_tar(stage):
+    if stage.sanitized:
+        pytest.skip("base is large, so only the release pass uses it")
+    cache = kernel.CACHE
+    if not (cache / "base.tar").exists():
+        machine.missing("base.tar, which ./dev test makes,")
+    copy = stage.folder / "base.tar"
+    subprocess.run(["cp", "--reflink=auto", cache / "base.tar", copy], check=True)
+    yield copy
+    copy.unlink()
+
+
+@pytest.fixture(scope="module")
+def apt_archive(tmp_path_factory):
+    """Answers for a flat repository, whose one package adds an account and gives it a file."""
+    tree = tmp_path_factory.mktemp("greeter")
+    files = {
+        "DEBIAN/control": CONTROL,
+        "DEBIAN/postinst": "#!/bin/sh -e\nuseradd -r greeter\nchown greeter /usr/bin/greet\n",
+        "usr/bin/greet": "#!/bin/sh\necho hello\n",
+    }
+    for name, text in files.items():
+        (tree / name).parent.mkdir(parents=True, exist_ok=True)
+        (tree / name).write_text(text)
+        (tree / name).chmod(0o755)
+    tree.chmod(0o755)
+    deb = tmp_path_factory.mktemp("archive") / "greeter.deb"
+    subprocess.run([machine.need("dpkg-deb"), "--root-owner-group", "-b", tree, deb], check=True)
+    data = deb.read_bytes()
+    where = (
+        f"Filename: greeter.deb\nSize: {len(data)}\nSHA256: {hashlib.sha256(data).hexdigest()}\n"
+    )
+    served = {"greeter.deb": data, "Packages": CONTROL + where}
+
+    def answer(request):
+        body = served.get(request.path.rpartition("/")[2])
+        return Response(body) if body else Response(status=404)
+
+    return answer
+
+
+@pytest.fixture
+def lab(stage, account, resolver, runtime, base_tar, request):
+    if runtime != "namespace" and account != os.geteuid():
+        pytest.skip("a microVM has every user, whoever starts it")
+    with runtimes.lab(stage, account, resolver) as airlock:
+        if account != os.geteuid():
+            hosts.with_subordinate_ids(airlock)
+        elif runtime == "namespace" and account != 0:
+            pytest.skip("needs root, to lend subordinate ids")
+        airlock.use(runtime, base_tar, lambda: request.getfixturevalue("prepared_kernel"))
+        yield airlock
+        airlock.finish()
+
+
+@pytest.mark.each_user
+@pytest.mark.timeout(600)
+def test_sudo_and_a_package_install(lab, ca, apt_archive):
+    script = f"""
+        set -e
+        {INSTALL}
+        id -un; sudo id -un; greet; stat -c %U /usr/bin/greet
+    """
+    with Origins(lab, ca) as origins:
+        origins.https(ARCHIVE, apt_archive)
+        done = lab.sh(script, "--allow", ARCHIVE, check=True, timeout=5 * PATIENCE)
+    assert done.stdout.split() == ["user", "root", "hello", "greeter"]
+    assert "sudo:" not in done.stderr
+    if lab.runtime == "namespace":
+        tools_work(lab)
+        a_build_keeps_the_public_roots(lab, ca, apt_archive)
+
+
+def tools_work(lab):
+    script = """
+        set -e
+        python -m venv --without-pip made && python -c 'import ensurepip' && pip --version
+        node -e 'console.log(process.version)' && npm --version && git --version && curl --version
+    """
+    lab.sh(script, check=True)
+
+
+def a_build_keeps_the_public_roots(lab, ca, apt_archive):
+    secret, builder = lab.secret("token"), Builder(lab)
+    steps = f"""
+        FROM {runtimes.TEMPLATE} AS installed
+        USER user
+        RUN <<EOF
+        set -e
+        {INSTALL.replace(chr(10), chr(10) + " " * 8)}
+        sudo update-ca-certificates --fresh
+        EOF
+        FROM installed
+        COPY --from={runtimes.TEMPLATE} /etc/ssl/certs /before
+        COPY --from=installed /etc/ssl/certs /after
+    """
+    lab.options.clear()
+    with Origins(lab, ca) as origins:
+        archive = origins.https(ARCHIVE, apt_archive)
+        builder.build(steps, "--policy", lab.policy_file(credentialed(ARCHIVE)), head="")
+    assert archive.last.headers.get("authorization") == f"Bearer {secret}"
+    compare = "diff -r --no-dereference /before /after && grep -c BEGIN /after/*.crt && greet"
+    roots, greeting = builder.sh(compare)
+    assert (int(roots) > 100, greeting) == (True, "hello")
+
+
+def stand_in(airlock, script):
+    """For mmdebstrap, which needs a network."""
+    airlock.write(airlock.mkdir("bin") / "mmdebstrap", "#!/bin/sh\n" + script, 0o755)
+    airlock.env["PATH"] = f"{airlock.work / 'bin'}:{airlock.env['PATH']}"
+
+
+def test_the_recipe_is_built_in(airlock):
+    assert "airlock template build base" in airlock.sh("true", "--template", "base").stderr
+    root = airlock.write("root.tar", templates.tar(*templates.shell_entries()))
+    stand_in(airlock, f'echo "$@" >&2; cat {root}')
+    assert "python3-venv" in airlock.cli("template", "build", "base", check=True).stderr
+    airlock.sh("true", "--template", "base", check=True)
+
+
+@pytest.mark.parametrize(("status", "message"), [(1, "mmdebstrap failed"), (127, "install")])
+def test_a_recipe_that_fails_leaves_no_template(airlock, status, message):
+    root = airlock.write("root.tar", templates.tar(*templates.shell_entries()))
+    stand_in(airlock, f"cat {root}; exit {status}")
+    assert message in airlock.cli("template", "build", "base").stderr
+    assert airlock.sh("true", "--template", "base").returncode == 125

@@ -1,0 +1,51 @@
+"""Builds templates from Dockerfiles."""
+
+import shutil
+import textwrap
+
+from support import machine
+
+# A root with a shell, from nothing but the context.
+SHELL = """\
+FROM scratch AS shell
+COPY busybox /bin/
+RUN ["/bin/busybox", "--install", "-s", "/bin"]
+"""
+
+
+class Builder:
+    """The context is airlock's working folder, and the template is called "made"."""
+
+    def __init__(self, airlock):
+        self.airlock = airlock
+        airlock.own(shutil.copy(machine.need("busybox"), airlock.work))
+
+    def files(self, files):
+        for name, content in files.items():
+            self.airlock.work_path(name).parent.mkdir(parents=True, exist_ok=True)
+            self.airlock.write(name, content)
+
+    def args(self, steps, *options, head=SHELL):
+        self.airlock.write("Dockerfile", head + textwrap.dedent(steps).lstrip("\n"))
+        network = ["--resolver", self.airlock.resolver, *self.airlock.options]
+        return ["template", "build", "made", *network, *options]
+
+    def build(self, steps, *options, head=SHELL, **keywords):
+        """Returns a CompletedProcess."""
+        keywords.setdefault("check", True)
+        return self.airlock.cli(*self.args(steps, *options, head=head), **keywords)
+
+    def refusal(self, steps, *options, head=SHELL):
+        """The last line that a failing build prints."""
+        result = self.build(steps, *options, head=head, check=False)
+        assert result.returncode == 1, result.stderr
+        assert not self.made()
+        return result.stderr.splitlines()[-1]
+
+    def made(self):
+        return "made" in self.airlock.cli("template", "list", check=True).stdout
+
+    def sh(self, script, *options):
+        """The lines that a script prints in what was built."""
+        options = ["--template", "made", "--user", "root", *options]
+        return self.airlock.sh(script, *options, check=True).stdout.splitlines()
