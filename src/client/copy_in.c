@@ -2,12 +2,12 @@
  */
 #include "client/copy.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/dir.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "client/attach.h"
@@ -58,45 +58,30 @@ static int send_link(struct copy *c, const struct place *p, struct err *e)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): the depth is bounded */
-static int send_entries(struct copy *c, const struct place *p, DIR *list,
-			const char *remote, struct err *e)
-{
-	const struct dirent *entry;
-
-	while (errno = 0, (entry = readdir(list)) != NULL) {
-		const char *name = entry->d_name;
-		AUTO(freep) char *path = xasprintf("%s/%s", remote, name);
-		const struct place inner = {dirfd(list), name, path,
-					    p->depth + 1};
-
-		if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0 &&
-		    send_any(c, &inner, e) < 0)
-			return -1;
-	}
-	return errno != 0 ? err_sys(e, "list %s", p->name) : 0;
-}
-
-/* NOLINTNEXTLINE(misc-no-recursion): the depth is bounded */
-static int send_folder(struct copy *c, const struct place *p, int *fd,
+static int send_folder(struct copy *c, const struct place *p, int fd,
 		       struct err *e)
 {
+	AUTO(closedirp) DIR *list = dir_list(fd, ".");
 	json_auto_t *made = NULL;
+	const char *name;
 
+	if (list == NULL)
+		return err_sys(e, "list %s", p->name);
 	if (p->depth == COPY_DEPTH_MAX)
 		return copy_skip(c, p->remote, "it is too deep");
 	if (copy_ask(c, "mkdir", p->remote, NULL, e) < 0 ||
 	    copy_stat(c, p->remote, &made, e) < 0)
 		return -1;
 	c->folders++;
+	while (errno = 0, (name = dir_next(list)) != NULL) {
+		/* Absolute, since ln may run in another folder. */
+		AUTO(freep)
+		char *path = xasprintf("%s/%s", text_of(made, "path"), name);
 
-	DIR *list = fdopendir(*fd);
-	if (list == NULL)
-		return err_sys(e, "list %s", p->name);
-	*fd = -1;
-	/* Its absolute path, since ln may run in another folder. */
-	int result = send_entries(c, p, list, text_of(made, "path"), e);
-	closedir(list);
-	return result;
+		if (send_any(c, &(struct place){fd, name, path, p->depth + 1}, e) < 0)
+			return -1;
+	}
+	return errno != 0 ? err_sys(e, "list %s", p->name) : 0;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): the depth is bounded */
@@ -119,7 +104,7 @@ static int send_any(struct copy *c, const struct place *p, struct err *e)
 	if (fd < 0)
 		return err_sys(e, "%s", p->name);
 	if (S_ISDIR(st.st_mode))
-		return send_folder(c, p, &fd, e);
+		return send_folder(c, p, fd, e);
 	return send_content(c, fd, p->remote, S_ISREG(st.st_mode) ? &st : NULL,
 			    e);
 }

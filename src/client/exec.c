@@ -19,15 +19,6 @@
 	{"timeout", "TIME", "Kill the command after this long, such as 30s"}
 /* clang-format on */
 
-/* The words after the sandbox, and after any "--". */
-static const char *const *command_words(const struct cli_args *args)
-{
-	const char *const *words = args->operands.items + 1;
-
-	return words[0] != NULL && strcmp(words[0], "--") == 0 ? words + 1
-							       : words;
-}
-
 static int describe(json_t *body, const struct cli_args *args,
 		    const char *const *words, struct err *e)
 {
@@ -70,7 +61,7 @@ static int run(const struct cli_args *args, json_t *body,
 
 static int exec(const struct cli_args *args, struct err *e)
 {
-	const char *const *words = command_words(args);
+	const char *const *words = args->operands.items + 1;
 	json_auto_t *body = json_object();
 	struct attach_options options = {
 		.json = cli_flag(args, "json"),
@@ -78,8 +69,6 @@ static int exec(const struct cli_args *args, struct err *e)
 	};
 
 	options.input = !options.detach && !cli_flag(args, "no-stdin");
-	if (words[0] == NULL)
-		return cli_misuse(args, "expected a command after the sandbox");
 	if (describe(body, args, words, e) < 0)
 		return -1;
 	return run(args, body, options, e);
@@ -100,7 +89,7 @@ static int pass_terminal_name(json_t *body, struct err *e)
 static int shell(const struct cli_args *args, struct err *e)
 {
 	static const char *const usual[] = {"/bin/sh", "-c", BEST_SHELL, NULL};
-	const char *const *words = command_words(args);
+	const char *const *words = args->operands.items + 1;
 	struct winsize size = attach_window();
 	json_auto_t *body = json_pack("{s{si si}}", "pty", "cols", size.ws_col,
 				      "rows", size.ws_row);

@@ -1,6 +1,5 @@
 #include "sandbox/folder.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -9,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/dir.h"
 #include "base/fd.h"
 #include "base/home.h"
 #include "base/mem.h"
@@ -18,11 +18,9 @@
 #define ENDED "ended"
 #define LATEST "latest"
 #define PLACE_SIZE (sizeof(ENDED "/") + SANDBOX_ID_LEN)
-#define OPEN_FOLDER (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 #define DIGITS "0123456789abcdef"
 #define CREATE_TRIES 8
 #define CREATE_PAUSE_US 2000
-#define REMOVE_DEPTH_MAX 8
 
 /* In the order that a folder moves, so that a search cannot miss one. */
 static const char *const shelves[] = {LIVE, ENDED};
@@ -40,54 +38,20 @@ static bool is_id(const char *name)
 	       strspn(name, DIGITS) == SANDBOX_ID_LEN;
 }
 
-static void closedirp(DIR **list)
-{
-	if (*list != NULL)
-		closedir(*list);
-}
-
-static DIR *list_open(int dir, const char *name)
-{
-	int fd = openat(dir, name, OPEN_FOLDER);
-	DIR *list = fd >= 0 ? fdopendir(fd) : NULL;
-
-	if (list == NULL)
-		closep(&fd);
-	return list;
-}
-
-/* The next name but . and .., or NULL. A list that did not open is empty. */
-static const char *list_next(DIR *list)
-{
-	const struct dirent *entry;
-
-	while (list != NULL && (entry = readdir(list)) != NULL)
-		if (strcmp(entry->d_name, ".") != 0 &&
-		    strcmp(entry->d_name, "..") != 0)
-			return entry->d_name;
-	return NULL;
-}
-
 static const char *list_next_id(DIR *list)
 {
 	const char *name;
 
 	do
-		name = list_next(list);
+		name = dir_next(list);
 	while (name != NULL && !is_id(name));
 	return name;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): the depth is bounded */
-static void remove_tree(int dir, const char *name, unsigned depth)
+/* What cannot be removed stays for a later prune. */
+static void discard(int dir, const char *name)
 {
-	if (unlinkat(dir, name, 0) == 0 || errno != EISDIR || depth == 0)
-		return;
-
-	AUTO(closedirp) DIR *list = list_open(dir, name);
-	for (const char *inner; (inner = list_next(list)) != NULL;)
-		remove_tree(dirfd(list), inner, depth - 1);
-	unlinkat(dir, name, AT_REMOVEDIR);
+	UNUSED int left = dir_remove(dir, name);
 }
 
 int folder_new_id(char id[static SANDBOX_ID_LEN + 1], struct err *e)
@@ -120,7 +84,7 @@ bool folder_id_of(const char *name, char id[static SANDBOX_ID_LEN + 1])
 /* The locked folder, or -1 if someone holds it or has just retired it. */
 static int claim(int live, const char *id)
 {
-	AUTO(closep) int fd = openat(live, id, OPEN_FOLDER);
+	AUTO(closep) int fd = openat(live, id, DIR_OPEN);
 	struct stat st;
 
 	if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0 ||
@@ -165,9 +129,9 @@ int folder_create(int home, struct folder *out, struct err *e)
 /* A keeper opens its audit log before it does anything else. */
 static bool has_had_keeper(int dir)
 {
-	AUTO(closedirp) DIR *list = list_open(dir, ".");
+	AUTO(closedirp) DIR *list = dir_list(dir, ".");
 
-	for (const char *name; (name = list_next(list)) != NULL;)
+	for (const char *name; (name = dir_next(list)) != NULL;)
 		if (slice_starts(slice_str(name), S(FOLDER_KEPT_PREFIX)))
 			return true;
 	return false;
@@ -226,11 +190,11 @@ static bool is_kept(int dir, const char *name)
 
 static void remove_scratch(int dir)
 {
-	AUTO(closedirp) DIR *list = list_open(dir, ".");
+	AUTO(closedirp) DIR *list = dir_list(dir, ".");
 
-	for (const char *name; (name = list_next(list)) != NULL;)
+	for (const char *name; (name = dir_next(list)) != NULL;)
 		if (!is_kept(dir, name))
-			remove_tree(dir, name, REMOVE_DEPTH_MAX);
+			discard(dir, name);
 }
 
 void folder_retire(int home, struct folder *f)
@@ -263,7 +227,7 @@ static void sweep(int home, int live, const char *id,
 
 void folder_sweep(int home, bool (*clean_up)(const struct folder *dead))
 {
-	AUTO(closedirp) DIR *list = list_open(home, LIVE);
+	AUTO(closedirp) DIR *list = dir_list(home, LIVE);
 
 	for (const char *id; (id = list_next_id(list)) != NULL;)
 		sweep(home, dirfd(list), id, clean_up);
@@ -272,7 +236,7 @@ void folder_sweep(int home, bool (*clean_up)(const struct folder *dead))
 void folder_sweep_one(int home, const char *id,
 		      bool (*clean_up)(const struct folder *dead))
 {
-	AUTO(closep) int live = openat(home, LIVE, OPEN_FOLDER);
+	AUTO(closep) int live = openat(home, LIVE, DIR_OPEN);
 
 	if (live >= 0 && is_id(id))
 		sweep(home, live, id, clean_up);
@@ -302,11 +266,11 @@ void folder_each_running(int home,
 			 void (*visit)(void *arg, const struct folder *f),
 			 void *arg)
 {
-	AUTO(closedirp) DIR *list = list_open(home, LIVE);
+	AUTO(closedirp) DIR *list = dir_list(home, LIVE);
 
 	for (const char *id; (id = list_next_id(list)) != NULL;) {
 		AUTO(folder_close)
-		struct folder f = {.fd = openat(dirfd(list), id, OPEN_FOLDER)};
+		struct folder f = {.fd = openat(dirfd(list), id, DIR_OPEN)};
 
 		memcpy(f.id, id, sizeof(f.id));
 		if (f.fd >= 0 && folder_is_held(&f))
@@ -331,7 +295,7 @@ static int newest_first(const void *left, const void *right)
 
 void folder_prune(int home, size_t keep)
 {
-	AUTO(closedirp) DIR *list = list_open(home, ENDED);
+	AUTO(closedirp) DIR *list = dir_list(home, ENDED);
 	AUTO(freep) struct dated *all = NULL;
 	size_t n = 0, room = 0;
 	struct stat st;
@@ -350,7 +314,7 @@ void folder_prune(int home, size_t keep)
 		return;
 	qsort(all, n, sizeof(*all), newest_first);
 	for (size_t i = keep; i < n; i++)
-		remove_tree(dirfd(list), all[i].id, REMOVE_DEPTH_MAX);
+		discard(dirfd(list), all[i].id);
 }
 
 static int find_latest(int home, char id[static SANDBOX_ID_LEN + 1],
@@ -375,7 +339,7 @@ static int find_prefix(int home, const char *prefix,
 		       char found[static SANDBOX_ID_LEN + 1], struct err *e)
 {
 	for (size_t i = 0; i < ARRAY_LEN(shelves) && prefix[0] != '\0'; i++) {
-		AUTO(closedirp) DIR *list = list_open(home, shelves[i]);
+		AUTO(closedirp) DIR *list = dir_list(home, shelves[i]);
 
 		for (const char *id; (id = list_next_id(list)) != NULL;) {
 			if (!slice_starts(slice_str(id), slice_str(prefix)))
@@ -412,7 +376,7 @@ int folder_find(int home, const char *name, struct folder *out, struct err *e)
 		return -1;
 	for (size_t i = 0; i < ARRAY_LEN(shelves) && out->fd < 0; i++)
 		out->fd = openat(home, place(path, shelves[i], out->id),
-				 OPEN_FOLDER);
+				 DIR_OPEN);
 	if (out->fd < 0 && errno == ENOENT)
 		return no_such_sandbox(name, e);
 	if (out->fd < 0)
