@@ -216,7 +216,8 @@ static void on_drain(void *owner)
 		if (n < 0)
 			conclude(x, err_sys(x->e, "read"));
 		else if (n == 0)
-			x->stream->ops->send_end(x->stream, NULL);
+			x->stream->ops->send_end(x->stream,
+						 &(struct http_msg){0});
 		else if (!x->stream->ops->send_body(x->stream,
 						    slice_of(data, (size_t)n)))
 			return;
@@ -289,7 +290,7 @@ static int exchange(struct exchange *x, const struct http_msg *head,
 	x->stream->ops->send_head(x->stream, head);
 	if (body != NULL) {
 		x->stream->ops->send_body(x->stream, slice_str(body));
-		x->stream->ops->send_end(x->stream, NULL);
+		x->stream->ops->send_end(x->stream, &(struct http_msg){0});
 	}
 	x->sending = x->request->source != NULL;
 	timer_init(&x->patience, x->api->loop, on_patience_over);
