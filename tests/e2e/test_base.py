@@ -22,8 +22,8 @@ INSTALL = f"""
 
 
 @pytest.fixture(scope="module")
-def base_tar(stage):
-    if stage.sanitized:
+def base_tar(stage, pytestconfig):
+    if stage.sanitized and not pytestconfig.getoption("runtimes"):
         pytest.skip("base is large, so only the release pass uses it")
     cache = kernel.CACHE
     if not (cache / "base.tar").exists():

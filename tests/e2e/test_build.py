@@ -340,7 +340,8 @@ def test_a_step_on_each_runtime(stage, resolver, runtime, tmp_path, request):
         done = builder.build(steps, "--allow", INDEX, head="", timeout=5 * PATIENCE)
         assert f"on the {runtime.removesuffix('-kvm')} runtime" in done.stderr
         assert dict(set(layer_entries(lab)) - before) == {
-            **dict.fromkeys(["a/.wh.file", "a/emptied/.wh..wh..opq", "tmp", "tmp/roots"], b""),
+            **dict.fromkeys(["a", "a/emptied", "tmp", "tmp/roots"], b""),
+            **dict.fromkeys(["a/.wh.file", "a/emptied/.wh..wh..opq"], b""),
             "a/emptied/new": b"text\n",
         }
         lab.finish()
