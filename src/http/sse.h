@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buf.h"
-#include "http/session.h"
+#include "http/msg.h"
 
 /* What to send, and how often, so that a quiet stream is not taken for dead. */
 #define SSE_KEEP_ALIVE ": keep-alive\n\n"
@@ -15,14 +15,8 @@ struct sse_event {
 	struct slice data; /* a line end in it begins another data line */
 };
 
-/* Whether the request's Accept asks for events. */
-bool sse_wanted(const struct http_msg *request);
 /* Gives a response, whose status is the caller's, a stream's fields and body.
  */
 void sse_head(struct http_msg *response);
 
 void sse_put(struct buf *out, const struct sse_event *event);
-
-/* False asks the caller to await on_drain(). */
-bool sse_send(struct http_stream *s, const struct sse_event *event);
-bool sse_keep_alive(struct http_stream *s);

@@ -261,13 +261,3 @@ bool ws_send(struct http_stream *s, enum http_role role, enum ws_opcode opcode,
 	ws_put(&frame, role, opcode, data);
 	return s->ops->send_body(s, buf_slice(&frame));
 }
-
-bool ws_send_close(struct http_stream *s, enum http_role role,
-		   enum ws_status status)
-{
-	uint8_t room[2];
-	struct buf body = buf_over(room, sizeof(room));
-
-	buf_be16(&body, (uint16_t)status);
-	return ws_send(s, role, WS_CLOSE, buf_slice(&body));
-}

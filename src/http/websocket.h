@@ -68,8 +68,6 @@ MUST_CHECK int ws_read(struct ws_reader *r, struct slice *in,
 void ws_put(struct buf *out, enum http_role role, enum ws_opcode opcode,
 	    struct slice data);
 
-/* These send one frame. False asks the caller to await on_drain(). */
+/* Sends one frame. False asks the caller to await on_drain(). */
 bool ws_send(struct http_stream *s, enum http_role role, enum ws_opcode opcode,
 	     struct slice data);
-bool ws_send_close(struct http_stream *s, enum http_role role,
-		   enum ws_status status);

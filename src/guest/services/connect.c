@@ -92,6 +92,9 @@ static int move_down(struct tunnel *t, struct err *e)
 			    ? write(STDOUT_FILENO, queued.ptr, queued.len)
 			    : read(t->socket, room, sizeof(room));
 
+	/* As from a server that has answered without reading all: that stands. */
+	if (n < 0 && errno == ECONNRESET)
+		n = 0;
 	if (n < 0)
 		return errno == EAGAIN ? 0 : err_sys(e, "the connection");
 	if (queued.len > 0) {
