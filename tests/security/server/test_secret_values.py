@@ -1,6 +1,7 @@
 """A value that went through the API is nowhere afterwards, but sealed in the vault."""
 
 import json
+import ssl
 
 import pytest
 from security.canary_search import in_bytes, in_files, in_memory
@@ -12,7 +13,12 @@ SECRETS = "/v1/secrets"
 
 
 @pytest.mark.as_root  # the server's memory is closed to its own user
-def test_no_value_is_answered_logged_stored_or_left_in_memory(server, airlock):
+@pytest.mark.parametrize("way", ["plain", "tls", "h2"])
+def test_no_value_is_answered_logged_stored_or_left_in_memory(serve, airlock, ca, way):
+    certificate, key = ca.issue("127.0.0.1")
+    options = [] if way == "plain" else ["--tls-cert", certificate, "--tls-key", key]
+    server = serve(*options, verify=ssl.create_default_context(cafile=ca.path))
+
     def body(**fields):
         return json.dumps({"name": "a", "value": canary()} | fields)
 
@@ -35,15 +41,16 @@ def test_no_value_is_answered_logged_stored_or_left_in_memory(server, airlock):
         ("GET", SECRETS, None),
         ("GET", f"{SECRETS}/a", None),
     ]
-    for client in (server.api, server.client("wrong")):
+    for bearer in ("wrong", server.key):
+        client = server.client(bearer, http2=way == "h2")
         for method, path, content in requests:
             headers = {"Content-Type": "application/json"}
             response = client.request(method, path, content=content, headers=headers)
             assert response.status_code < 500
             assert not in_bytes(response.content)
+        assert not in_memory(server.process.pid)
     assert [secret["name"] for secret in good(server.api.get(SECRETS))["data"]] == ["a", "long"]
     assert not in_files(str(airlock.folder))
-    assert not in_memory(server.process.pid)
 
     # The search does find what the server keeps.
     kept = canary()
