@@ -252,18 +252,19 @@ static bool grants_binding(const struct policy *ceiling, const struct policy *p,
 	return false;
 }
 
-/* Whether a rule with that stance on foreign credentials includes s. */
-static bool has_rule_over(const struct policy *p, const struct selector *s,
-			  bool foreign_allowed)
+static bool guards_all_of(const struct policy *p, const struct selector *s)
 {
 	for (size_t i = 0; i < p->nrules; i++)
-		if (p->rules[i].foreign_allowed == foreign_allowed &&
+		if (!p->rules[i].foreign_allowed &&
 		    includes(&p->rules[i].where, s))
 			return true;
 	return false;
 }
 
-/* The guard is lifted only where every rule that matches lifts it. */
+/*
+ * The guard is lifted only where every rule that matches lifts it. r has its
+ * bindings, so some rule of the ceiling matches whatever it does.
+ */
 static bool grants_foreign(const struct policy *ceiling, const struct policy *p,
 			   const struct credential_rule *r)
 {
@@ -271,10 +272,10 @@ static bool grants_foreign(const struct policy *ceiling, const struct policy *p,
 		const struct credential_rule *c = &ceiling->rules[i];
 
 		if (!c->foreign_allowed && rules_meet(&c->where, &r->where) &&
-		    !has_rule_over(p, &c->where, false))
+		    !guards_all_of(p, &c->where))
 			return false;
 	}
-	return has_rule_over(ceiling, &r->where, true);
+	return true;
 }
 
 static int check_rule(const struct policy *p, const struct policy *ceiling,

@@ -37,6 +37,7 @@ static const struct {
 	{A_COM, DENY("{domain: b.com}"), NULL},
 	{A_COM, DENY("{cidr: 192.0.2.0/24}"),
 	 "the ceiling's egress.deny[0] (cidr 192.0.2.0/24) must be kept"},
+	{DENY(""), OPENED DENY(""), "tls_interception is off"},
 	{A_COM, OPENED A_COM, "add tls_interception: on"},
 	{A_COM, OPENED A_COM EXEMPT("{domain: a.com}"), NULL},
 	{OPENED A_COM EXEMPT("{domain: a.com}"), OPENED A_COM,
