@@ -64,7 +64,9 @@ class Belongings:
     def __init__(self, server, tenant):
         self.key = server.new_key("app", "--tenant", tenant)
         self.client = client = server.client(self.key)
-        self.sandbox = create(server, client, name=f"{tenant}-box", network_policy=policy("example.com"))
+        self.sandbox = create(
+            server, client, name=f"{tenant}-box", network_policy=policy("example.com")
+        )
         updated = good(client.patch(self.sandbox, json={"metadata": {"owner": tenant}}))
         command = good(client.post(f"{self.sandbox}/commands", json={"command": ["sleep", "600"]}))
         self.token = command["attach"]["token"]

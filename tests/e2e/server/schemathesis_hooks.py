@@ -23,7 +23,8 @@ def call(method, path):
 
 
 def never_ends(case):
-    return case.path.endswith(("/lifecycle-events", "{session_id}/events"))
+    answer = case.operation.definition.raw["responses"].get("200", {})
+    return list(answer.get("content", {})) == ["text/event-stream"]
 
 
 @schemathesis.hook
@@ -33,7 +34,7 @@ def before_call(ctx, case, kwargs):
         parameters |= {name: f"{value}0" for name, value in parameters.items()}
     elif case.operation.definition.raw.get("operationId") in DESTRUCTIVE:
         parameters["sandbox_id"] = call("POST", "/v1/sandboxes").json()["sandbox_id"]
-    elif CHANCE.random() < 0.85:
+    elif CHANCE.random() < (0.05 if case.method.upper() == "DELETE" else 0.85):
         parameters |= {name: GIVEN["ids"][name] for name in parameters if name in GIVEN["ids"]}
     # It tends to repeat a key, which would make most requests conflicts.
     if "Idempotency-Key" in (case.headers or {}) and CHANCE.random() < 0.85:

@@ -23,7 +23,9 @@ HOOK = "https://hooks.example.com/airlock"
 
 
 def listed(airlock, what):
-    return list(map(json.loads, airlock.cli(what, "list", "--json", check=True).stdout.splitlines()))
+    return list(
+        map(json.loads, airlock.cli(what, "list", "--json", check=True).stdout.splitlines())
+    )
 
 
 def test_a_key_needs_no_server_and_is_stored_only_as_a_hash(airlock):
@@ -129,7 +131,9 @@ def test_a_caller_cannot_go_beyond_the_ceiling(server, airlock):
     airlock.secret("token", None, "--tenant", "acme")
     terms = ["--template", "host", "--action", "ping", "--webhook-url", HOOK]
     client = key_for(server, "acme", "--ceiling", airlock.policy_file(limited("*.a.com")), *terms)
-    sandbox = create(server, client, network_policy=limited("x.a.com"), template="host:latest", actions=[])
+    sandbox = create(
+        server, client, network_policy=limited("x.a.com"), template="host:latest", actions=[]
+    )
     before = good(client.get(f"{sandbox}/network-policy"))
 
     for cause, document in {
@@ -198,7 +202,11 @@ def test_the_quota_on_sandboxes_holds_under_a_race_and_frees_up(server, airlock)
 
 @pytest.mark.parametrize(
     ("option", "quota", "resource", "over"),
-    [("--memory", "1G", "memory_mib", 1025), ("--vcpu", 2, "vcpu", 3), ("--disk", "1G", "disk_mib", 1025)],
+    [
+        ("--memory", "1G", "memory_mib", 1025),
+        ("--vcpu", 2, "vcpu", 3),
+        ("--disk", "1G", "disk_mib", 1025),
+    ],
 )
 def test_a_quota_on_size_also_counts_sandboxes_that_name_none(
     server, airlock, option, quota, resource, over

@@ -53,7 +53,9 @@ def test_a_secret_stays_with_its_hosts(server):
     elsewhere = policy(OTHER, rules=[credential(OTHER)])
     operation = server.wait(api.post("/v1/sandboxes", json={"network_policy": elsewhere}), api)
     assert f"is bound to {API}" in operation["terminal_error"]
-    assert good(api.put(f"{SECRETS}/token", json={"value": "c", "hosts": [OTHER]}))["hosts"] == [OTHER]
+    assert good(api.put(f"{SECRETS}/token", json={"value": "c", "hosts": [OTHER]}))["hosts"] == [
+        OTHER
+    ]
     create(server, api, network_policy=elsewhere)
 
 
@@ -104,12 +106,16 @@ def test_profiles_add_to_a_policy_and_are_read_again_when_it_changes(origins, se
     api = server.api
 
     def reachable(sandbox):
-        return {h for h in (API, OTHER, third) if status_of(server, api, sandbox, f"https://{h}") == 200}
+        return {
+            h for h in (API, OTHER, third) if status_of(server, api, sandbox, f"https://{h}") == 200
+        }
 
     good(api.put(f"{PROFILES}/usual", json={"default": True, "allow": [selector(API)]}))
     good(api.put(f"{PROFILES}/extra", json={"allow": [selector(OTHER)]}))
     assert reachable(create(server, api)) == {API}
-    assert reachable(create(server, api, {CHOICE: "+extra"}, network_policy=policy(deny=[API]))) == {OTHER}
+    assert reachable(
+        create(server, api, {CHOICE: "+extra"}, network_policy=policy(deny=[API]))
+    ) == {OTHER}
     sandbox = create(server, api, {CHOICE: "+extra -usual"})
     assert reachable(sandbox) == {OTHER}
 
@@ -160,7 +166,9 @@ def test_a_tenant_sees_its_templates_host_and_the_aliases(serve, airlock):
     ]
     assert good(client.get(f"{TEMPLATES}/tools")) == templates[2]
     sandbox = create(server, client, template="seed:latest")
-    assert good(client.get(sandbox))["template_digest"] == templates[1]["variants"][0]["content_hash"]
+    assert (
+        good(client.get(sandbox))["template_digest"] == templates[1]["variants"][0]["content_hash"]
+    )
 
     for name in ("base", "seed"):
         refusal(client.delete(f"{TEMPLATES}/{name}"), 404, "not_found")
@@ -175,7 +183,10 @@ def test_the_audit_log_comes_in_pages(origins, serve):
     server = serve()
     api = server.api
     sandbox = create(server, api, network_policy=policy(API))
-    assert [status_of(server, api, sandbox, f"https://{host}/x") for host in (API, OTHER)] == [200, 403]
+    assert [status_of(server, api, sandbox, f"https://{host}/x") for host in (API, OTHER)] == [
+        200,
+        403,
+    ]
 
     def requests():
         records = every_item(api, f"{sandbox}/audit")
