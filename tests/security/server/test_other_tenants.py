@@ -45,10 +45,10 @@ def test_no_route_shows_or_changes_what_is_anothers(server, routes, document):
     before = all_of(victim)
     # The victim's objects, and then those inside a sandbox as if they were in the caller's own.
     in_own = {"sandbox_id": other.ids["sandbox_id"]}
-    tried = set()
+    nobodys, with_token, tried = absent(victim.ids), server.client(other.token), set()
 
     for route in routes:
-        clients = [other.client] + [server.client(other.token)] * (route.access == "attach")
+        clients = [other.client] + [with_token] * (route.access == "attach")
         for method, path, operation in document.describing(route):
             tried.add(route)
             request = document.example(operation)
@@ -59,25 +59,27 @@ def test_no_route_shows_or_changes_what_is_anothers(server, routes, document):
                     assert not any(word in seen[1] for word in ["victim", *victim.ids.values()])
                     if not names:
                         continue
-                    nothing = attempt(client, method, path, absent(victim.ids) | mine, request)
+                    nothing = attempt(client, method, path, nobodys | mine, request)
                     assert seen == nothing, (method, path)
                     # Anything else would mean that the request never got as far as the lookup.
                     if route.access == "key":
-                        assert seen[0] == (201 if "egress" in path and method == "PUT" else 404)
+                        makes = (method, path) == ("PUT", "/v1/egress-profiles/{profile}")
+                        assert seen[0] == (201 if makes else 404), (method, path, seen)
                     else:
                         assert seen[0] in (400, 401, 403), (method, path, seen)
                     if seen[0] == 201:
-                        good(client.delete(path.format(**victim.ids)))
+                        for ids in (victim.ids, nobodys):
+                            good(client.delete(path.format(**ids)))
 
     assert tried == set(routes)
     assert all_of(victim) == before
 
 
 def test_every_route_but_the_public_ones_needs_a_credential(server, routes, document):
-    ids = Belongings(server, "victim").ids
+    ids, stranger = Belongings(server, "victim").ids, server.client(None)
     for route in routes:
         for method, path, operation in document.describing(route):
-            status, _ = attempt(server.client(None), method, path, ids, document.example(operation))
+            status, _ = attempt(stranger, method, path, ids, document.example(operation))
             assert route.access == "public" or status in (400, 401), route
             assert route.access != "key" or status == 401, route
     public = {route.path for route in routes if route.access == "public"}
