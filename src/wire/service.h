@@ -45,7 +45,7 @@ enum record_type {
 	RECORD_DATA,
 	RECORD_SIZE,	/* be64 bytes */
 	RECORD_ENTRY,	/* struct file_entry */
-	RECORD_FILE,	/* u8 set of enum write_flag, the path */
+	RECORD_FILE,	/* u8 set of enum write_flag, be16 mode, the path */
 	RECORD_EVENT,	/* u8 enum change_kind, the path */
 	RECORD_JOURNAL, /* struct journal_state */
 	RECORD_CHANGE,	/* struct file_change */
@@ -65,6 +65,7 @@ enum service_fault {
 enum write_flag {
 	WRITE_APPEND = 1,
 	WRITE_PARENTS = 2,
+	WRITE_MODE = 4, /* or else a file keeps its own, or gets 0644 */
 };
 
 enum change_kind {

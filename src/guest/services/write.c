@@ -21,6 +21,8 @@ struct staged {
 	char *path;
 	int fd;
 	bool append;
+	bool has_mode;
+	mode_t mode;
 	bool beside; /* fd can be given a name in the path's folder */
 };
 
@@ -69,6 +71,7 @@ static int begin_file(struct batch *b, struct reader *body, struct err *e)
 {
 	char given[PATH_MAX], path[PATH_MAX], folder[PATH_MAX];
 	uint8_t flags = rd_u8(body);
+	mode_t mode = rd_be16(body) & ACCESSPERMS;
 
 	if (b->count == SERVICE_FILES_MAX)
 		return err_set(e, ERR_LIMIT, "too many files");
@@ -81,7 +84,7 @@ static int begin_file(struct batch *b, struct reader *body, struct err *e)
 	struct staged *f = &b->files[b->count++];
 	char *real = realpath(path, NULL);
 	*f = (struct staged){real != NULL ? real : xstrdup(path), -1,
-			     flags & WRITE_APPEND};
+			     flags & WRITE_APPEND, flags & WRITE_MODE, mode};
 	path_parent(f->path, folder);
 	if (flags & WRITE_PARENTS && path_make_folders(folder, e) < 0)
 		return -1;
@@ -135,10 +138,12 @@ static bool replace_at_once(const struct staged *f)
 	struct err e;
 
 	if (lstat(f->path, &old) < 0)
-		return give_name(f, f->path);
+		return (!f->has_mode || fchmod(f->fd, f->mode) == 0) &&
+		       give_name(f, f->path);
 	if (f->append || !S_ISREG(old.st_mode) ||
 	    fchown(f->fd, old.st_uid, old.st_gid) < 0 ||
-	    fchmod(f->fd, old.st_mode & ACCESSPERMS) < 0 ||
+	    fchmod(f->fd, f->has_mode ? f->mode : old.st_mode & ACCESSPERMS) <
+		    0 ||
 	    staged_name(f->path, staged, &e) < 0 || !give_name(f, staged))
 		return false;
 	if (rename(staged, f->path) == 0)
@@ -147,16 +152,26 @@ static bool replace_at_once(const struct staged *f)
 	return false;
 }
 
+static int write_in_place(const struct staged *f, struct err *e)
+{
+	int flags = TARGET_FLAGS | O_CREAT | (f->append ? O_APPEND : 0);
+	AUTO(closep) int fd = open(f->path, flags, 0666);
+
+	if (fd < 0)
+		return err_sys(e, "open");
+	if (f->has_mode && fchmod(fd, f->mode) < 0)
+		return err_sys(e, "set the mode");
+	/* A device has no length. */
+	if (!f->append && ftruncate(fd, 0) < 0 && errno != EINVAL)
+		return err_sys(e, "truncate");
+	return copy_content(f->fd, fd, e);
+}
+
 static int commit(const struct staged *f, struct err *e)
 {
 	if (f->beside && replace_at_once(f))
 		return 0;
-
-	int flags = TARGET_FLAGS | O_CREAT | (f->append ? O_APPEND : O_TRUNC);
-	AUTO(closep) int fd = open(f->path, flags, 0666);
-	if (fd < 0)
-		return err_sys(e, "%s", f->path);
-	return copy_content(f->fd, fd, e) < 0 ? err_wrap(e, "%s", f->path) : 0;
+	return write_in_place(f, e) < 0 ? err_wrap(e, "%s", f->path) : 0;
 }
 
 int serve_write(UNUSED char *const *args, struct err *e)

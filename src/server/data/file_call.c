@@ -35,10 +35,11 @@ static void on_service_end(void *owner, const struct service_failure *failure)
 static bool send_part_head(struct file_call *f)
 {
 	const struct file_part *part = &f->parts[f->parts_begun++];
-	uint8_t room[1 + PATH_MAX];
+	uint8_t room[3 + PATH_MAX];
 	struct buf head = buf_over(room, sizeof(room));
 
 	buf_u8(&head, part->flags);
+	buf_be16(&head, part->mode);
 	buf_str(&head, part->path);
 	f->unsent = part->base64;
 	return service_send(f->service, RECORD_FILE, buf_slice(&head));

@@ -9,7 +9,8 @@
 /* A file of a write. */
 struct file_part {
 	const char *path;
-	uint8_t flags;	     /* a set of enum write_flag */
+	uint8_t flags; /* a set of enum write_flag */
+	uint16_t mode;
 	struct slice base64; /* its content, unless the body is */
 };
 

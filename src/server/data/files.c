@@ -1,5 +1,7 @@
 /* The routes for a sandbox's files: each request becomes a file_call. */
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
 #include <time.h>
 
 #include "server/data/base64.h"
@@ -245,6 +247,23 @@ static int query_bool(struct call *c, const char *name, bool *out)
 	return 0;
 }
 
+static int query_mode(struct call *c, struct file_part *out)
+{
+	const char *text = call_query(c, "mode");
+
+	if (text == NULL)
+		return 0;
+
+	size_t digits = strspn(text, "01234567");
+	unsigned long mode = strtoul(text, NULL, 8);
+	if (digits == 0 || text[digits] != '\0' || mode > ACCESSPERMS)
+		return call_fail_field(c, API_INVALID, "mode",
+				       "mode must be octal, from 0 to 0777");
+	out->flags |= WRITE_MODE;
+	out->mode = (uint16_t)mode;
+	return 0;
+}
+
 static int download(struct call *c)
 {
 	struct file_call *f = begin(c, "read", &answer_content);
@@ -270,7 +289,7 @@ static int upload(struct call *c)
 	    query_bool(c, "parents", &parents) < 0)
 		return -1;
 	part->flags = write_flags(append, parents);
-	return sandboxes_use(c);
+	return query_mode(c, part) < 0 ? -1 : sandboxes_use(c);
 }
 
 /* The journal */

@@ -45,6 +45,13 @@ static struct live *find(const char *session_id, bool exclusive_only)
 	return NULL;
 }
 
+/* Whether a's token has made b's void. */
+static bool is_newer(const struct session_row *a, const struct session_row *b)
+{
+	return a->token_expires_at >= b->token_expires_at &&
+	       strcmp(a->token_hash, b->token_hash) != 0;
+}
+
 static void on_too_old(struct timer *t)
 {
 	struct live *l = CONTAINER_OF(t, struct live, life);
@@ -60,8 +67,7 @@ int live_join(struct call *c, struct live *l)
 		return call_fail(
 			c, API_UNAUTHORIZED,
 			"the session has been revoked, or its port closed");
-	if (other != NULL &&
-	    other->row->token_expires_at >= l->row->token_expires_at)
+	if (other != NULL && !is_newer(l->row, other->row))
 		return call_fail(c, API_BUSY,
 				 "the session is attached already");
 	if (other != NULL)

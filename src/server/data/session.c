@@ -62,6 +62,14 @@ static int refuse_ended(struct call *c, enum api_error kind)
 	return -1;
 }
 
+int session_renew(struct call *c, struct session_row *row, const char **token)
+{
+	if (row->revoked)
+		return refuse_ended(c, API_CONFLICT);
+	*token = issue_token(c, row);
+	return session_row_update(c->db, row, &c->error);
+}
+
 static int reopen(struct call *c, struct session_row *row, const char **token)
 {
 	const char *id =
@@ -70,11 +78,10 @@ static int reopen(struct call *c, struct session_row *row, const char **token)
 
 	if (session_row_get(c->db, id, &c->arena, &first, &c->error) < 0)
 		return -1;
-	if (first == NULL || first->revoked)
+	if (first == NULL)
 		return refuse_ended(c, API_CONFLICT);
 	*row = *first;
-	*token = issue_token(c, row);
-	return session_row_update(c->db, row, &c->error);
+	return session_renew(c, row, token);
 }
 
 int session_open(struct call *c, struct session_row *row, const char **token)
@@ -177,7 +184,7 @@ static int find_by_token(struct call *c, struct slice token,
 	if (*out == NULL || (*out)->token_expires_at <= now_ms())
 		return call_fail(
 			c, API_UNAUTHORIZED,
-			"the attach token has expired or is void; for a new one, repeat the request that made the session, with the same Idempotency-Key");
+			"the attach token has expired or is void; POST /v1/sandboxes/{id}/sessions/{session_id}:token gives a new one");
 	return (*out)->revoked ? refuse_ended(c, API_UNAUTHORIZED) : 0;
 }
 

@@ -42,6 +42,10 @@ const char *session_process_id(const struct session_row *row,
 MUST_CHECK int session_open(struct call *c, struct session_row *row,
 			    const char **token);
 
+/* Gives a session a new token, which voids the older one. */
+MUST_CHECK int session_renew(struct call *c, struct session_row *row,
+			     const char **token);
+
 /* The path's session_id, if it has the form of one. */
 MUST_CHECK int session_id_parameter(struct call *c, const char **out);
 

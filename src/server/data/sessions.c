@@ -185,6 +185,15 @@ static int get(struct call *c)
 	return call_answer(c, 200, session_json(row, NULL));
 }
 
+static int renew(struct call *c)
+{
+	const char *token;
+
+	if (get(c) < 0 || session_renew(c, c->state, &token) < 0)
+		return -1;
+	return call_answer(c, 200, session_json(c->state, token));
+}
+
 static int revoke_row(struct call *c)
 {
 	if (get(c) < 0)
@@ -233,6 +242,8 @@ const struct route session_routes[] = {
 	 .work = list, .then = show_states},
 	{"GET", "/v1/sandboxes/{id}/sessions/{session_id}", ACCESS_KEY,
 	 .of_sandbox = true, .work = get, .then = show_states},
+	{"POST", "/v1/sandboxes/{id}/sessions/{session_id}:token", ACCESS_KEY,
+	 .of_sandbox = true, .work = renew, .then = show_states},
 	{"DELETE", "/v1/sandboxes/{id}/sessions/{session_id}", ACCESS_KEY,
 	 .of_sandbox = true, .work = revoke_row, .then = end_revoked},
 	{"GET", "/v1/sessions/{session_id}/events", ACCESS_ATTACH,

@@ -178,6 +178,8 @@ def test_a_token_opens_one_session_for_a_while(box, airlock):
     with contextlib.closing(sqlite3.connect(airlock.home / "server.db")) as db, db:
         db.execute("UPDATE sessions SET token_expires_at = token_expires_at - 300000")
     assert box.try_events(again).status_code == 401
+    renewed = box.post(f"sessions/{first['session_id']}:token").json()
+    assert (renewed["state"], box.try_events(renewed).status_code) == ("closed", 200)
 
 
 def test_one_attachment_at_a_time_until_revoked(box):

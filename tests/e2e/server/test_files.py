@@ -179,6 +179,10 @@ def test_transfers_of_any_size_take_flat_memory(lean_box, airlock):
     assert box.api.put(files, params={"path": "e"}).json() == {"bytes_written": 0}
     box.api.put(files, params={"path": "e", "append": True}, content=iter([b"a", b"b"]))
     assert box.api.get(files, params={"path": "e"}).content == b"ab"
+    for path, mode, append in [("m", "0700", False), ("m", "751", False), ("e", "600", True)]:
+        box.api.put(files, params={"path": path, "mode": mode, "append": append})
+        assert box.files("stat", path=path)["entry"]["mode"] == int(mode, 8)
+    assert refusal(box.api.put(files, params={"path": "m", "mode": "4755"})) == invalid("mode")
     assert refusal(box.api.get(files, params={"path": "none"})) == MISSING
     assert box.api.put(files, params={"path": "/usr/x"}, content=b"x" * MIB).status_code == 403
 
