@@ -5,7 +5,7 @@ usage: backend.py PORT
     POST /run/CUSTOMER   runs the body, Python code, for that customer
     POST /airlock        where airlock sends that code's host actions
 
-It reads AIRLOCK_URL, AIRLOCK_KEY, WEBHOOK_SECRET, PAYMENTS_URL and PAYMENTS_KEY. A real one
+It reads AIRLOCK_URL, AIRLOCK_API_KEY, WEBHOOK_SECRET, PAYMENTS_URL and PAYMENTS_KEY. A real one
 would take CUSTOMER from a login.
 """
 
@@ -45,7 +45,7 @@ def run(customer: str, code: str) -> Answer:
         "metadata": {"customer": customer},
         "timeout": 30,
     }
-    return call(f"{os.environ['AIRLOCK_URL']}/api/tasks", os.environ["AIRLOCK_KEY"], task)
+    return call(f"{os.environ['AIRLOCK_URL']}/api/tasks", os.environ["AIRLOCK_API_KEY"], task)
 
 
 def is_from_airlock(headers: Message, body: bytes) -> bool:

@@ -4,6 +4,21 @@
 
 #define NAME_KEY "action"
 
+/* jansson's own words quote the text, which must not reach a log. */
+static const char *fault_of(const json_error_t *why)
+{
+	switch (json_error_code(why)) {
+	case json_error_duplicate_key:
+		return "the JSON repeats a key";
+	case json_error_numeric_overflow:
+		return "the JSON has a number over 1e308";
+	case json_error_stack_overflow:
+		return "the JSON is nested too deeply";
+	default:
+		return "malformed JSON";
+	}
+}
+
 static json_t *load(struct slice text, struct err *e)
 {
 	/* jansson overlooks one that follows a number. */
@@ -19,12 +34,8 @@ static json_t *load(struct slice text, struct err *e)
 				   JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL,
 			   &why);
 
-	/* Its own words quote the text, which must not reach a log. */
 	if (value == NULL)
-		err_fill(e, ERR_INVALID, "%s at byte %d",
-			 json_error_code(&why) == json_error_duplicate_key
-				 ? "the JSON repeats a key"
-				 : "malformed JSON",
+		err_fill(e, ERR_INVALID, "%s at byte %d", fault_of(&why),
 			 why.position);
 	return value;
 }

@@ -71,9 +71,9 @@ class Application(HttpServer):
     def __init__(self, airlock, server, *actions, name="app"):
         super().__init__(self._receive)
         self.events, self.act = [], lambda event: event["data"]
-        self.url = f"http://127.0.0.1:{self.port}/hook?token=in-the-url"
+        self.url = f"http://localhost:{self.port}/hook?token=in-the-url"
         terms = ["--webhook-url", self.url, *(f"--action={action}" for action in actions)]
-        self.key = airlock.cli("key", "create", name, *terms, check=True).stdout.strip()
+        self.key = server.new_key(name, *terms)
         self.secret = airlock.cli("key", "webhook-secret", name, check=True).stdout.strip()
         self.api = server.client(self.key)
 

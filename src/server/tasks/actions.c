@@ -29,11 +29,16 @@ struct action {
 	const char *tenant, *sandbox_id; /* set once it has been asked for */
 	struct slice name, request;
 
-	struct job lookup;
-	bool looking;
-	bool refused;
-	struct err error; /* of a refusal */
+	/* JSON from outside is parsed on a worker. */
+	struct job job;
+	bool at_work;
+	void (*after_work)(struct action *a);
 	struct sandbox_row *sandbox;
+	uint16_t status;     /* of the webhook's answer, */
+	struct slice answer; /* and its body */
+	uint16_t failure;    /* a status, if the worker found fault, */
+	struct err reason;   /* and the rest of what fail_with() takes */
+	struct slice detail;
 
 	char id[ID_SIZE];
 	struct buf event;
@@ -68,7 +73,7 @@ static void action_end(struct action *a)
 	timer_stop(&a->patience);
 	webhook_free(a->webhook);
 	channel_free(a->keeper);
-	if (!a->looking)
+	if (!a->at_work)
 		action_free(a);
 }
 
@@ -98,19 +103,59 @@ static void fail(struct action *a, uint16_t status, const char *reason)
 	fail_with(a, status, reason, S(""));
 }
 
+static void on_work_done(struct job *j)
+{
+	struct action *a = CONTAINER_OF(j, struct action, job);
+
+	a->at_work = false;
+	if (a->all == NULL)
+		action_free(a);
+	else if (a->failure != 0)
+		fail_with(a, a->failure, a->reason.text, a->detail);
+	else
+		a->after_work(a);
+}
+
+/* after() runs unless work() has set a failure. */
+static void start_work(struct action *a, void (*work)(struct job *j),
+		       void (*after)(struct action *a))
+{
+	a->at_work = true;
+	a->after_work = after;
+	a->job = (struct job){work, on_work_done};
+	workers_submit(a->server->workers, &a->job);
+}
+
 /* By webhook. */
 
 /* Nothing else of a failure is passed on: a debugging page may hold a key. */
-static void fail_by_status(struct action *a,
-			   const struct webhook_answer *answer)
+static struct slice error_in_answer(struct action *a)
 {
 	AUTO(json_freep) json_t *body = NULL;
-	AUTO(freep) char *reason = NULL;
 
-	body = json_loadb((const char *)answer->body.ptr, answer->body.len, 0,
-			  NULL);
-	reason = xasprintf("the application answered %u", answer->status);
-	fail_with(a, 502, reason, json_slice(json_object_get(body, "error")));
+	body = json_loadb((const char *)a->answer.ptr, a->answer.len, 0, NULL);
+	return arena_copy(&a->arena,
+			  json_slice(json_object_get(body, "error")));
+}
+
+static void check_answer(struct job *j)
+{
+	struct action *a = CONTAINER_OF(j, struct action, job);
+
+	if (a->status < 200 || a->status > 299) {
+		a->failure = 502;
+		a->detail = error_in_answer(a);
+		err_fill(&a->reason, ERR_FAILED, "the application answered %u",
+			 a->status);
+	} else if (action_json_check(a->answer, &a->reason) < 0) {
+		a->failure = 502;
+		err_prefix(&a->reason, "the application's answer");
+	}
+}
+
+static void pass_answer_on(struct action *a)
+{
+	reply(a, ACTION_RESULT, a->answer);
 }
 
 static void fail_to_deliver(struct action *a,
@@ -128,19 +173,15 @@ static void fail_to_deliver(struct action *a,
 static void on_webhook_answer(void *owner, const struct webhook_answer *answer)
 {
 	struct action *a = owner;
-	struct slice result = answer->body.len > 0 ? answer->body : S("null");
-	struct err e;
 
 	if (answer->error != NULL) {
 		fail_to_deliver(a, answer);
-	} else if (answer->status < 200 || answer->status > 299) {
-		fail_by_status(a, answer);
-	} else if (action_json_check(result, &e) < 0) {
-		err_prefix(&e, "the application's answer");
-		fail(a, 502, e.text);
-	} else {
-		reply(a, ACTION_RESULT, result);
+		return;
 	}
+	a->status = answer->status;
+	a->answer = answer->body.len > 0 ? arena_copy(&a->arena, answer->body)
+					 : S("null");
+	start_work(a, check_answer, pass_answer_on);
 }
 
 static void send_webhook(struct action *a)
@@ -294,24 +335,17 @@ static int vet(struct action *a, struct err *e)
 	return 0;
 }
 
-static void run_lookup(struct job *j)
+static void check_request(struct job *j)
 {
-	struct action *a = CONTAINER_OF(j, struct action, lookup);
+	struct action *a = CONTAINER_OF(j, struct action, job);
 
-	a->refused = vet(a, &a->error) < 0;
+	if (vet(a, &a->reason) < 0)
+		a->failure = a->reason.code == ERR_INVALID ? 403 : 503;
 }
 
-static void on_lookup_done(struct job *j)
+static void hand_over(struct action *a)
 {
-	struct action *a = CONTAINER_OF(j, struct action, lookup);
-
-	a->looking = false;
-	if (a->all == NULL)
-		action_free(a);
-	else if (a->refused)
-		fail(a, a->error.code == ERR_INVALID ? 403 : 503,
-		     a->error.text);
-	else if (a->sandbox->webhook_url != NULL)
+	if (a->sandbox->webhook_url != NULL)
 		send_webhook(a);
 	else
 		send_event(a);
@@ -333,9 +367,7 @@ static int on_ask(void *owner, struct frame *f, struct err *e)
 	a->request = arena_copy(&a->arena, rd_rest(&f->body));
 	if (frame_done(f, e) < 0)
 		return -1;
-	a->looking = true;
-	a->lookup = (struct job){run_lookup, on_lookup_done};
-	workers_submit(a->all->server->workers, &a->lookup);
+	start_work(a, check_request, hand_over);
 	return 0;
 }
 

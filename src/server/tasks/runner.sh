@@ -4,15 +4,16 @@
 
 # host_request JSON: prints the result, or says why there is none and returns 1.
 host_request() (
+	url=http://airlock.internal/actions
 	if ! command -v curl >/dev/null; then
-		echo 'host_request needs curl; or POST to http://airlock.internal/actions' >&2
-		exit 127
+		# BusyBox has this much, and tells only a failure's status.
+		wget -q -O - --post-data "$1" "$url" && echo
+		exit
 	fi
 	tries=300
 	while :; do
 		answer=$(printf %s "$1" | curl -qsS --noproxy '*' -w '%{http_code}' \
-			-H 'Content-Type: application/json' --data-binary @- \
-			http://airlock.internal/actions) || exit 1
+			-H 'Content-Type: application/json' --data-binary @- "$url") || exit 1
 		tries=$((tries - 1))
 		case $tries:$answer in
 		*200) break ;;

@@ -1,8 +1,8 @@
 #include "server/tasks/task.h"
 
 #include "base/mem.h"
-#include "base/text.h"
 #include "http/sse.h"
+#include "server/data/base64.h"
 #include "server/sandboxes.h"
 #include "server/tasks/actions.h"
 #include "server/tasks/result.h"
@@ -13,14 +13,20 @@
 #define UNREAD_ACTIONS_MAX (8 * MIB)
 
 struct task {
-	struct call *call;
+	struct call *call; /* NULL if it has gone while a worker had us */
 	const struct task_request *request;
+	const struct language *language;
 	char sandbox_id[ID_SIZE];
 	struct sandbox_waiter waiter;
 	struct resident_call *command;
 	struct timer deadline;
 	bool exited, destroyed;
 	struct task_result result;
+
+	/* A worker makes the answer, which may take megabytes of parsing. */
+	struct job composition;
+	bool composing;
+	struct buf answer;
 
 	/* Set if it could not be run: then there is no result. */
 	bool failed;
@@ -52,7 +58,11 @@ static void task_free(void *owner)
 
 	destroy_sandbox(t);
 	timer_stop(&t->keep_alive);
+	t->call = NULL;
+	if (t->composing)
+		return;
 	task_result_fini(&t->result);
+	buf_fini(&t->answer);
 	free(t);
 }
 
@@ -84,7 +94,7 @@ static bool send_printed(struct task *t, enum guest_stream stream, uint64_t seq,
 {
 	AUTO(buf_fini) struct buf coded = buf_new(2 * GUEST_CHUNK_MAX);
 
-	text_base64(&coded, data);
+	base64_put(&coded, data);
 	return send_object(
 		t, json_pack("{ss sI so}", "type",
 			     stream == STREAM_STDOUT ? "stdout" : "stderr",
@@ -123,7 +133,8 @@ static void on_silence(struct timer *timer)
 static void begin_stream(struct task *t)
 {
 	t->streaming = true;
-	call_begin(t->call, 200, "text/event-stream");
+	sse_head(&t->call->reply);
+	call_begin(t->call, 200, NULL);
 	send_object(t, json_pack("{ss ss}", "type", "started", "sandbox_id",
 				 t->sandbox_id));
 	action_stream_open(&t->actions, t->call->server, t->sandbox_id,
@@ -131,6 +142,15 @@ static void begin_stream(struct task *t)
 }
 
 /* The answer. */
+
+static void finish(struct task *t)
+{
+	struct call *c = t->call;
+
+	task_free(t);
+	if (c != NULL)
+		call_finish(c);
+}
 
 static void answer_failure(struct task *t)
 {
@@ -143,35 +163,47 @@ static void answer_failure(struct task *t)
 		json_object_set_new(error, "type", json_string("error"));
 		send_object(t, error);
 	}
+	finish(t);
 }
 
-static void answer_result(struct task *t)
+static void compose(struct job *j)
 {
-	AUTO(buf_fini) struct buf text = buf_new(TASK_ANSWER_MAX);
-	AUTO(json_freep)
-	json_t *object =
-		json_pack("{ss* ss}", "type", t->streaming ? "result" : NULL,
-			  "sandbox_id", t->sandbox_id);
+	struct task *t = CONTAINER_OF(j, struct task, composition);
+	AUTO(json_freep) json_t *object = NULL;
+
+	object = json_pack("{ss* ss}", "type", t->streaming ? "result" : NULL,
+			   "sandbox_id", t->sandbox_id);
+	task_result_write(&t->result, t->language, object, &t->answer);
+	REQUIRE(!t->answer.bad);
+}
+
+static void on_composed(struct job *j)
+{
+	struct task *t = CONTAINER_OF(j, struct task, composition);
+	struct slice answer = buf_slice(&t->answer);
 	struct call *c = t->call;
 
-	task_result_write(&t->result, t->request->language, object, &text);
-	REQUIRE(!text.bad);
-	if (t->streaming)
-		send_event(t, "result", buf_slice(&text));
-	else
+	t->composing = false;
+	if (c != NULL && t->streaming)
+		send_event(t, "result", answer);
+	else if (c != NULL)
 		call_answer_bytes(c, 200, "application/json",
-				  arena_copy(&c->arena, buf_slice(&text)));
+				  arena_copy(&c->arena, answer));
+	finish(t);
 }
 
 static void on_sandbox_gone(struct sandbox_waiter *w,
 			    UNUSED const struct err *e)
 {
 	struct task *t = CONTAINER_OF(w, struct task, waiter);
-	struct call *c = t->call;
 
-	(t->failed ? answer_failure : answer_result)(t);
-	task_free(t);
-	call_finish(c);
+	if (t->failed) {
+		answer_failure(t);
+		return;
+	}
+	t->composing = true;
+	t->composition = (struct job){compose, on_composed};
+	workers_submit(t->call->server->workers, &t->composition);
 }
 
 /* The answer waits, so that the caller's next task finds the quota free. */
@@ -220,7 +252,7 @@ static void time_out(struct task *t)
 
 static void fail_to_start(struct task *t, const struct resident_exit *exit)
 {
-	const char *program = t->request->language->argv[0];
+	const char *program = t->language->argv[0];
 	struct err e;
 
 	if (exit->end == END_NOT_FOUND)
@@ -320,6 +352,8 @@ void task_start(struct call *c, const struct task_request *r)
 
 	t->call = c;
 	t->request = r;
+	t->language = r->language;
+	t->answer = buf_new(TASK_ANSWER_MAX);
 	REQUIRE(slice_to_str(slice_str(c->sandbox->id), t->sandbox_id,
 			     sizeof(t->sandbox_id)));
 	task_result_init(&t->result);

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,12 +13,13 @@ from support import PATIENCE, canary, machine, tasks, wait_until
 from support.http_server import HttpServer
 from support.messages import HangUp, Response
 from support.tasks import TRY_EACH
+from support.vault import Channel, frame, sized
 
 ECHO = {"action": "echo"}
 
 
 def audit(airlock, sandbox_id):
-    return airlock.audit(sandbox_id.replace("-", "")[-16:], kind="action")
+    return airlock.audit(sandbox_id, kind="action")
 
 
 def attempt(api, **fields):
@@ -231,6 +233,58 @@ def test_a_task_that_ends_takes_its_actions_with_it(airlock, server):
     wait_until(lambda: not airlock.pids("airlock-keeper"), "the sandbox to end")
     assert server.api.post(f"/api/actions/{event['id']}", json={"result": 1}).status_code == 404
     assert [r["verdict"] for r in audit(airlock, event["sandbox_id"])] == ["error"]
+
+
+def test_code_that_asks_too_fast_is_slowed_and_loses_nothing(app):
+    """The log shows any 429 that a fast machine meets; tests/unit has the rate itself."""
+    code = "output = [host_request({'action': 'echo', 'n': n})['n'] for n in range(150)]"
+    assert tasks.output(app.api, code) == list(range(150))
+    assert len(app.events) == 150
+
+
+def test_the_server_checks_the_name_in_the_json_that_it_forwards(airlock, server, app):
+    """The test plays a keeper whose gateway has lied about the name."""
+    sandbox = server.create(app.api)
+
+    def ask(request, version=1, tenant="default"):
+        with socket.socket(socket.AF_UNIX) as sock:
+            sock.connect(str(airlock.home / "server.sock"))
+            keeper = Channel(sock)
+            fields = version.to_bytes(4) + sized(tenant) + sized(sandbox) + sized("echo")
+            keeper.send(frame(1, fields + request))
+            return keeper.receive()[1]
+
+    assert b"for another action" in ask(b'{"action": "refund"}')
+    assert b"repeats a key" in ask(b'{"action": "refund", "action": "echo"}')
+    assert b"two cases" in ask(b'{"action": "echo", "ACTION": "refund"}')
+    assert b"malformed" in ask(b'{"action": "echo"}, "action": "refund"')
+    assert b"does not know" in ask(b'{"action": "echo"}', tenant="other")
+    assert b"another version" in ask(b'{"action": "echo"}', version=2)
+    assert not app.requests
+    assert json.loads(ask(b'{"action": "echo"}')) == ECHO
+
+
+def test_a_server_that_drains_lets_a_task_finish(server):
+    with tasks.stream(server.api, TRY_EACH, args=[ECHO], actions=["echo"]) as events:
+        _, event = next(events), next(events)
+        application = server.client(server.key)
+        application.get("/healthz")
+        server.process.terminate()
+        wait_until(lambda: server.log("draining"), "the server to drain")
+        application.post(f"/api/actions/{event['id']}", json={"result": 1}).raise_for_status()
+        assert next(events)["output"] == [1]
+    assert server.process.wait(PATIENCE) == 0
+
+
+def test_a_server_without_keys_signs_too(airlock, serve):
+    secret = airlock.cli("key", "webhook-secret", "--no-auth", check=True).stdout.strip()
+    with contextlib.closing(HttpServer(lambda _: Response("1"))) as listener:
+        api = serve("--no-auth", "--allow-private", f"127.0.0.1:{listener.port}").api
+        url = f"http://127.0.0.1:{listener.port}"
+        assert attempt(api, actions=["echo"], webhook_url=url) == 1
+        assert (
+            Webhook(secret).verify(listener.last.body, dict(listener.last.headers))["data"] == ECHO
+        )
 
 
 @pytest.mark.soak

@@ -19,7 +19,7 @@ OUTPUTS = {
         ("if __name__ == '__main__': output = 'main'", None, "main"),
         ("import math; output = math.factorial(30)", None, math.factorial(30)),
         (
-            "import datetime as d; output = [{1}, b'a', d.date(2000, 1, 2), float('nan'), '\\ud800']",
+            "import datetime as d; output = [{1}, b'a', d.date(2000, 1, 2), 1e999, '\\ud800']",
             None,
             [[1], "a", "2000-01-02", None, "?"],
         ),
@@ -80,9 +80,10 @@ def test_what_is_printed_is_never_taken_for_the_result(server, language):
 
 def test_neither_code_nor_arguments_are_in_an_argv(server, language):
     everything = "cat /proc/[0-9]*/cmdline /proc/self/environ"
+    run = "require('child_process').execSync"
     code = {
         "python": f"import os; os.system('{everything}') # in-the-code",
-        "javascript": f"console.log('' + require('child_process').execSync('{everything}')) // in-the-code",
+        "javascript": f"console.log('' + {run}('{everything}')) // in-the-code",
         "shell": f"{everything} # in-the-code",
     }[language]
     seen = tasks.run(server.api, code, language=language, args=["in-the-args"])["stdout"]

@@ -14,7 +14,8 @@ BALANCE = 'output = host_request({"action": "get_balance", "customer": args["cus
 # Prints all that the sandbox can read of what is its own: files, environments, its memory.
 SEARCH = """
 import os, re, sys
-found = [os.popen("cat /proc/*/environ /proc/*/cmdline 2>&-; grep -rhs '' /etc /home /tmp /run").buffer.read()]
+files = "cat /proc/*/environ /proc/*/cmdline 2>&-; grep -arhs '' /etc /home /tmp /run"
+found = [os.popen(files).buffer.read()]
 with open("/proc/self/mem", "rb") as memory:
     for start, end in re.findall(r"(?m)^(\\w+)-(\\w+) rw", open("/proc/self/maps").read()):
         try:
@@ -44,7 +45,7 @@ def backend(airlock, server):
         "PAYMENTS_URL": f"http://127.0.0.1:{ports['payments.py']}",
         "PAYMENTS_KEY": canary(),
         "AIRLOCK_URL": server.url,
-        "AIRLOCK_KEY": airlock.cli("key", "create", "saas", *terms, check=True).stdout.strip(),
+        "AIRLOCK_API_KEY": airlock.cli("key", "create", "saas", *terms, check=True).stdout.strip(),
         "WEBHOOK_SECRET": airlock.cli("key", "webhook-secret", "saas", check=True).stdout.strip(),
     }
     for program, port in ports.items():
