@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh disable=SC2154,SC2317
 # Runs a task's shell code. This text comes on standard input, after assignments
 # to args, airlock_code, airlock_entrypoint and airlock_output_path; see language.h.
 

@@ -235,11 +235,10 @@ def test_a_task_that_ends_takes_its_actions_with_it(airlock, server):
     assert [r["verdict"] for r in audit(airlock, event["sandbox_id"])] == ["error"]
 
 
-def test_code_that_asks_too_fast_is_slowed_and_loses_nothing(app):
-    """The log shows any 429 that a fast machine meets; tests/unit has the rate itself."""
-    code = "output = [host_request({'action': 'echo', 'n': n})['n'] for n in range(150)]"
-    assert tasks.output(app.api, code) == list(range(150))
-    assert len(app.events) == 150
+def test_code_that_asks_too_fast_is_slowed_and_never_refused(server):
+    """Nobody takes these, so each is a quick 503. tests/unit has the rate itself."""
+    outcomes = tasks.output(server.api, TRY_EACH, args=[ECHO] * 200, actions=["echo"])
+    assert [status for status, _ in outcomes] == [503] * 200
 
 
 def test_the_server_checks_the_name_in_the_json_that_it_forwards(airlock, server, app):
