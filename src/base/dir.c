@@ -87,8 +87,10 @@ static int remove_entry(int dir, const char *name, int top, unsigned depth)
 		return -1;
 	if (unlinkat(dir, name, AT_REMOVEDIR) == 0)
 		return 0;
-	/* If this was needed and fails, so does what follows. */
-	fchmodat(dir, name, 0700, 0);
+	/* Another's folder may yet be open to us. */
+	if (fchmodat(dir, name, 0700, AT_SYMLINK_NOFOLLOW) < 0 &&
+	    errno != EPERM)
+		return -1;
 	if (depth == DEPTH_MAX)
 		return hoist(dir, name, top);
 

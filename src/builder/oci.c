@@ -4,14 +4,6 @@
 
 #define INDEX_DEPTH_MAX 4
 
-#if defined(__x86_64__)
-#define ARCHITECTURE "amd64"
-#elif defined(__aarch64__)
-#define ARCHITECTURE "arm64"
-#else
-#error "name this architecture as OCI does"
-#endif
-
 /* NULL unless it is a string. jansson refuses those that hold a NUL. */
 static const char *text_at(const json_t *object, const char *key)
 {
@@ -49,7 +41,7 @@ static bool is_for_us(const json_t *platform)
 	return (text_at(platform, "os") == NULL ||
 		is_text(platform, "os", "linux")) &&
 	       (text_at(platform, "architecture") == NULL ||
-		is_text(platform, "architecture", ARCHITECTURE));
+		is_text(platform, "architecture", OCI_ARCHITECTURE));
 }
 
 int oci_read_config(struct slice config, struct arena *arena,
@@ -64,7 +56,7 @@ int oci_read_config(struct slice config, struct arena *arena,
 	if (!is_for_us(doc))
 		return err_set(
 			e, ERR_INVALID,
-			"the image is for %.*s/%.*s, not linux/" ARCHITECTURE,
+			"the image is for %.*s/%.*s, not linux/" OCI_ARCHITECTURE,
 			SLICE_FMT(slice_str(text_at(doc, "os"))),
 			SLICE_FMT(slice_str(text_at(doc, "architecture"))));
 	for (size_t i = 0; i < json_array_size(env); i++) {
@@ -130,7 +122,8 @@ static const json_t *choose(const json_t *manifests, struct err *e)
 	}
 	if (chosen == NULL)
 		err_fill(e, ERR_NOT_FOUND,
-			 "there is no image for linux/" ARCHITECTURE "%s%.*s",
+			 "there is no image for linux/" OCI_ARCHITECTURE
+			 "%s%.*s",
 			 buf_len(&others) > 0 ? ", only for" : "",
 			 SLICE_FMT(buf_slice(&others)));
 	return chosen;

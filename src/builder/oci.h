@@ -8,6 +8,14 @@
 
 #define OCI_DOCUMENT_MAX (4 * MIB)
 
+#if defined(__x86_64__)
+#define OCI_ARCHITECTURE "amd64"
+#elif defined(__aarch64__)
+#define OCI_ARCHITECTURE "arm64"
+#else
+#error "name this architecture as OCI does"
+#endif
+
 /* Where an image's parts come from. Each digest is valid. */
 struct oci_source {
 	/* Fetches an index or a manifest, or else a config. We verify it. */

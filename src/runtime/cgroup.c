@@ -179,6 +179,14 @@ int cgroups_create(struct cgroups *set, const struct runtime_shape *shape,
 	return 0;
 }
 
+int cgroups_limit(const struct cgroups *set, enum controller which,
+		  uint64_t amount, struct err *e)
+{
+	const struct cgroup *c = set->of[which];
+
+	return c == NULL ? 0 : controllers[which].limit(c, amount, e);
+}
+
 int cgroups_birthplace(const struct cgroups *set)
 {
 	for (size_t i = 0; i < set->count; i++)

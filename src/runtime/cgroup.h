@@ -37,6 +37,10 @@ MUST_CHECK int cgroups_create(struct cgroups *set,
 			      const struct runtime_shape *shape,
 			      const struct mount_table *table, struct err *e);
 
+/* Changes a limit, if a cgroup enforces it. */
+MUST_CHECK int cgroups_limit(const struct cgroups *set, enum controller which,
+			     uint64_t amount, struct err *e);
+
 /*
  * Moving another process can take the kernel many milliseconds. So a child is
  * born in the v2 cgroup, whose descriptor this returns (or -1), and then joins
