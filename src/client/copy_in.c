@@ -78,7 +78,8 @@ static int send_folder(struct copy *c, const struct place *p, int fd,
 		AUTO(freep)
 		char *path = xasprintf("%s/%s", text_of(made, "path"), name);
 
-		if (send_any(c, &(struct place){fd, name, path, p->depth + 1}, e) < 0)
+		if (send_any(c, &(struct place){fd, name, path, p->depth + 1},
+			     e) < 0)
 			return -1;
 	}
 	return errno != 0 ? err_sys(e, "list %s", p->name) : 0;

@@ -9,8 +9,7 @@
 #include "base/mem.h"
 #include "wire/control.h"
 
-#define PATIENCE_MS 30000   /* for a request to arrive, or the guest's figures \
-			     */
+#define PATIENCE_MS 30000   /* for a request, or the guest's figures */
 #define ACCEPT_PAUSE_MS 100 /* when out of descriptors, or full */
 #define RECORD_SIZE (4 * KIB)
 

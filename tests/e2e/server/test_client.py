@@ -41,7 +41,7 @@ def sh(client, box):
 
 
 def test_a_sandbox_is_created_listed_and_removed(client, server, airlock):
-    options = "--name a\x1b[2J -e K=v --metadata job=7 --allow api.example.com --json".split()
+    options = ["--name=a\x1b[2J", "-eK=v", "--metadata=job=7", "--allow=api.example.com", "--json"]
     made = json.loads(client("create", *options, check=True).stdout)
     assert (made["state"], made["metadata"]) == ("running", {"job": "7"})
     assert "api.example.com" in server.api.get(f"/v1/sandboxes/{made['id']}/network-policy").text
@@ -110,7 +110,7 @@ def test_shell_is_a_terminal(airlock, box):
     terminal.expect("$ ")
     terminal.type("echo $TERM $(stty size)\r")
     terminal.expect("vt220 24 80")
-    terminal.type('sh -c \'trap "stty size" WINCH; echo $((6 * 7)); while sleep .1; do :; done\'\r')
+    terminal.type("sh -c 'trap \"stty size\" WINCH; echo $((6 * 7)); while sleep .1; do :; done'\r")
     terminal.expect("42")
     terminal.resize(50, 132)
     terminal.expect("50 132")
