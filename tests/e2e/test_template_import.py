@@ -95,6 +95,12 @@ def test_an_image_keeps_its_layers_and_config(airlock, form):
     ]
 
 
+def test_a_layer_may_be_empty(airlock):
+    layers = [HELLO, gzip.compress(bytes(1024))]
+    imported(airlock, templates.save(oci_layout(layers, {}), airlock.work / "i").read_bytes())
+    assert (form_of(airlock, "folder") / "hello").exists()
+
+
 def test_docker_save_may_link_a_repeated_layer(airlock):
     files = docker_save([HELLO, HELLO], {})
     first, second = (name for name in files if name.endswith("layer.tar"))
