@@ -89,8 +89,7 @@ char *copy_destination(const char *source, const char *to, bool to_is_folder)
 	return xasprintf("%s/%.*s", to, SLICE_FMT(name));
 }
 
-/* The path of SANDBOX:PATH, or NULL. A slash before the colon makes it local.
- */
+/* The path of SANDBOX:PATH, or NULL if a slash comes before any colon. */
 static const char *remote_path(const char *operand)
 {
 	size_t len = strcspn(operand, ":/");

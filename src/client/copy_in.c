@@ -1,5 +1,4 @@
-/* Copying into a sandbox. Links in a folder stay links: none is read through.
- */
+/* Copying into a sandbox. No link in a folder is read through. */
 #include "client/copy.h"
 
 #include <errno.h>

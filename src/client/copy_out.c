@@ -23,8 +23,7 @@ struct place {
 	const char *name;   /* in it */
 	const char *remote; /* where it comes from */
 	unsigned depth;
-	bool follows; /* the user has named it, so it may be a link to a folder
-		       */
+	bool follows; /* the user named it: it may be a link to a folder */
 };
 
 static int fetch_any(struct copy *c, const struct place *p, const json_t *entry,
@@ -36,8 +35,7 @@ static bool is_plain_name(struct slice name)
 	       !slice_eq(name, S(".")) && !slice_eq(name, S(".."));
 }
 
-/* ".." may only lead: after a name, which may be a link, it could go anywhere.
- */
+/* ".." may only lead: after a name, perhaps a link, it could go anywhere. */
 static bool stays_inside(struct slice target, unsigned depth)
 {
 	unsigned climbs_left = depth > 0 ? depth - 1 : 0;

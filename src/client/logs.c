@@ -61,8 +61,7 @@ static int show_output(struct api *a, const char *sandbox, const char *process,
 	char *token = xasprintf("%s/sessions/%s:token", sandbox, id);
 	json_auto_t *session = NULL;
 
-	/* The first request is there so that attaching never starts anything.
-	 */
+	/* The first request makes sure that attaching starts nothing. */
 	if (api_call(a, &(struct api_request){"GET", record}, NULL, e) < 0 ||
 	    api_call(a, &(struct api_request){"POST", token}, &session, e) <
 		    0 ||

@@ -141,8 +141,7 @@ struct resident_stream_ops {
 	/* Output goes on with seq after + 1, which is not what was asked. */
 	void (*on_resync)(void *owner, enum resident_resync why,
 			  uint64_t after);
-	/* STDOUT or STDERR, which share seq, from 1. At most GUEST_CHUNK_MAX.
-	 */
+	/* STDOUT and STDERR share seq, from 1. At most GUEST_CHUNK_MAX. */
 	void (*on_output)(void *owner, enum guest_stream stream, uint64_t seq,
 			  struct slice data);
 	/* After the last output. on_done follows, with no error. */
@@ -154,8 +153,7 @@ struct resident_stream_ops {
 
 struct resident_attach {
 	const char *session;
-	/* The last seq that the reader has: 0 for none, UINT64_MAX if foreign.
-	 */
+	/* The reader's last seq: 0 for none, UINT64_MAX if foreign. */
 	uint64_t after;
 	/*
 	 * The reader cannot write. If this starts the command, its input ends

@@ -44,8 +44,7 @@ struct spec {
 void spec_init(struct spec *s);
 void spec_fini(struct spec *s);
 
-/* Copies loaded settings into a fresh spec. Any thread may: from is only read.
- */
+/* Copies loaded settings into a fresh spec, from any thread. */
 MUST_CHECK int spec_inherit(struct spec *s, const struct settings *from,
 			    struct err *e);
 /* Then changes one, as config.yaml would: "memory", "512M". */

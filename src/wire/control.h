@@ -42,10 +42,9 @@ enum control_request {
 	CONTROL_LIST,
 	/* Answered by STATS. */
 	CONTROL_GET_STATS,
-	/* session, be64 last seq, u8 read only, u8 never start. Opens a stream.
-	 */
+	/* A stream: session, be64 last seq, u8 read only, u8 never start */
 	CONTROL_ATTACH,
-	/* command. Opens a stream. */
+	/* A stream: command */
 	CONTROL_PIPE,
 
 	/* These have no version. The first follows WATCH. */

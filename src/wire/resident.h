@@ -51,8 +51,7 @@ struct resident_exit {
 	int status; /* as a shell has it: 128+n for a signal; 125, 126, 127 */
 	int signal; /* or 0 */
 	bool timed_out;
-	/* Why it did not start, or empty. Also written to its standard error.
-	 */
+	/* Why it did not start, or empty. Its standard error has it too. */
 	char cause[512];
 };
 

@@ -90,8 +90,7 @@ static int enter(UNUSED void **state)
 {
 	struct err e;
 
-	/* The keepers need the sanitizers' options, so the environment stays.
-	 */
+	/* The environment stays: keepers need the sanitizers' options. */
 	scratch = scratch_new();
 	spec_init(&spec);
 	spec.policy = S(NO_NETWORK);
