@@ -92,6 +92,8 @@ struct runtime {
 	uid_t uid;	  /* the shape's user, inside; also the gid */
 	bool one_id;	  /* no other user exists */
 	uint64_t memory_bytes; /* a limit of the runtime's choosing, or 0 */
+	/* Those that hold the guest's own processes, or NULL. */
+	const struct cgroups *cgroups;
 	/* A guest that is silent for this long has hung; 0 if it cannot. */
 	uint64_t patience_ms;
 	/* Lines for the operator, on limits that are not enforced; or "". */
