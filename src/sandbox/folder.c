@@ -178,13 +178,9 @@ void folder_close(struct folder *f)
 	closep(&f->fd);
 }
 
-static bool is_kept(int dir, const char *name)
+static bool is_kept(const char *name)
 {
-	struct stat st;
-
-	if (strcmp(name, FOLDER_LOG) == 0)
-		return fstatat(dir, name, &st, 0) == 0 && st.st_size > 0;
-	return strcmp(name, FOLDER_END) == 0 ||
+	return strcmp(name, FOLDER_LOG) == 0 || strcmp(name, FOLDER_END) == 0 ||
 	       slice_starts(slice_str(name), S(FOLDER_KEPT_PREFIX));
 }
 
@@ -193,7 +189,7 @@ static void remove_scratch(int dir)
 	AUTO(closedirp) DIR *list = dir_list(dir, ".");
 
 	for (const char *name; (name = dir_next(list)) != NULL;)
-		if (!is_kept(dir, name))
+		if (!is_kept(name))
 			discard(dir, name);
 }
 

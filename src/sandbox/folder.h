@@ -10,7 +10,7 @@
 #define SANDBOX_ID_LEN 16 /* lower-case hexadecimal digits */
 #define FOLDER_KEEP 500	  /* ended sandboxes */
 #define FOLDER_CONTROL "control.sock"
-/* Once a sandbox has ended, only these are kept, unless they are empty. */
+/* Once a sandbox has ended, only these are kept. */
 #define FOLDER_KEPT_PREFIX "audit"
 #define FOLDER_LOG "keeper.log" /* a resident's standard error */
 #define FOLDER_END "end"	/* a resident's last status */

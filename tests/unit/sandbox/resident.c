@@ -103,12 +103,25 @@ static int enter(UNUSED void **state)
 	return 0;
 }
 
+static void check_log(void)
+{
+	AUTO(freep) char *path = xasprintf("ended/%s/" FOLDER_LOG, spec.id);
+	AUTO(buf_fini) struct buf log = buf_new(MIB);
+	struct err e;
+
+	assert_return_code(file_read(sandbox.home, path, &log, &e), 0);
+	if (slice_holds(buf_slice(&log), S("Sanitizer")) ||
+	    slice_holds(buf_slice(&log), S("runtime error")))
+		fail_msg("%.*s", SLICE_FMT(buf_slice(&log)));
+}
+
 static int leave(void **state)
 {
 	began_ms = loop_now_ms(sandbox.loop);
 	if (life.watch != NULL)
 		resident_stop(life.watch);
 	UNTIL(life.watch == NULL);
+	check_log();
 	loop_free(sandbox.loop);
 	spec_fini(&spec);
 	return leave_scratch(state);
