@@ -39,6 +39,18 @@ static const struct {
 	[API_STREAM_UNAVAILABLE] = {503, "stream_unavailable", true},
 };
 
+void call_fini(struct call *c)
+{
+	json_decref(c->json);
+	json_decref(c->replay);
+	json_decref(c->answer);
+	json_decref(c->remembered);
+	http_msg_fini(&c->head);
+	http_msg_fini(&c->reply);
+	buf_fini(&c->body);
+	arena_fini(&c->arena);
+}
+
 /* The dispatcher has refused a target that would decode to a NUL. */
 static const char *decode(struct call *c, struct slice text, bool plus_is_space)
 {
@@ -111,6 +123,13 @@ int call_answer_bytes(struct call *c, uint16_t status, const char *type,
 	c->answer_type = type;
 	c->answer_bytes = bytes;
 	return 0;
+}
+
+void call_write_out(struct call *c)
+{
+	if (c->answer != NULL)
+		call_answer_bytes(c, c->reply.status, c->answer_type,
+				  slice_str(json_keep(&c->arena, c->answer)));
 }
 
 void call_refuse(struct call *c, enum api_error kind, const char *fmt, ...)

@@ -39,10 +39,16 @@ struct call {
 			     */
 	struct err error;   /* for what a step calls: see call_failed() */
 
+	struct share *share; /* see server/share.h */
+	size_t held;
+
 	/* The loop's, at all times. */
 	char using[ID_SIZE]; /* the id of that sandbox, or "" */
 	LIST_ENTRY(call) link;
 };
+
+/* The dispatcher's to call. */
+void call_fini(struct call *c);
 
 /* A path parameter, decoded. The name must be the route's. */
 const char *call_parameter(struct call *c, const char *name);
@@ -58,6 +64,9 @@ int call_answer(struct call *c, uint16_t status, json_t *value);
 /* The same with other bytes, which must last as long as the call. */
 int call_answer_bytes(struct call *c, uint16_t status, const char *type,
 		      struct slice bytes);
+
+/* Turns an answer that is a value into its text, which is far smaller. */
+void call_write_out(struct call *c);
 
 /* Each has its status, code and whether to retry, as in docs/api.md. */
 enum api_error {
@@ -119,6 +128,8 @@ struct call_events {
 	 * ends it at once. It waits a while for the others.
 	 */
 	bool resumable;
+	/* It is seen through though the caller leave: no on_gone() for that. */
+	bool persists;
 };
 
 /* May be repeated, to hand the call on. A streamed body starts to arrive. */

@@ -6,11 +6,10 @@
 #include "base/mem.h"
 #include "server/gate.h"
 #include "server/log.h"
+#include "server/share.h"
 #include "server/steps.h"
 
-#define STRANGER_BODY_MAX (64 * KIB)  /* read before the key is checked */
-#define TENANT_BODIES_MAX (128 * MIB) /* the larger ones, at one time */
-#define ANSWER_MAX (64 * MIB)
+#define SMALL_MAX (64 * KIB) /* a body or answer that is nobody's share */
 /* A body must bring this much, or its end, in this time. */
 #define PACE_BYTES (16 * KIB)
 #define PACE_MS 30000
@@ -34,8 +33,7 @@ struct request {
 	/* The body. What comes while nobody can take it waits in `early`. */
 	struct buf early;
 	bool ended, end_delivered, paused, invited;
-	size_t charged;
-	const char *payer; /* the tenant that it is charged to */
+	bool identified;
 	size_t unpaced;
 	struct timer pace;
 
@@ -68,15 +66,9 @@ static void on_reap(struct deferred *d)
 	struct request *r = CONTAINER_OF(d, struct request, reap);
 	struct call *c = &r->call;
 
-	json_decref(c->json);
-	json_decref(c->replay);
-	json_decref(c->answer);
-	json_decref(c->remembered);
-	http_msg_fini(&c->head);
-	http_msg_fini(&c->reply);
-	buf_fini(&c->body);
+	share_leave(c);
+	call_fini(c);
 	buf_fini(&r->early);
-	arena_fini(&c->arena);
 	free(r);
 }
 
@@ -120,7 +112,10 @@ static void end(struct request *r)
 
 static bool is_streamed(const struct request *r)
 {
-	return r->call.route->body == BODY_STREAMED || r->call.head.websocket;
+	const struct route *route = r->call.route;
+
+	return route != NULL &&
+	       (route->body == BODY_STREAMED || r->call.head.websocket);
 }
 
 static void update_pause(struct request *r)
@@ -201,17 +196,12 @@ static void send_answer(struct request *r)
 	struct call *c = &r->call;
 
 	REQUIRE(c->reply.status != 0);
-	if (c->answer != NULL) {
-		AUTO(buf_fini) struct buf text = buf_new(ANSWER_MAX);
-
-		json_put(&text, c->answer);
-		json_freep(&c->answer);
-		if (text.bad) {
-			end(r);
-			return;
-		}
-		c->answer_bytes = arena_copy(&c->arena, buf_slice(&text));
-	}
+	call_write_out(c);
+	/* Only a read can be refused this late, and lose nothing. */
+	if (c->answer_bytes.len > SMALL_MAX &&
+	    slice_eq(c->head.method, S("GET")) &&
+	    share_hold(c, c->held + c->answer_bytes.len) < 0)
+		call_write_out(c);
 	c->reply.websocket = false;
 	c->reply.has_length = true;
 	c->reply.length = c->answer_bytes.len;
@@ -303,7 +293,7 @@ static void on_catch_up(struct deferred *d)
 {
 	struct request *r = CONTAINER_OF(d, struct request, later);
 
-	if (r->stream == NULL ||
+	if ((r->stream == NULL && !r->events->persists) ||
 	    (r->call.server->draining && r->events->resumable)) {
 		take_away(r);
 		return;
@@ -417,28 +407,13 @@ static void start_route(struct request *r)
 static void run_identify(struct job *j)
 {
 	struct request *r = CONTAINER_OF(j, struct request, job);
+	struct call *c = &r->call;
 
-	r->result = steps_identify(&r->call);
-}
-
-/* So that one tenant's uploads cannot use up the memory that all need. */
-static int charge_body(struct request *r)
-{
-	struct call *c = &r->call, *other;
-	size_t wanted =
-		c->head.has_length ? (size_t)c->head.length : c->body.cap;
-	size_t used = 0;
-
-	r->payer = c->principal.tenant != NULL ? c->principal.tenant : "";
-	LIST_FOREACH(other, &c->server->calls, link)
-		if (request_of(other)->charged > 0 &&
-		    strcmp(request_of(other)->payer, r->payer) == 0)
-			used += request_of(other)->charged;
-	if (used + wanted > TENANT_BODIES_MAX)
-		return call_fail(c, API_RATE_LIMITED,
-				 "too many large requests are under way");
-	r->charged = MAX(wanted, 1);
-	return 0;
+	r->result = steps_identify(c);
+	if (r->result == 0)
+		r->result = share_hold(c, c->head.has_length
+						  ? (size_t)c->head.length
+						  : c->body.cap);
 }
 
 static void gather(struct request *r, struct slice data);
@@ -448,11 +423,12 @@ static void on_identified(struct job *j)
 	struct request *r = CONTAINER_OF(j, struct request, job);
 	AUTO(buf_fini) struct buf early = TAKE_LEAVING(r->early, buf_new(0));
 
-	if (r->result < 0 || r->stream == NULL || charge_body(r) < 0) {
+	if (r->result < 0 || r->stream == NULL) {
 		call_finish(&r->call);
 		return;
 	}
 	r->phase = PHASE_READING;
+	r->identified = true;
 	invite_body(r);
 	update_pause(r);
 	timer_start(&r->pace, PACE_MS);
@@ -469,7 +445,7 @@ static void gather(struct request *r, struct slice data)
 	if (c->body.bad) {
 		gate_refuse_size(c);
 		call_finish(c);
-	} else if (buf_len(&c->body) > STRANGER_BODY_MAX && r->charged == 0) {
+	} else if (buf_len(&c->body) > SMALL_MAX && !r->identified) {
 		submit(r, run_identify, on_identified);
 	} else if (r->ended) {
 		start_route(r);
@@ -491,7 +467,7 @@ static void on_left(struct request *r)
 {
 	if (r->phase == PHASE_READING)
 		end(r);
-	else if (r->phase == PHASE_HELD)
+	else if (r->phase == PHASE_HELD && !r->events->persists)
 		take_away(r);
 }
 
@@ -523,7 +499,7 @@ static void on_end(void *owner, UNUSED struct http_msg *trailers)
 	r->ended = true;
 	if (r->phase == PHASE_READING)
 		start_route(r);
-	else if (r->call.route != NULL)
+	else
 		deliver_end(r);
 }
 
@@ -554,7 +530,7 @@ static void start(struct request *r)
 	if (r->ended || kind == BODY_NONE || kind == BODY_STREAMED)
 		start_route(r);
 	else if (http_next(&c->head, S("expect"), NULL) != NULL ||
-		 (c->head.has_length && c->head.length > STRANGER_BODY_MAX))
+		 (c->head.has_length && c->head.length > SMALL_MAX))
 		submit(r, run_identify, on_identified);
 	else
 		timer_start(&r->pace, PACE_MS);
@@ -602,4 +578,17 @@ void dispatch_drain(struct server *s)
 	LIST_FOREACH(c, &s->calls, link)
 		if (request_of(c)->phase == PHASE_HELD)
 			loop_defer(s->loop, &request_of(c)->later, on_catch_up);
+}
+
+bool dispatch_end_one(struct server *s)
+{
+	struct call *c;
+
+	LIST_FOREACH(c, &s->calls, link) {
+		if (request_of(c)->phase == PHASE_HELD) {
+			take_away(request_of(c));
+			return true;
+		}
+	}
+	return false;
 }

@@ -12,3 +12,5 @@ void dispatch(struct server *s, struct http_stream *stream,
 
 /* Breaks off each call that is resumable, now or when it is held. */
 void dispatch_drain(struct server *s);
+/* Breaks off some call that is held. False if none is. */
+bool dispatch_end_one(struct server *s);

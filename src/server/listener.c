@@ -283,6 +283,7 @@ int listener_new(struct server *s, struct listener **out, struct err *e)
 
 	*l = (struct listener){s, .fd = -1, .most = most_connections()};
 	TAILQ_INIT(&l->clients);
+	s->tenant_calls_max = l->most / 2;
 	if (open_port(l, e) < 0) {
 		listener_free(l);
 		return -1;

@@ -101,6 +101,7 @@ static int describe_list(struct call *c)
 
 	for (const struct sandbox_row *r = l->rows; r != NULL; r = r->next)
 		page_add_numbered(c, &l->page, r->serial, describe(r));
+	call_write_out(c); /* here, rather than on the loop */
 	return 0;
 }
 

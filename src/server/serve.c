@@ -132,7 +132,7 @@ static void settle(struct server *s)
 	do {
 		workers_finish(s->workers);
 		loop_poll(s->loop);
-	} while (!workers_idle(s->workers));
+	} while (!workers_idle(s->workers) || dispatch_end_one(s));
 }
 
 static void stop(struct life *l)

@@ -13,6 +13,7 @@ struct server {
 	struct slice upstream_roots; /* PEM, from --upstream-ca */
 	bool open_to_all;	     /* --no-auth */
 	const char *strongest; /* of the runtimes, if there is a minimum */
+	size_t tenant_calls_max;
 	struct database *database;
 
 	/* The rest are the loop's. */

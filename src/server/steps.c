@@ -4,6 +4,7 @@
 #include "sandbox/vault.h"
 #include "server/log.h"
 #include "server/sandboxes.h"
+#include "server/share.h"
 
 struct step {
 	struct call *call;
@@ -20,7 +21,7 @@ static int in_transaction(struct db *db, void *arg, UNUSED struct err *e)
 	int result = s->work != NULL ? s->work(s->call)
 				     : s->keyed_work(s->call, s->replay);
 	s->call->db = NULL;
-	return result;
+	return result < 0 ? -1 : share_join(s->call);
 }
 
 static int transact(struct step step, bool writes)

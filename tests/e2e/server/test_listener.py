@@ -174,6 +174,16 @@ def test_strangers_cannot_use_up_the_connections(server):
         assert b"delete_sandbox" in stream.read()
 
 
+def test_one_tenant_cannot_use_up_the_connections(server):
+    server.stop()
+    server.start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128)))
+    path = f"{SANDBOXES}/{server.create()}/lifecycle-events"
+    with contextlib.ExitStack() as stack:
+        streams = [stack.enter_context(server.api.stream("GET", path)) for _ in range(40)]
+        assert [stream.status_code for stream in streams] == [200] * 16 + [429] * 24
+        assert server.create(server.client(server.new_key("other", "--tenant", "other")))
+
+
 def test_the_log_is_json_and_holds_no_key(server):
     server.api.get(f"{SANDBOXES}/\x1b[2J?token={server.key}".replace("\x1b", "%1b"))
     sandbox = server.create(env={"SECRET": "canary"})

@@ -1,0 +1,16 @@
+/*
+ * What a tenant's calls hold of the server at one time, so that one tenant
+ * cannot use up what all need. For any thread. A failure is the call's answer.
+ */
+#pragma once
+
+#include "server/call.h"
+
+/* Of large bodies and answers. */
+#define SHARE_BYTES_MAX (128 * MIB)
+
+/* Counts the call as its tenant's, once it is known whose it is. Idempotent. */
+MUST_CHECK int share_join(struct call *c);
+/* The call holds this much from now on, in place of what it held before. */
+MUST_CHECK int share_hold(struct call *c, size_t bytes);
+void share_leave(struct call *c);
