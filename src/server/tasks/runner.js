@@ -90,6 +90,11 @@
     process.exitCode = 1;
   }
 
+  function die(error) {
+    report(error);
+    process.exit();
+  }
+
   function onExit() {
     const value = result ? result[0] : variable("output");
 
@@ -161,8 +166,8 @@
     if (!settled) report("the code awaits a promise that nothing will settle");
   });
   process.on("exit", onExit);
-  main().catch((error) => {
-    report(error);
-    process.exit();
+  process.on("uncaughtException", (error) => {
+    if (process.listenerCount("uncaughtException") === 1) die(error); // or the code has its own
   });
+  main().catch(die);
 })();

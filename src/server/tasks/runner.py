@@ -8,6 +8,7 @@ import types
 
 TASK_FILE = "task.py"
 TOP_LEVEL_AWAIT = 0x2000  # ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, without the cost of importing ast
+VARARGS = 0x4  # inspect.CO_VARARGS, likewise
 RETRIES = 300
 RETRY_SECONDS = 0.1
 TOO_MANY = 429
@@ -65,6 +66,8 @@ def plain(value: object) -> object:
         return list(value)
     if isinstance(value, bytes):
         return value.decode(errors="replace")
+    if hasattr(value, "__dataclass_fields__"):
+        return {name: getattr(value, name) for name in value.__dataclass_fields__}
     for method in ("tolist", "isoformat"):
         if hasattr(value, method):
             return getattr(value, method)()
@@ -89,16 +92,20 @@ def report(error: BaseException) -> None:
     print("".join(summary.format()), end="", file=sys.stderr)
 
 
+def takes_nothing(function: object) -> bool:
+    code = getattr(function, "__code__", None)
+    return code is not None and code.co_argcount == 0 and not code.co_flags & VARARGS
+
+
 def run(code: str, entrypoint: str, args: object, scope: "dict[str, object]") -> None:
     linecache.cache[TASK_FILE] = (len(code), None, code.splitlines(keepends=True), TASK_FILE)
-    flags = TOP_LEVEL_AWAIT if sys.version_info[:2] >= (3, 8) else 0
-    settle(eval(compile(code, TASK_FILE, "exec", flags), scope))
+    settle(eval(compile(code, TASK_FILE, "exec", TOP_LEVEL_AWAIT), scope))
     if not entrypoint:
         return
     function = scope.get(entrypoint)
     if not callable(function):
         sys.exit(f"the code defines no function {entrypoint}, which is the entrypoint")
-    scope["output"] = settle(function(args))
+    scope["output"] = settle(function() if takes_nothing(function) else function(args))
 
 
 def main() -> None:

@@ -25,6 +25,7 @@ OUTPUTS = {
         ),
         ("import os, sys; os.close(1); output = sys.stdin.read()", None, ""),
         ("output = 0\ndef f(a): return a['n'] * 2\nif __name__ == '__main__': 1 / 0", "f", 42),
+        ("import dataclasses as d\ndef f(): return d.make_dataclass('A', 'x')(1)", "f", {"x": 1}),
         ("async def f(a): return a['n']", "f", 21),
     ],
     "javascript": [
@@ -103,6 +104,7 @@ FAILURES = {
         ("0\nfunction f() {\n  null.x }\nf()", ["TypeError", "task.js:3"]),
         ("0\nlet x = = 2", ["task.js:2\nlet x = = 2", "SyntaxError"]),
         ("await host_request({action: 'a'})", ["HostRequestError: this sandbox has no host"]),
+        ("setTimeout(() => { throw new Error('late') })", ["Error: late", "task.js:1"]),
         ("await new Promise(() => {})", ["nothing will settle"]),
     ],
     "shell": [
@@ -118,7 +120,7 @@ def test_a_failure_shows_the_tasks_own_lines(server, language):
         assert result["exit_code"] == 1, result
         for sign in signs:
             assert sign in result["stderr"], result["stderr"]
-        assert "<string>" not in result["stderr"] and "[eval]" not in result["stderr"]
+        assert not any(ours in result["stderr"] for ours in ("<string>", "[eval]", "name$"))
     result = tasks.run(server.api, "", language=language, entrypoint="absent")
     assert result["exit_code"] == 1 and "defines no function absent" in result["stderr"]
 
