@@ -40,6 +40,7 @@ struct conn {
 	size_t last_sent; /* how much to expect next time */
 
 	bool secure, paused, eof;
+	bool wipes_input;
 	bool blocked, owes_drain;
 	bool shutting, shut;
 	bool write_failed; /* the peer's last words may still be readable */
@@ -236,6 +237,13 @@ static bool delivering(const struct conn *c)
 	return c->events != NULL && !c->dead && !c->eof;
 }
 
+static void deliver(struct conn *c, uint8_t *data, size_t len)
+{
+	c->events->on_data(c->owner, slice_of(data, len));
+	if (c->wipes_input)
+		explicit_bzero(data, len);
+}
+
 /* Leaves nothing behind but the start of a record, which OpenSSL keeps. */
 static void decrypt(struct conn *c, struct slice in)
 {
@@ -249,8 +257,7 @@ static void decrypt(struct conn *c, struct slice in)
 	}
 	while (n > 0 && c->cipher.len > 0 && delivering(c))
 		if ((n = SSL_read(c->ssl, record, sizeof(record))) > 0)
-			c->events->on_data(c->owner,
-					   slice_of(record, (size_t)n));
+			deliver(c, record, (size_t)n);
 	c->cipher = S("");
 	if (n <= 0)
 		tls_stopped(c, n);
@@ -299,8 +306,7 @@ static void receive(struct conn *c)
 		if (c->ssl != NULL)
 			decrypt(c, slice_of(input, (size_t)n));
 		else
-			c->events->on_data(c->owner,
-					   slice_of(input, (size_t)n));
+			deliver(c, input, (size_t)n);
 	}
 }
 
@@ -382,6 +388,11 @@ static void on_idle(struct timer *t)
 	err_fill(&e, ERR_TIMEOUT, "nothing was sent for %u seconds",
 		 (unsigned)(c->idle_ms / 1000));
 	fail(c, &e);
+}
+
+void conn_wipe_input(struct conn *c)
+{
+	c->wipes_input = true;
 }
 
 void conn_set_idle(struct conn *c, uint64_t idle_ms)

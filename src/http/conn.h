@@ -56,6 +56,8 @@ void conn_shutdown(struct conn *c);
 
 void conn_pause(struct conn *c, bool paused);
 void conn_set_idle(struct conn *c, uint64_t idle_ms);
+/* For a peer that sends secrets: no copy outlasts on_data(). */
+void conn_wipe_input(struct conn *c);
 
 /*
  * Both give up c, and NULL is harmless. Closing delivers what was written, in

@@ -467,7 +467,7 @@ struct http_session *h1_new(struct conn *c, enum http_role role,
 	h->stream.ops = &stream_ops;
 	h->role = role;
 	h->conn = h->writer.conn = c;
-	h->ahead = buf_new(2 * CONN_READ_MAX);
+	h->ahead = buf_new_wiped(2 * CONN_READ_MAX);
 	h1_parser_init(&h->parser, role == HTTP_CLIENT);
 	conn_own(c, &conn_events, h);
 	return &h->session;

@@ -120,6 +120,7 @@ static void client_start(struct listener *l, int fd)
 	c->conn = conn_new(l->server->loop, fd);
 	/* A task may be silent for an hour. */
 	conn_set_idle(c->conn, 2 * (uint64_t)CONN_IDLE_MS);
+	conn_wipe_input(c->conn);
 	TAILQ_INSERT_TAIL(&l->clients, c, link);
 	l->count++;
 	timer_init(&c->patience, l->server->loop, on_patience_over);

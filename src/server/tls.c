@@ -33,7 +33,8 @@ int tls_load(const struct settings *s, SSL_CTX **out, struct err *e)
 	SSL_CTX *c = *out = SSL_CTX_new(TLS_server_method());
 	REQUIRE(c != NULL && SSL_CTX_set_min_proto_version(c, TLS1_2_VERSION) &&
 		SSL_CTX_set_cipher_list(c, "ECDHE+AESGCM:ECDHE+CHACHA20"));
-	SSL_CTX_set_options(c, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_COMPRESSION);
+	SSL_CTX_set_options(c, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_COMPRESSION |
+				       SSL_OP_CLEANSE_PLAINTEXT);
 	SSL_CTX_set_default_passwd_cb(c, no_passphrase);
 	alpn_serve(c);
 	if (SSL_CTX_use_certificate_chain_file(c, s->tls_cert) != 1)
