@@ -204,7 +204,8 @@ class Airlock:
             child.kill()
             child.wait()
         wait_until(self._end_daemons, "airlock's processes to end")
-        for log in [*self.folder.glob("*.log"), *self.home.glob("*.log")]:
+        keepers = [*self.home.glob("live/*/keeper.log"), *self.home.glob("ended/*/keeper.log")]
+        for log in [*self.folder.glob("*.log"), *self.home.glob("*.log"), *keepers]:
             text = log.read_text(errors="replace")
             print(text, end="")  # shown if the test fails
             self.check_output(text)
