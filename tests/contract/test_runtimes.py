@@ -264,6 +264,10 @@ class TestRoot:
     def test_the_guest_is_out_of_reach(self, sandbox):
         assert failure(sandbox, "open('/proc/1/mem', 'rb')") == "PermissionError"
 
+    def test_it_changes_neither_the_template_nor_its_limits(self, machine_only, sandbox):
+        for path in "/dev/vda", "/sys/fs/cgroup/memory.max":
+            assert failure(sandbox, f"open('{path}', 'r+b', 0).write(b'max')") == "PermissionError"
+
     def test_nothing_but_the_gateway_hears_its_frames(self, machine_only, sandbox):
         def listen_beside_the_gateway():
             with open(f"/proc/{vmm_of(sandbox)}/ns/net") as network:
@@ -446,6 +450,14 @@ class TestAMachineThatFails:
         assert done.returncode == 125
         assert named in done.stderr
         assert "namespace" in done.stderr
+
+    def test_kvm_is_never_done_without_unasked(self, lab, runtime, monkeypatch):
+        if runtime != "qemu" or os.geteuid() != 0:
+            pytest.skip("needs a machine without KVM, which root makes for qemu")
+        monkeypatch.setattr(lab, "options", [])
+        done = lab.run("true")
+        assert done.returncode == 125
+        assert "--emulate" in done.stderr
 
     def test_a_failure_to_set_up_names_its_cause(self, lab, thorough):
         current = lab.home / "kernel" / "current"

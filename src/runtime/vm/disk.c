@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -75,15 +77,35 @@ static int format(int disk, struct err *e)
 	return result;
 }
 
+/* Returns -1 and errno. */
+static int copy_all_but_holes(int from, int to)
+{
+	for (off_t at = 0; (at = lseek(from, at, SEEK_DATA)) >= 0;) {
+		off_t end = lseek(from, at, SEEK_HOLE);
+
+		if (end < 0 || lseek(to, at, SEEK_SET) < 0)
+			return -1;
+		while (at < end)
+			if (sendfile(to, from, &at, (size_t)(end - at)) <= 0)
+				return -1;
+	}
+	return errno == ENXIO ? 0 : -1;
+}
+
+/* It is formatted in memory, or mke2fs would wait for the host's disk. */
 int disk_make(int folder, uint64_t size_bytes, struct err *e)
 {
+	AUTO(closep) int blank = memfd_create(DISK_FILE, MFD_CLOEXEC);
 	AUTO(closep)
 	int disk = openat(folder, DISK_FILE,
 			  O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
-	if (disk < 0 || ftruncate(disk, (off_t)size_bytes) < 0)
+	if (blank < 0 || disk < 0 || ftruncate(blank, (off_t)size_bytes) < 0 ||
+	    ftruncate(disk, (off_t)size_bytes) < 0)
 		return err_sys(e, "make the disk");
-	if (format(disk, e) < 0)
+	if (format(blank, e) < 0)
 		return err_wrap(e, "format the disk");
+	if (copy_all_but_holes(blank, disk) < 0)
+		return err_sys(e, "write the disk");
 	return TAKE_FD(disk);
 }

@@ -190,6 +190,8 @@ static int limit_vmm(struct vm *vm, const struct mount_table *table,
 		buf_over(vm->base.caveats, sizeof(vm->base.caveats) - 1);
 
 	outer.limits.memory_bytes = vm->ram_mib * MIB + vm->vmm->overhead_bytes;
+	/* A fraction waits until the machine has booted. */
+	outer.limits.millicpus = millicpus > 0 ? vm->cpus * 1000 : 0;
 	outer.limits.pids = vm->cpus + THREADS_MAX;
 	if (!vm->trial && cgroups_create(&vm->cgroups, &outer, table, e) < 0)
 		return -1;

@@ -290,7 +290,9 @@ static int boot(struct vm *vm, struct err *e)
 	/* Not before: making the template's block form may have taken long. */
 	vm->deadline_ms = now_ms() + vm->boot_timeout_ms;
 	if (vm->vmm->start(vm, shape, e) == 0 && await_ready(vm, e) == 0)
-		return 0;
+		return cgroups_limit(
+			&vm->cgroups, CONTROLLER_CPU,
+			MIN(shape->limits.millicpus, vm->cpus * 1000), e);
 	if (vm->site >= 0 && e->sys == 0)
 		say_if_ended(vm, EXIT_WAIT_MS, e);
 	end_vmm(vm);
