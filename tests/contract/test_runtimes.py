@@ -429,6 +429,8 @@ class TestEndings:
             sandbox = other.start("--pids=100")
             assert sandbox.sh("id -u").stdout == "1000\n"
             pids, cgroups = footprint(sandbox)
+            for pid in pids:  # so that none can end merely because its stream has
+                os.kill(pid, signal.SIGSTOP)
             sandbox.process.kill()
             wait_until(lambda: not any(map(machine.alive, pids)), "its processes to end")
             for pid in pids:
