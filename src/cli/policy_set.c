@@ -1,86 +1,50 @@
 /* airlock policy set */
-#include "base/fd.h"
 #include "base/home.h"
 #include "cli/commands.h"
 #include "command/policy_options.h"
-#include "sandbox/folder.h"
-#include "wire/channel.h"
-#include "wire/control.h"
+#include "sandbox/resident.h"
 
 #define IDS_NAMED_MAX 10
+#define WAIT_MS 60000 /* a keeper needs far less */
 
 struct request {
 	struct loop *loop;
 	struct timer deadline;
-	bool answered;
 	int result;
 	struct err *e;
 };
 
-static void conclude(struct request *r, int result)
+static void on_done(void *owner, const struct err *e)
 {
-	r->answered = true;
-	r->result = result;
+	struct request *r = owner;
+
+	r->result = e != NULL ? -1 : 0;
+	if (e != NULL)
+		*r->e = *e;
 	loop_stop(r->loop);
-}
-
-static int on_done(void *owner, UNUSED struct frame *f, UNUSED struct err *e)
-{
-	conclude(owner, 0);
-	return 0;
-}
-
-static int on_failed(void *owner, struct frame *f, UNUSED struct err *e)
-{
-	struct request *r = owner;
-
-	conclude(r, err_set(r->e, ERR_FAILED, "%.*s", SLICE_FMT(f->body.rest)));
-	return 0;
-}
-
-static void on_close(void *owner, UNUSED const struct err *e)
-{
-	struct request *r = owner;
-
-	if (!r->answered)
-		conclude(r,
-			 err_set(r->e, ERR_UNAVAILABLE,
-				 "it hung up before the policy was in force"));
 }
 
 static void on_deadline(struct timer *t)
 {
-	struct request *r = CONTAINER_OF(t, struct request, deadline);
+	struct err e;
 
-	conclude(
-		r,
-		err_set(r->e, ERR_TIMEOUT,
-			"it does not answer, and may apply the policy later; is it suspended?"));
+	err_fill(&e, ERR_TIMEOUT,
+		 "it does not answer, and may apply the policy later; is it suspended?");
+	on_done(CONTAINER_OF(t, struct request, deadline), &e);
 }
 
-/* Takes fd. */
-static int ask_keeper(int fd, struct slice body, struct err *e)
+static int ask_keeper(int home, const char *id, struct slice policy,
+		      struct err *e)
 {
-	static const struct frame_rule answers[] = {
-		{CONTROL_DONE, false, on_done},
-		{CONTROL_FAILED, false, on_failed},
-	};
-	static const struct channel_ops ops = {
-		.rules = answers,
-		.nrules = ARRAY_LEN(answers),
-		.max_body = CONTROL_ANSWER_MAX,
-		.max_queue = 2 * CONTROL_REQUEST_MAX,
-		.on_close = on_close,
-	};
 	struct request r = {.loop = loop_new(), .result = -1, .e = e};
-	struct channel *ch = channel_new(r.loop, fd, &ops, &r);
+	struct resident_call *call = resident_set_policy(
+		&(struct resident){r.loop, home, id}, policy, on_done, &r);
 
 	timer_init(&r.deadline, r.loop, on_deadline);
-	timer_start(&r.deadline, CONTROL_WAIT_MS);
-	channel_send(ch, CONTROL_SET_POLICY, body);
+	timer_start(&r.deadline, WAIT_MS);
 	loop_run(r.loop);
 	timer_stop(&r.deadline);
-	channel_free(ch);
+	resident_call_free(call);
 	loop_free(r.loop);
 	return r.result;
 }
@@ -117,7 +81,7 @@ static int explain_ended(int home, const char *id, struct err *e)
 
 static int policy_set(const struct cli_args *args, struct err *e)
 {
-	AUTO(buf_fini) struct buf body = buf_new(CONTROL_REQUEST_MAX);
+	AUTO(buf_fini) struct buf body = buf_new(POLICY_TEXT_MAX);
 	AUTO(home_close) struct home home = {.fd = -1};
 	AUTO(folder_close) struct folder folder = {.fd = -1};
 	const char *path = args->operands.items[1];
@@ -126,17 +90,15 @@ static int policy_set(const struct cli_args *args, struct err *e)
 		return cli_misuse(
 			args,
 			"no policy to set; after the sandbox, give a FILE, --with or --allow");
-	buf_be32(&body, CONTROL_VERSION);
 	if (policy_from_options(args, path, &body, e) < 0 ||
 	    home_open(&home, e) < 0 ||
 	    folder_find(home.fd, args->operands.items[0], &folder, e) < 0)
 		return -1;
-	int fd = home_connect(folder.fd, FOLDER_CONTROL, e);
-	if (fd < 0 && e->code == ERR_UNAVAILABLE)
+	if (ask_keeper(home.fd, folder.id, buf_slice(&body), e) == 0)
+		return 0;
+	if (e->code == ERR_UNAVAILABLE && !folder_is_held(&folder))
 		return explain_ended(home.fd, folder.id, e);
-	if (fd < 0 || ask_keeper(fd, buf_slice(&body), e) < 0)
-		return err_wrap(e, "sandbox %s", folder.id);
-	return 0;
+	return err_wrap(e, "sandbox %s", folder.id);
 }
 
 const struct cli_command policy_set_command = {

@@ -227,7 +227,7 @@ static void await_commands(struct keeper *k)
 	if (k->template != NULL)
 		snprintf(r->digest, sizeof(r->digest), "%s",
 			 k->template->digest);
-	k->residence = residence_new(&k->ctx, k->link, k->control, workdir(k),
+	k->residence = residence_new(&k->ctx, k->runtime, k->link, k->control, workdir(k),
 				     on_stop, k);
 	control_report(k->control, r);
 }

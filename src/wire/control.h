@@ -15,7 +15,6 @@
 #define CONTROL_VERSION 1
 #define CONTROL_REQUEST_MAX (RESIDENT_COMMAND_MAX + KIB)
 #define CONTROL_ANSWER_MAX (RESIDENT_COMMAND_MAX + KIB)
-#define CONTROL_WAIT_MS 60000 /* for an answer; a keeper needs far less */
 
 /* What a resident keeper inherits. */
 enum control_fd {

@@ -81,7 +81,7 @@ enum resident_resync {
 /* Only numbers. A limit of 0 is none. */
 struct resident_stats {
 	uint64_t millicpus_max, memory_max, pids_max;
-	/* The guest's word. */
+	/* The guest's word, but for what a cgroup counts. */
 	uint64_t memory_current, pids_current, cpu_usage_usec;
 	uint64_t tcp_active;
 	/*
