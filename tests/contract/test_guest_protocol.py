@@ -307,7 +307,7 @@ def test_the_bundle_takes_the_place_of_any_templates_own(keeper, tmp_path, scrip
 
 def test_an_older_keeper_is_told_so(unbound):
     unbound.tell(0, Send.HELLO)
-    assert "speaks version 0, not 1" in unbound.failure()
+    assert "speaks version 0, not 2" in unbound.failure()
 
 
 def test_nothing_runs_before_the_handshake(unbound):
