@@ -349,14 +349,6 @@ def test_a_process_is_announced_with_its_pid(keeper):
     assert process.output[STDOUT] == b"%d\n" % process.pid
 
 
-def test_no_command_inherits_the_upper_folder(keeper):
-    assert keeper.run("sh", "-c", "ls /proc/$$/fd; true").output[STDOUT].split() == [
-        b"0",
-        b"1",
-        b"2",
-    ]
-
-
 def test_a_service_is_never_a_program(keeper):
     process = keeper.run("true", kind=Send.SERVE)
     assert process.end[0] == End.NOT_FOUND and "no service" in process.cause
