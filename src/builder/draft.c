@@ -105,6 +105,11 @@ struct allowance draft_allowance(const struct draft *d, uint64_t packed_bytes)
 	return allowance_new(d->max_bytes, d->max_files, packed_bytes);
 }
 
+void draft_limit(struct draft *d, const struct allowance *allowance)
+{
+	d->max_bytes = allowance->max_bytes;
+}
+
 static void format_digest(const uint8_t sum[static SHA256_DIGEST_LENGTH],
 			  char out[static DIGEST_SIZE])
 {

@@ -80,6 +80,9 @@ MUST_CHECK int digest_check(const char *expected, const char *actual,
 /* What the command line lets archives of this size unpack to. */
 struct allowance draft_allowance(const struct draft *d, uint64_t packed_bytes);
 
+/* Holds commits to it too: what came out of an archive earns no more. */
+void draft_limit(struct draft *d, const struct allowance *allowance);
+
 /* Whether NAME or NAME:TAG could be committed: ask before any long work. */
 MUST_CHECK int draft_check_name(const char *name, struct err *e);
 

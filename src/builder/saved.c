@@ -301,6 +301,7 @@ int saved_from_archive(struct draft *d, int fd, struct arena *arena,
 	if (fstat(fd, &st) < 0)
 		return err_sys(e, "read it");
 	allowance = draft_allowance(d, (uint64_t)st.st_size);
+	draft_limit(d, &allowance);
 	if (unpack_start(&u, fd, &allowance, e) < 0)
 		return -1;
 	while ((more = unpack_next(&u, &entry, e)) > 0) {

@@ -14,14 +14,15 @@ struct opening {
 	struct allowance allowance;
 };
 
+/* From the folder, which has a layer once however often it is named. */
 static uint64_t packed_bytes(const struct template *t)
 {
+	AUTO(closedirp) DIR *list = dir_list(t->fd, ".");
 	uint64_t sum = 0;
 	struct stat st;
 
-	for (size_t i = 0; i < t->manifest.layer_count; i++)
-		if (fstatat(t->fd, digest_hex(t->manifest.layers[i]), &st, 0) ==
-		    0)
+	for (const char *name; (name = dir_next(list)) != NULL;)
+		if (digest_is_hex(name) && fstatat(t->fd, name, &st, 0) == 0)
 			sum += (uint64_t)st.st_size;
 	return sum;
 }

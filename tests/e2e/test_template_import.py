@@ -95,6 +95,15 @@ def test_an_image_keeps_its_layers_and_config(airlock, form):
     ]
 
 
+@pytest.mark.parametrize("transport", ["oci-archive", "docker-archive"])
+def test_what_skopeo_writes_is_imported(airlock, transport):
+    layout = templates.save(oci_layout([HELLO], CONFIG), airlock.work / "layout", folder=True)
+    copy = [machine.need("skopeo"), "--insecure-policy", "copy", f"oci:{layout}"]
+    assert airlock.spawn([*copy, f"{transport}:image.tar"]).wait() == 0
+    airlock.cli("template", "import", "t", "image.tar", check=True)
+    assert (form_of(airlock, "folder") / "hello").exists()
+
+
 def test_a_layer_may_be_empty(airlock):
     layers = [HELLO, gzip.compress(bytes(1024))]
     imported(airlock, templates.save(oci_layout(layers, {}), airlock.work / "i").read_bytes())

@@ -168,7 +168,8 @@ def test_a_set_id_program_makes_root_who_installs_packages(airlock, ids, sudo_ro
     script = f"""
         set -e
         mkdir -p p/DEBIAN p/usr/bin
-        printf 'Package: p\\nVersion: 1\\nArchitecture: all\\nMaintainer: m\\nDescription: d\\n' >p/DEBIAN/control
+        printf '%s\\n' Package:p Version:1 Architecture:all Maintainer:m Description:d >control
+        mv control p/DEBIAN
         cp /usr/bin/setpriv p/usr/bin/new; chmod 4755 p/usr/bin/new
         /usr/bin/dpkg-deb -Znone --root-owner-group -b p >/dev/null
         {BECOME_ROOT} dpkg -i p.deb >/dev/null

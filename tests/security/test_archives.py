@@ -114,6 +114,15 @@ def test_a_bomb_is_refused_by_its_ratio(airlock, inside_image):
     assert "decompression bomb" in refused(airlock, source)
 
 
+def test_padding_earns_a_bomb_nothing(airlock):
+    repeated = [tar(entry("noise", os.urandom(100_000)))] * 200
+    path = templates.save(oci_layout([*repeated, zeros(2**30)], {}), airlock.work / "i", True)
+    assert "decompression bomb" in refused(airlock, path)
+    padded = oci_layout([zeros(2**30) + bytes(2**24)], {})
+    twice = gzip.compress(templates.save(padded, airlock.work / "padded").read_bytes())
+    assert "decompression bomb" in refused(airlock, twice)
+
+
 def test_the_limits_count_all_layers(airlock):
     layers = [tar(*(entry(f"{n}-{i}", bytes(100_000)) for i in range(6))) for n in range(2)]
     path = templates.save(oci_layout(layers, {}), airlock.work / "image", folder=True)

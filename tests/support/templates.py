@@ -117,18 +117,26 @@ def oci_layout(layers, config, architectures=("s390x", ARCHITECTURE)):
     """The files of an OCI layout whose one entry is an index of these platforms."""
     files = {"oci-layout": b'{"imageLayoutVersion": "1.0.0"}'}
 
-    def blob(content):
+    def blob(kind, content):
         data = content if isinstance(content, bytes) else json.dumps(content).encode()
         files[f"blobs/{digest_of(data).replace(':', '/')}"] = data
-        return {"digest": digest_of(data), "size": len(data)}
+        media_type = f"application/vnd.oci.image.{kind}"
+        return {"mediaType": media_type, "digest": digest_of(data), "size": len(data)}
 
     def image(architecture):
-        parts = {"config": blob(_config(layers, config, architecture))}
-        manifest = blob(parts | {"layers": list(map(blob, layers))})
-        return manifest | {"platform": {"os": "linux", "architecture": architecture}}
+        parts = {
+            "schemaVersion": 2,
+            "config": blob("config.v1+json", _config(layers, config, architecture)),
+            "layers": [blob("layer.v1.tar", layer) for layer in layers],
+        }
+        platform_ = {"os": "linux", "architecture": architecture}
+        return blob("manifest.v1+json", parts) | {"platform": platform_}
 
-    index = blob({"manifests": list(map(image, architectures))})
-    return files | {"index.json": json.dumps({"manifests": [index]}).encode()}
+    def index(*manifests):
+        return {"schemaVersion": 2, "manifests": manifests}
+
+    platforms = blob("index.v1+json", index(*map(image, architectures)))
+    return files | {"index.json": json.dumps(index(platforms)).encode()}
 
 
 def docker_save(layers, config):

@@ -44,7 +44,7 @@ TEST(other_labels_are_refused)
 		"a/b:1/c",
 		"a+b",
 		"a@",
-		"@" SHORT,
+		"@sha256:0123456789ab",
 		"a@sha256:0123",
 		LAYER "0",
 		"sha256:0123456789AB",
