@@ -32,6 +32,13 @@ static void on_service_end(void *owner, const struct service_failure *failure)
 	(failed && f->begun ? call_abort : call_finish)(f->call);
 }
 
+static void on_gone(void *owner)
+{
+	service_free(TAKE(((struct file_call *)owner)->service));
+}
+
+static const struct call_events changing = {on_gone, .persists = true};
+
 static bool send_part_head(struct file_call *f)
 {
 	const struct file_part *part = &f->parts[f->parts_begun++];
@@ -66,6 +73,7 @@ static void send_commit(void *owner)
 	struct file_call *f = owner;
 
 	f->all_sent = true;
+	call_hold(f->call, &changing, f);
 	service_send(f->service, RECORD_DONE, S(""));
 }
 
@@ -90,11 +98,6 @@ static void on_body(void *owner, struct slice data)
 		call_pause(f->call, true);
 }
 
-static void on_gone(void *owner)
-{
-	service_free(TAKE(((struct file_call *)owner)->service));
-}
-
 static void on_caller_drain(void *owner)
 {
 	service_pause(((struct file_call *)owner)->service, false);
@@ -103,7 +106,7 @@ static void on_caller_drain(void *owner)
 static const struct call_events *events_of(const struct file_call *f)
 {
 	static const struct call_events reading = {on_gone, on_caller_drain};
-	static const struct call_events changing = {on_gone};
+
 	static const struct call_events uploading = {on_gone, NULL, on_body,
 						     send_commit};
 

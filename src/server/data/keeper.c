@@ -55,7 +55,7 @@ struct question *question_begin(struct call *c,
 				void (*then)(struct call *c,
 					     const struct err *e))
 {
-	static const struct call_events events = {on_gone};
+	static const struct call_events events = {on_gone, .persists = true};
 	struct question *q = arena_alloc(&c->arena, 1, sizeof(*q));
 
 	*q = (struct question){c, sandboxes_keeper(c->server, c->sandbox->id),

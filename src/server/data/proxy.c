@@ -253,14 +253,18 @@ static void on_running(struct sandbox_waiter *w, const struct err *e)
 
 void proxy_start(struct call *c)
 {
-	static const struct call_events events = {
+	static const struct call_events request = {
 		on_gone, on_caller_drain, on_request_body, on_request_end};
+	/* It has no end that a server which is leaving could wait for. */
+	static const struct call_events websocket = {
+		on_gone, on_caller_drain, on_request_body, on_request_end,
+		.resumable = true};
 	struct proxy *p = c->state;
 
 	p->live = (struct live){p->row, false, on_withdrawn};
 	if (live_join(c, &p->live) < 0)
 		return;
-	call_hold(c, &events, p);
+	call_hold(c, c->head.websocket ? &websocket : &request, p);
 	call_pause(c, true);
 	sandboxes_await(c->server, p->row->sandbox_id, &p->waiter, on_running);
 }

@@ -28,7 +28,7 @@ def test_the_first_sandbox_of_a_space_client(serve):
     def poll(path, wanted):
         def has_arrived():
             state = call("GET", path)["state"]
-            assert state not in "failed canceled expired deleted deleting stopped".split()
+            assert state not in ("failed", "canceled", "expired", "deleted", "deleting", "stopped")
             return state == wanted
 
         wait_until(has_arrived, wanted)
@@ -109,7 +109,8 @@ def test_the_post_can_be_the_stream(box):
     assert output(events) == output(box.events(events[0]["command"])) == b"given"
 
     body = {"command": ["sh"], "pty": {"cols": 80, "rows": 24}}
-    assert refusal(box.api.post(f"{box.path}/commands", json=body, headers=stream)) == invalid("pty")
+    response = box.api.post(f"{box.path}/commands", json=body, headers=stream)
+    assert refusal(response) == invalid("pty")
     assert box.try_events(box.session("commands", **body)).status_code == 400
 
 

@@ -1,8 +1,12 @@
 """A sandbox's files through the API."""
 
+import contextlib
 import datetime
 import hashlib
+import json
 import os
+import signal
+import sqlite3
 import subprocess
 
 import pytest
@@ -119,6 +123,29 @@ def test_a_repeat_writes_once(box):
     assert box.sh("cat log; ls -d a") == "xa\n"
 
 
+def test_a_write_whose_caller_has_left_is_seen_through(box, airlock):
+    body = json.dumps({"path": "log", "data_base64": b64("x" * 30000), "append": True})
+    headers = {"authorization": f"Bearer {box.server.key}", "idempotency-key": "k"}
+    (keeper,) = airlock.pids("airlock-keeper")
+
+    def repeat():
+        return box.api.post(f"{box.path}/files:write", content=body, headers=headers)
+
+    def is_claimed():
+        with contextlib.closing(sqlite3.connect(airlock.home / "server.db")) as db:
+            return db.execute("SELECT 1 FROM replays WHERE status = 0").fetchone()
+
+    os.kill(keeper, signal.SIGSTOP)
+    with box.raw(f"POST {box.path}/files:write", headers | {"content-length": len(body)}) as first:
+        first.sendall(body.encode())
+        wait_until(is_claimed)
+    assert repeat().json()["retryable"]
+    os.kill(keeper, signal.SIGCONT)
+    wait_until(lambda: not is_claimed())
+    assert repeat().json() == {"bytes_written": 30000}
+    assert box.sh("wc -c < log") == "30000\n"
+
+
 def test_bad_requests_are_refused_by_field(box):
     entry = {"path": "f", "data_base64": ""}
     for verb, body, expected in [
@@ -134,7 +161,11 @@ def test_bad_requests_are_refused_by_field(box):
         ("write_batch", {"entries": [entry] * 257}, invalid("entries")),
         ("write_batch", {"entries": [entry, {}]}, invalid("entries[1].path", 422)),
         ("write_batch", {"entries": [entry | {"data_base64": "A" * 5 * MIB}]}, invalid("entries")),
-        ("write_batch", {"entries": [entry | {"append": True}], "parents": True}, invalid("parents")),
+        (
+            "write_batch",
+            {"entries": [entry | {"append": True}], "parents": True},
+            invalid("parents"),
+        ),
         ("rename", {"old_path": "f"}, invalid("new_path", 422)),
         ("changes_enable", {"roots": [""]}, invalid("roots")),
         ("modified", {"window_seconds": 1, "cursor": "1.1"}, invalid("cursor")),

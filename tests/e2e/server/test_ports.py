@@ -37,7 +37,8 @@ SITE = r"""
             self.say(f"101 Go\r\nConnection: upgrade\r\nUpgrade: websocket\r\nX-Offered: {offered}"
                      f"\r\nSec-WebSocket-Accept: {proof}\r\n\r\n")
             while head := self.rfile.read(6):
-                data = bytes(b ^ head[2 + i % 4] for i, b in enumerate(self.rfile.read(head[1] & 127)))
+                masked = self.rfile.read(head[1] & 127)
+                data = bytes(b ^ head[2 + i % 4] for i, b in enumerate(masked))
                 self.wfile.write(bytes([head[0], len(data)]) + data)
                 if head[0] == 0x88:
                     return
@@ -55,7 +56,8 @@ SITE = r"""
             body = self.rfile.read(int(self.headers["content-length"] or 0))
             text = json.dumps({"line": self.requestline, "headers": dict(self.headers),
                                "digest": hashlib.sha256(body).hexdigest()})
-            self.say(f"200 OK\r\nContent-Length: {len(text)}\r\n\r\n" + text * (self.command != "HEAD"))
+            sent = "" if self.command == "HEAD" else text
+            self.say(f"200 OK\r\nContent-Length: {len(text)}\r\n\r\n{sent}")
 
         do_HEAD = do_POST = do_PROPFIND = do_GET
 
@@ -121,7 +123,12 @@ def test_the_guest_learns_no_credential_and_has_no_origin(box, site):
     assert page.headers["x-content-type-options"] == "nosniff"
     policies = page.headers.get_list("content-security-policy")
     assert policies == ["img-src *", "sandbox allow-scripts allow-forms"]
-    for name in ("set-cookie", "clear-site-data", "access-control-allow-origin", "x-accel-redirect"):
+    for name in (
+        "set-cookie",
+        "clear-site-data",
+        "access-control-allow-origin",
+        "x-accel-redirect",
+    ):
         assert name not in page.headers
 
     for path in ("/garbage", "/unasked"):

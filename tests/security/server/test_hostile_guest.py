@@ -205,6 +205,7 @@ def test_callers_that_stall_hold_up_only_themselves(lean_box):
         assert box.peak_memory() - before < 16 * MIB
         states = [box.get(f"sessions/{s['session_id']}")["state"] for s in (talker, deaf, pinged)]
         assert states == ["open"] * 3
+        box.server.wait(box.api.delete(box.path))
 
 
 def test_a_flood_of_output_does_not_keep_a_signal_out(box):
