@@ -194,6 +194,7 @@ static int prepare(const struct runtime_shape *shape, struct runtime **out,
 				   .tcp_listener = -1,
 				   .dns_socket = -1,
 				   .pidfd = -1};
+	s->base.cgroups = &s->cgroups;
 	s->folder = -1;
 	if (start(s, shape, e) < 0) {
 		destroy(&s->base);
