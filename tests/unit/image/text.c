@@ -46,7 +46,7 @@ TEST(other_labels_are_refused)
 		"a@",
 		"@sha256:0123456789ab",
 		"a@sha256:0123",
-		LAYER "0",
+		(LAYER "0"),
 		"sha256:0123456789AB",
 		"a\n",
 		NAME_OF_STEPS,
