@@ -28,8 +28,9 @@ static void on_deadline(struct timer *t)
 {
 	struct err e;
 
-	err_fill(&e, ERR_TIMEOUT,
-		 "it does not answer, and may apply the policy later; is it suspended?");
+	err_fill(
+		&e, ERR_TIMEOUT,
+		"it does not answer, and may apply the policy later; is it suspended?");
 	on_done(CONTAINER_OF(t, struct request, deadline), &e);
 }
 

@@ -227,8 +227,8 @@ static void await_commands(struct keeper *k)
 	if (k->template != NULL)
 		snprintf(r->digest, sizeof(r->digest), "%s",
 			 k->template->digest);
-	k->residence = residence_new(&k->ctx, k->runtime, k->link, k->control, workdir(k),
-				     on_stop, k);
+	k->residence = residence_new(&k->ctx, k->runtime, k->link, k->control,
+				     workdir(k), on_stop, k);
 	control_report(k->control, r);
 }
 

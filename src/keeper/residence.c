@@ -24,10 +24,10 @@ static void on_terminate(struct sigwatch *s, UNUSED int signo)
 	r->on_stop(r->owner, "its keeper was told to end by a signal");
 }
 
-struct residence *residence_new(const struct context *ctx, const struct runtime *runtime, struct link *link,
-				struct control *control, const char *cwd,
-				void (*on_stop)(void *owner, const char *cause),
-				void *owner)
+struct residence *
+residence_new(const struct context *ctx, const struct runtime *runtime,
+	      struct link *link, struct control *control, const char *cwd,
+	      void (*on_stop)(void *owner, const char *cause), void *owner)
 {
 	struct residence *r = NEW(struct residence);
 
@@ -71,7 +71,8 @@ static void on_usage(void *arg, const struct guest_usage *usage)
 	struct journal_totals totals = journal_totals(r->ctx->journal);
 	struct resident_stats stats = {
 		.millicpus_max = s->cpus_milli,
-		.memory_max = s->memory_bytes > 0 ? s->memory_bytes : r->runtime->memory_bytes,
+		.memory_max = s->memory_bytes > 0 ? s->memory_bytes
+						  : r->runtime->memory_bytes,
 		.pids_max = s->pids,
 		.memory_current = usage->memory_bytes,
 		.pids_current = usage->tasks,

@@ -11,8 +11,8 @@ struct residence;
  * runs when a signal asks the keeper to end. The arguments must outlive it.
  */
 MUST_CHECK struct residence *
-residence_new(const struct context *ctx, const struct runtime *runtime, struct link *link,
-	      struct control *control, const char *cwd,
+residence_new(const struct context *ctx, const struct runtime *runtime,
+	      struct link *link, struct control *control, const char *cwd,
 	      void (*on_stop)(void *owner, const char *cause), void *owner);
 /* After control_close(), and just before link_free(). NULL is harmless. */
 void residence_free(struct residence *r);
