@@ -2,12 +2,13 @@
 
 import hashlib
 import os
+import ssl
 
 import httpx
 import pytest
 
 from support import PATIENCE, canary
-from support.sessions import MIB, bearer, invalid, refusal
+from support.sessions import MIB, Box, bearer, invalid, refusal
 
 SITE = r"""
     import base64, hashlib, http.server, json
@@ -175,3 +176,20 @@ def test_closing_a_port_or_revoking_ends_its_streams(box, site):
     assert site.get("").status_code == 401
     assert refusal(box.post("ports/65536/open")) == invalid("port")
     assert refusal(box.post("ports/80/open", visibility="all")) == invalid("visibility")
+
+
+def test_bodies_stream_over_http2_too(serve, ca):
+    certificate, key = ca.issue("127.0.0.1")
+    trust = ssl.create_default_context(cafile=ca.path)
+    box = Box(serve("--tls-cert", certificate, "--tls-key", key, verify=trust))
+    site, body = Site(box), os.urandom(4 * MIB)
+    site.client = box.server.client(site.token, http2=True)
+    response = site.client.post(site.path, content=body)
+    assert response.http_version == "HTTP/2"
+    assert response.json()["digest"] == hashlib.sha256(body).hexdigest()
+    assert site.get("/big").content == b"x" * 8 * MIB
+    assert site.get("/hostile").headers["x-own"] == "1"
+
+    api = box.server.client(box.server.key, http2=True)
+    assert api.put(f"{box.path}/files?path=f", content=body).status_code == 200
+    assert api.get(f"{box.path}/files?path=f").content == body
