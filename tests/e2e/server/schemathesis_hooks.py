@@ -22,6 +22,12 @@ def call(method, path):
     return API.request(method, path, headers={"Idempotency-Key": str(uuid.uuid4())}, timeout=60)
 
 
+def attach_token():
+    """A new one, as other requests void the old. The session may have been ended too."""
+    path = (ONE + "/sessions/{session_id}:token").format(**GIVEN["ids"])
+    return (call("POST", path).json().get("attach") or {}).get("token", GIVEN["token"])
+
+
 def never_ends(case):
     answer = case.operation.definition.raw["responses"].get("200", {})
     return list(answer.get("content", {})) == ["text/event-stream"]
@@ -36,6 +42,9 @@ def before_call(ctx, case, kwargs):
         parameters["sandbox_id"] = call("POST", "/v1/sandboxes").json()["sandbox_id"]
     elif CHANCE.random() < (0.05 if case.method.upper() == "DELETE" else 0.85):
         parameters |= {name: GIVEN["ids"][name] for name in parameters if name in GIVEN["ids"]}
+    if case.path.startswith("/v1/sessions/") and not never_ends(case):
+        bearer = {"Authorization": f"Bearer {attach_token()}"}
+        kwargs["headers"] = {**(kwargs.get("headers") or {}), **bearer}
     # It tends to repeat a key, which would make most requests conflicts.
     if "Idempotency-Key" in (case.headers or {}) and CHANCE.random() < 0.85:
         case.headers["Idempotency-Key"] = str(uuid.uuid4())

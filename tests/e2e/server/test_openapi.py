@@ -78,4 +78,5 @@ def test_schemathesis_finds_no_server_error(server, airlock, tmp_path):
     answers = [(r["method"], r.get("route"), r["status"]) for r in server.log("request")]
     assert [answer for answer in answers if answer[2] >= 500] == []
     served = {answer[:2] for answer in answers if answer[2] < 300}
+    print(f"{len(answers)} requests; {len(served)} routes served")
     assert len(served) >= 25, "too few requests got past the checks of their ids and fields"
