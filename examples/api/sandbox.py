@@ -36,7 +36,9 @@ try:
     # A command waits for its sandbox to start.
     command = {"command": ["sh", "-c", "echo hello from $(hostname)"]}
     for line in call("POST", f"{sandbox}/commands", command, accept="text/event-stream"):
-        event = json.loads(line[5:]) if line.startswith(b"data:") else {"type": None}
+        if not line.startswith(b"data:"):
+            continue
+        event = json.loads(line[5:])
         if event["type"] in ("stdout", "stderr"):
             sys.stdout.buffer.write(base64.b64decode(event["data_base64"]))
         elif event["type"] == "process_exited":

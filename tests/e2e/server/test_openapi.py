@@ -16,9 +16,9 @@ from support.tenants import good
 EXAMPLES = Path(__file__).parents[3] / "examples/api"
 SECURITY = {"public": [], "key": [{"key": []}], "attach": [{"attachToken": []}]}
 # For a longer search by hand: FUZZ_SECONDS=600, and pytest's --timeout=0.
-FUZZ_SECONDS = int(os.environ.get("FUZZ_SECONDS", "30"))
-SHORT = ["--phases", "examples,fuzzing", "--max-examples", "5", "--seed", "1"]
-LONG = ["--continue-on-failure"]
+FUZZ_SECONDS = os.environ.get("FUZZ_SECONDS")
+SHORT = ["--phases", "examples,fuzzing", "--max-examples", "10", "--seed", "1"]
+LONG = ["--max-time", FUZZ_SECONDS, "--continue-on-failure"]
 
 
 def test_the_document_is_valid_under_each_of_its_names(server, document):
@@ -71,7 +71,7 @@ def test_schemathesis_finds_no_server_error(server, airlock, tmp_path):
     command += ["--header", f"Authorization: Bearer {mine.key}", "--no-shrink", "--no-color"]
     command += ["--checks", "not_a_server_error,response_schema_conformance"]
     command += ["--suppress-health-check", "all", "--request-timeout", str(PATIENCE)]
-    command += ["--max-time", str(FUZZ_SECONDS), *(LONG if FUZZ_SECONDS > 60 else SHORT)]
+    command += LONG if FUZZ_SECONDS else SHORT
     result = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
 

@@ -4,8 +4,8 @@ import json
 import ssl
 
 import pytest
-from security.canary_search import in_bytes, in_files, in_memory
 
+from security.canary_search import in_bytes, in_files, in_memory
 from support import canary
 from support.tenants import good
 
