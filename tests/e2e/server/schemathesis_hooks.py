@@ -42,11 +42,10 @@ def before_call(ctx, case, kwargs):
         parameters["sandbox_id"] = call("POST", "/v1/sandboxes").json()["sandbox_id"]
     elif CHANCE.random() < (0.05 if case.method.upper() == "DELETE" else 0.85):
         parameters |= {name: GIVEN["ids"][name] for name in parameters if name in GIVEN["ids"]}
-    if case.path.startswith("/v1/sessions/") and not never_ends(case):
-        bearer = {"Authorization": f"Bearer {attach_token()}"}
-        kwargs["headers"] = {**(kwargs.get("headers") or {}), **bearer}
+    attaches = case.path.startswith("/v1/sessions/") and not never_ends(case)
+    case.headers["Authorization"] = f"Bearer {attach_token() if attaches else GIVEN['key']}"
     # It tends to repeat a key, which would make most requests conflicts.
-    if "Idempotency-Key" in (case.headers or {}) and CHANCE.random() < 0.85:
+    if "Idempotency-Key" in case.headers and CHANCE.random() < 0.85:
         case.headers["Idempotency-Key"] = str(uuid.uuid4())
 
 

@@ -68,7 +68,7 @@ def test_schemathesis_finds_no_server_error(server, airlock, tmp_path):
         "BELONGINGS": json.dumps(given),
     }
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json"]
-    command += ["--header", f"Authorization: Bearer {mine.key}", "--no-shrink", "--no-color"]
+    command += ["--generation-with-security-parameters", "false", "--no-shrink", "--no-color"]
     command += ["--checks", "not_a_server_error,response_schema_conformance"]
     command += ["--suppress-health-check", "all", "--request-timeout", str(PATIENCE)]
     command += LONG if FUZZ_SECONDS else SHORT
