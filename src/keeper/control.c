@@ -327,6 +327,12 @@ static int signal_job(struct peer *p, struct frame *f, struct err *e)
 	return LATER;
 }
 
+static int leave(struct peer *p, UNUSED struct frame *f, UNUSED struct err *e)
+{
+	p->reader.leaving = true;
+	return LATER;
+}
+
 /* Connections */
 
 static const struct request {
@@ -348,6 +354,7 @@ static const struct request {
 	[CONTROL_INPUT_END] = {ROLE_STREAM, false, input_end},
 	[CONTROL_RESIZE] = {ROLE_STREAM, false, resize},
 	[CONTROL_SIGNAL] = {ROLE_STREAM, false, signal_job},
+	[CONTROL_LEAVE] = {ROLE_STREAM, false, leave},
 };
 
 static int serve(struct peer *p, struct frame *f, struct err *e)
@@ -430,6 +437,7 @@ static const struct frame_rule rules[] = {
 	{CONTROL_INPUT_END, .on_frame = on_frame},
 	{CONTROL_RESIZE, .on_frame = on_frame},
 	{CONTROL_SIGNAL, .on_frame = on_frame},
+	{CONTROL_LEAVE, .on_frame = on_frame},
 };
 
 static const struct channel_ops channel_ops = {

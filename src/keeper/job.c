@@ -10,6 +10,9 @@
 #define RESERVATION_MS (15 * MINUTE_MS)
 #define OUTPUT_KEPT_MS MINUTE_MS
 #define RECORD_KEPT_MS (15 * MINUTE_MS)
+#define AWAIT_READER_MS MINUTE_MS
+/* The rest of what is kept is for what the reader lost on the way. */
+#define AWAIT_UNREAD_MAX (JOB_OUTPUT_MAX / 2)
 #define SIGNAL_MAX 64
 #define SMALL_FRAME_SIZE 16
 
@@ -76,6 +79,8 @@ static bool send_output(struct job *j)
 
 static void let_process_write(struct job *j)
 {
+	if (timer_running(&j->awaiting) && j->unread > AWAIT_UNREAD_MAX)
+		return;
 	for (unsigned i = 0; i < STREAM_COUNT; i++) {
 		if (j->process != NULL && j->unacknowledged[i] > 0)
 			link_output_taken(j->process, i, j->unacknowledged[i]);
@@ -110,8 +115,16 @@ void job_detach(struct job_reader *r)
 		j->ops->on_expired(j->owner, j);
 		return;
 	}
+	j->unread = 0;
+	if (!r->leaving && !j->done)
+		timer_start(&j->awaiting, AWAIT_READER_MS);
 	let_process_write(j);
 	trim_as_due(j);
+}
+
+static void on_awaited(struct timer *t)
+{
+	let_process_write(CONTAINER_OF(t, struct job, awaiting));
 }
 
 static void send_exit(struct job *j)
@@ -217,6 +230,7 @@ static void on_output(void *owner, enum guest_stream stream, struct slice data)
 		return;
 	j->started = true;
 	j->unacknowledged[stream] += data.len;
+	j->unread += data.len;
 	/* A frame has room for a little more than a chunk. */
 	for (; data.len > 0; data = slice_skip(data, GUEST_CHUNK_MAX))
 		retain(j, stream, slice_head(data, GUEST_CHUNK_MAX));
@@ -392,6 +406,7 @@ static void seek_reader(struct job *j, uint64_t after)
 void job_attach(struct job *j, struct job_reader *r, uint64_t after)
 {
 	REQUIRE(j->reader == NULL && j->record.phase != PROCESS_RESERVED);
+	timer_stop(&j->awaiting);
 	j->reader = r;
 	r->job = j;
 	j->record.attached = true;
@@ -438,6 +453,7 @@ int job_new(struct loop *loop, struct slice session, struct slice command,
 	c->input = S("");
 	retained_init(&j->output);
 	timer_init(&j->timer, loop, on_timer);
+	timer_init(&j->awaiting, loop, on_awaited);
 	timer_start(&j->timer, RESERVATION_MS);
 	*out = j;
 	return 0;
@@ -453,6 +469,7 @@ void job_free(struct job *j, const struct err *why)
 	job_trim(j, 0);
 	link_process_free(j->process);
 	timer_stop(&j->timer);
+	timer_stop(&j->awaiting);
 	buf_fini(&j->input);
 	arena_fini(&j->arena);
 	free(j);

@@ -18,6 +18,7 @@ struct job;
 struct job_reader {
 	struct channel *channel;
 	struct job *job; /* while it is attached */
+	bool leaving;	 /* by choice; any other is awaited for a while */
 	/* The job has let go: after its exit, or else for the reason in e. */
 	void (*on_end)(struct job_reader *r, const struct err *e);
 };
@@ -51,6 +52,8 @@ struct job {
 	struct job_reader *reader;
 	bool reader_knows_start;
 	size_t unacknowledged[STREAM_COUNT];
+	struct timer awaiting; /* a reader that was cut off */
+	size_t unread;	       /* bytes that have come since */
 
 	struct buf input;
 	size_t input_credit; /* that the reader has */

@@ -190,5 +190,10 @@ void resident_write_end(struct resident_call *c);
 /* These two overtake input that is waiting. */
 void resident_resize(struct resident_call *c, uint16_t cols, uint16_t rows);
 void resident_signal(struct resident_call *c, int signo);
+/*
+ * Before freeing an attachment whose reader has chosen to go. Without this, for
+ * a minute the command waits rather than lose what its reader has not had.
+ */
+void resident_leave(struct resident_call *c);
 /* While paused, nothing is heard from the keeper: not even on_drain. */
 void resident_pause(struct resident_call *c, bool paused);

@@ -435,6 +435,11 @@ void resident_signal(struct resident_call *c, int signo)
 		   slice_of(&(uint8_t){signal_byte(signo)}, 1));
 }
 
+void resident_leave(struct resident_call *c)
+{
+	send_frame(c, CONTROL_LEAVE, S(""));
+}
+
 void resident_pause(struct resident_call *c, bool paused)
 {
 	if (c->channel == NULL)

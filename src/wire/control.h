@@ -55,6 +55,8 @@ enum control_request {
 	CONTROL_RESIZE,
 	/* u8 signal */
 	CONTROL_SIGNAL,
+	/* The reader is going by choice, so the command need not await it. */
+	CONTROL_LEAVE,
 };
 
 enum control_answer {

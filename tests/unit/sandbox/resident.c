@@ -364,12 +364,30 @@ TEST(a_slow_reader_loses_nothing_and_an_absent_one_blocks_nothing)
 	reserve("absent", flood);
 	attach(&c, (struct resident_attach){"absent"});
 	UNTIL(c.attached);
+	resident_leave(c.call);
 	call_fini(&c);
 	UNTIL(list("absent").phase == PROCESS_EXITED);
 	attach(&c, (struct resident_attach){"absent"});
 	succeeds(&c);
 	assert_int_equal(c.resync, RESYNC_OUT_OF_WINDOW);
 	assert_in_range(out(&c).len, 4 * MIB - 64 * KIB, 5 * MIB);
+}
+
+TEST(a_reader_that_is_cut_off_is_awaited)
+{
+	CALL(c);
+
+	start(&life);
+	reserve("s", (struct resident_command){
+			     SH("until test -e go; do sleep .01; done;"
+				"head -c 20000000 /dev/zero; >done")});
+	attach(&c, (struct resident_attach){"s"});
+	UNTIL(c.attached);
+	call_fini(&c);
+	assert_false(holds(">go; sleep .5; test -e done"));
+	attach(&c, (struct resident_attach){"s"});
+	succeeds(&c);
+	assert_int_equal(out(&c).len, 20000000);
 }
 
 TEST(a_timeout_kills_the_group_and_a_signal_reaches_it)
@@ -574,6 +592,7 @@ int main(void)
 		sandbox_test(a_session_starts_once_and_resumes_from_its_cursor),
 		sandbox_test(
 			a_slow_reader_loses_nothing_and_an_absent_one_blocks_nothing),
+		sandbox_test(a_reader_that_is_cut_off_is_awaited),
 		sandbox_test(a_timeout_kills_the_group_and_a_signal_reaches_it),
 		sandbox_test(a_terminal_has_a_size_and_needs_a_writer),
 		sandbox_test(a_command_that_cannot_start_says_why),
