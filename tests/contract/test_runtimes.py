@@ -432,7 +432,11 @@ class TestEndings:
             for pid in pids:  # so that none can end merely because its stream has
                 os.kill(pid, signal.SIGSTOP)
             sandbox.process.kill()
-            wait_until(lambda: not any(map(machine.alive, pids)), "its processes to end")
+            try:
+                wait_until(lambda: not any(map(machine.alive, pids)), "its processes to end")
+            finally:
+                for pid in filter(machine.alive, pids):
+                    os.kill(pid, signal.SIGKILL)
             for pid in pids:
                 machine.reap(pid)
             assert len(other.live()) == 1
