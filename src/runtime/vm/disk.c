@@ -17,11 +17,10 @@
 #define ROOM_MOST ((uint64_t)8 << 40)
 
 /* No journal and no copies of the tables: the disk ends with the machine. */
-#define FEATURES                                                               \
-	"none,extent,flex_bg,sparse_super2,uninit_bg,filetype,dir_index,"      \
-	"dir_nlink,ext_attr,extra_isize,large_file,huge_file"
-#define OPTIONS                                                                \
-	"lazy_itable_init=1,nodiscard,num_backup_sb=0,packed_meta_blocks=1"
+static const char features[] =
+	"none,extent,flex_bg,sparse_super2,uninit_bg,filetype,dir_index,dir_nlink,ext_attr,extra_isize,large_file,huge_file";
+static const char options[] =
+	"lazy_itable_init=1,nodiscard,num_backup_sb=0,packed_meta_blocks=1";
 
 uint64_t disk_size_for(uint64_t room_bytes)
 {
@@ -35,7 +34,7 @@ static int start_mke2fs(const char *path, int disk, int output, pid_t *pid)
 {
 	static const char *const argv[] = {
 		"mke2fs", "-qF",    "-b4096", "-I256", "-i8192",	  "-m0",
-		"-O",	  FEATURES, "-E",     OPTIONS, "/proc/self/fd/0", NULL};
+		"-O",	  features, "-E",     options, "/proc/self/fd/0", NULL};
 	/* The machine's own defaults have no say. */
 	static const char *const env[] = {"MKE2FS_CONFIG=/dev/null", NULL};
 	posix_spawn_file_actions_t plan;

@@ -122,7 +122,7 @@ static int arrange_descriptors(struct launch *l)
 	return (int)syscall(SYS_close_range, count, ~0u, CLOSE_RANGE_CLOEXEC);
 }
 
-static int lower_limit(int resource, rlim_t most)
+static int lower_limit(unsigned resource, rlim_t most)
 {
 	struct rlimit limit;
 

@@ -16,6 +16,7 @@
 #define TSC_INTERVAL_NS 2000000
 #define TSC_SAMPLES 16
 
+#define KERNEL_OPTIONS VM_KERNEL_OPTIONS " reboot=t pci=off"
 /* Emulated timers are too uneven for the kernel to check one by another. */
 #define EMULATED_OPTIONS " tsc=reliable no_timer_check tsc_early_khz="
 
@@ -30,9 +31,9 @@ static const char *const fixed_arguments[] = {
 	"-initrd", VM_INITRAMFS,
 	"-chardev", "stdio,id=console,signal=off",
 	"-serial", "chardev:console",
-	"-netdev", "tap,id=net," FD(VM_TAP_FD),
-	"-device", "virtio-net-device,netdev=net,mac=" VM_GUEST_MAC,
-	"-chardev", "socket,id=stream," FD(VM_STREAM_FD),
+	"-netdev", ("tap,id=net," FD(VM_TAP_FD)),
+	"-device", ("virtio-net-device,netdev=net,mac=" VM_GUEST_MAC),
+	"-chardev", ("socket,id=stream," FD(VM_STREAM_FD)),
 	"-device", "virtio-serial-device,max_ports=2",
 	"-device", "virtserialport,chardev=stream",
 };
@@ -115,10 +116,9 @@ static void add_processor(struct arguments *a, const struct vm *vm)
 	add(a, "-smp", xasprintf("%u", vm->cpus));
 	add(a, "-m", xasprintf("%" PRIu64 "M", vm->ram_mib));
 	add(a, "-append",
-	    emulated ? xasprintf(VM_KERNEL_OPTIONS " reboot=t" EMULATED_OPTIONS
-						   "%" PRIu64,
+	    emulated ? xasprintf(KERNEL_OPTIONS EMULATED_OPTIONS "%" PRIu64,
 				 tsc_khz())
-		     : xstrdup(VM_KERNEL_OPTIONS " reboot=t"));
+		     : xstrdup(KERNEL_OPTIONS));
 }
 
 /* The drives share one rate. Neither outlasts the machine, so none flushes. */
