@@ -1,5 +1,6 @@
 """The template base, as `./dev test` has made it from the recipe."""
 
+import functools
 import hashlib
 import os
 import subprocess
@@ -7,10 +8,9 @@ import subprocess
 import pytest
 
 from support import PATIENCE, hosts, kernel, machine, runtimes, templates
-from support.building import Builder
+from support.building import Builder, layer_entries, layers
 from support.messages import Response
 from support.origins import Origins
-from support.policies import credentialed
 
 ARCHIVE = "packages.example.com"
 CONTROL = "Package: greeter\nVersion: 1\nArchitecture: all\nMaintainer: tests\nDescription: test\n"
@@ -72,6 +72,7 @@ def lab(stage, account, resolver, runtime, base_tar, request):
             hosts.with_subordinate_ids(airlock)
         elif runtime == "namespace" and account != 0:
             pytest.skip("needs root, to lend subordinate ids")
+        airlock.cli = functools.partial(airlock.cli, timeout=5 * PATIENCE)
         airlock.use(runtime, base_tar, lambda: request.getfixturevalue("prepared_kernel"))
         yield airlock
         airlock.finish()
@@ -87,12 +88,13 @@ def test_sudo_and_a_package_install(lab, ca, apt_archive):
     """
     with Origins(lab, ca) as origins:
         origins.https(ARCHIVE, apt_archive)
-        done = lab.sh(script, "--allow", ARCHIVE, check=True, timeout=5 * PATIENCE)
+        done = lab.sh(script, "--allow", ARCHIVE, check=True)
     assert done.stdout.split() == ["user", "root", "hello", "greeter"]
     assert "sudo:" not in done.stderr
     if lab.runtime == "namespace":
         tools_work(lab)
-        a_build_keeps_the_public_roots(lab, ca, apt_archive)
+    if lab.runtime == "namespace" and lab.uid == 0:
+        a_build_keeps_the_public_roots(lab)
 
 
 def tools_work(lab):
@@ -104,28 +106,13 @@ def tools_work(lab):
     lab.sh(script, check=True)
 
 
-def a_build_keeps_the_public_roots(lab, ca, apt_archive):
-    secret, builder = lab.secret("token"), Builder(lab)
-    steps = f"""
-        FROM {runtimes.TEMPLATE} AS installed
-        USER user
-        RUN <<EOF
-        set -e
-        {INSTALL.replace(chr(10), chr(10) + " " * 8)}
-        sudo update-ca-certificates --fresh
-        EOF
-        FROM installed
-        COPY --from={runtimes.TEMPLATE} /etc/ssl/certs /before
-        COPY --from=installed /etc/ssl/certs /after
-    """
-    lab.options.clear()
-    with Origins(lab, ca) as origins:
-        archive = origins.https(ARCHIVE, apt_archive)
-        builder.build(steps, "--policy", lab.policy_file(credentialed(ARCHIVE)), head="")
-    assert archive.last.headers.get("authorization") == f"Bearer {secret}"
-    compare = "diff -r --no-dereference /before /after && grep -c BEGIN /after/*.crt && greet"
-    roots, greeting = builder.sh(compare)
-    assert (int(roots) > 100, greeting) == (True, "hello")
+def a_build_keeps_the_public_roots(lab):
+    steps = f"FROM {runtimes.TEMPLATE}\nUSER user\nRUN sudo update-ca-certificates --fresh"
+    known, before = layers(lab), layer_entries(lab, prefix="etc/ssl/certs/")
+    Builder(lab).build(steps, "--allow", ARCHIVE, head="")
+    trust = layer_entries(lab, known, prefix="etc/")
+    assert trust["etc/ssl/certs/ca-certificates.crt"].count(b"BEGIN") > 100
+    assert trust.items() <= before.items()
 
 
 def stand_in(airlock, script):

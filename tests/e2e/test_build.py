@@ -4,12 +4,11 @@ import gzip
 import os
 import re
 import signal
-import tarfile
 
 import pytest
 
-from support import PATIENCE, canary, runtimes, templates, wait_until
-from support.building import SHELL, Builder
+from support import PATIENCE, canary, hosts, runtimes, templates, wait_until
+from support.building import SHELL, Builder, layer_entries, layers
 from support.image_registry import Image, Registry, tar_of
 from support.messages import Response
 from support.policies import credentialed
@@ -21,18 +20,6 @@ INDEX = "index.example.com"
 def builder(airlock):
     airlock.options += ["--runtime", "namespace"]
     return Builder(airlock)
-
-
-def layer_entries(airlock):
-    """The name and content of everything in every layer that is kept."""
-    found = []
-    for path in airlock.home.rglob("*"):
-        if re.fullmatch("[0-9a-f]{64}", path.name) and path.is_file() and tarfile.is_tarfile(path):
-            with tarfile.open(path) as layer:
-                found += [
-                    (e.name, layer.extractfile(e).read() if e.isreg() else b"") for e in layer
-                ]
-    return found
 
 
 @pytest.mark.each_user
@@ -92,8 +79,10 @@ def test_every_kind_of_change_is_kept(builder):
     ]
 
 
-@pytest.mark.as_root
-def test_users_and_owners(builder):
+@pytest.mark.each_user
+def test_users_and_owners(airlock, builder):
+    if airlock.uid != 0:
+        hosts.with_subordinate_ids(airlock)
     builder.files({"tree/inner/file": "x"})
     builder.build("""
         RUN echo staff:x:77: >>/etc/group && echo app:x:1000:77::/:/bin/sh >>/etc/passwd
@@ -169,7 +158,7 @@ def test_what_cannot_be_copied(airlock, builder, source, message):
 def test_the_state_folder_is_never_copied(airlock, builder):
     airlock.secret("token")
     builder.build("COPY . /all", airlock.folder, "-f", "Dockerfile", head="FROM scratch\n")
-    names = [name for name, _ in layer_entries(airlock)]
+    names = layer_entries(airlock)
     assert "all/work/busybox" in names
     assert not [name for name in names if name.startswith("all/state")]
 
@@ -295,7 +284,7 @@ def test_an_interruption_leaves_nothing(airlock, builder, number):
 
 
 def test_a_private_index_and_nothing_of_ours_in_a_layer(airlock, origins, builder, small_template):
-    head, before = f"FROM {small_template}\n", set(layer_entries(airlock))
+    head, before = f"FROM {small_template}\n", layers(airlock)
     secret, package = airlock.secret("token"), canary()
     index = origins.https(INDEX, lambda r: Response(f"{package} {r.headers.get('authorization')}"))
     policy = airlock.policy_file(credentialed(INDEX, placeholder_env=["INDEX_TOKEN"]))
@@ -311,7 +300,7 @@ def test_a_private_index_and_nothing_of_ours_in_a_layer(airlock, origins, builde
 
     builder.build(steps, "--policy", policy, head=head)
     assert index.last.headers.get("authorization") == f"Bearer {secret}"
-    files = dict(set(layer_entries(airlock)) - before)
+    files = layer_entries(airlock, before)
     assert files.pop("package").startswith(package.encode())
     assert files == {
         "copied": b"before\nafter\n",
@@ -336,10 +325,10 @@ def test_a_step_on_each_runtime(stage, resolver, runtime, tmp_path, request):
     """
     with runtimes.lab(stage, os.geteuid(), resolver) as lab:
         lab.use(runtime, root, lambda: request.getfixturevalue("prepared_kernel"))
-        before, builder = set(layer_entries(lab)), Builder(lab)
+        before, builder = layers(lab), Builder(lab)
         done = builder.build(steps, "--allow", INDEX, head="", timeout=5 * PATIENCE)
         assert f"on the {runtime.removesuffix('-kvm')} runtime" in done.stderr
-        assert dict(set(layer_entries(lab)) - before) == {
+        assert layer_entries(lab, before) == {
             **dict.fromkeys(["a", "a/emptied", "tmp", "tmp/roots"], b""),
             **dict.fromkeys(["a/.wh.file", "a/emptied/.wh..wh..opq"], b""),
             "a/emptied/new": b"text\n",

@@ -1,6 +1,8 @@
 """Builds templates from Dockerfiles."""
 
+import re
 import shutil
+import tarfile
 import textwrap
 
 from support import machine
@@ -11,6 +13,26 @@ FROM scratch AS shell
 COPY busybox /bin/
 RUN ["/bin/busybox", "--install", "-s", "/bin"]
 """
+
+
+def layers(airlock):
+    """The digests and paths of the layers that are kept, one path for each."""
+    found = airlock.home.glob("templates/roots/*/*")
+    return {p.name: p for p in found if re.fullmatch("[0-9a-f]{64}", p.name)}
+
+
+def layer_entries(airlock, known=(), prefix=""):
+    """The names and contents in every layer but the known ones. A link holds its target."""
+    entries = {}
+    for path in [path for name, path in layers(airlock).items() if name not in known]:
+        with tarfile.open(path) as layer:
+            for entry in layer:
+                if (name := entry.name.removeprefix("./")).startswith(prefix):
+                    is_file = entry.isreg()
+                    entries[name] = (
+                        layer.extractfile(entry).read() if is_file else entry.linkname.encode()
+                    )
+    return entries
 
 
 class Builder:

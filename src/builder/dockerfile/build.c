@@ -6,13 +6,9 @@
 #include "base/mem.h"
 #include "builder/dockerfile/base.h"
 #include "builder/dockerfile/instructions.h"
+#include "builder/oci.h"
 
-#if defined(__aarch64__)
-#define ARCHITECTURE "arm64"
-#else
-#define ARCHITECTURE "amd64"
-#endif
-#define PLATFORM "linux/" ARCHITECTURE
+#define PLATFORM "linux/" OCI_ARCHITECTURE
 
 #define STAGES_MAX 64
 #define SHOWN_LEN 100 /* of a step's text */
@@ -20,9 +16,12 @@
 	"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 static const char *const platform_args[] = {
-	"BUILDARCH=" ARCHITECTURE, "BUILDOS=linux",
-	"BUILDPLATFORM=" PLATFORM, "TARGETARCH=" ARCHITECTURE,
-	"TARGETOS=linux",	   "TARGETPLATFORM=" PLATFORM,
+	"BUILDARCH=" OCI_ARCHITECTURE,
+	"BUILDOS=linux",
+	"BUILDPLATFORM=" PLATFORM,
+	"TARGETARCH=" OCI_ARCHITECTURE,
+	"TARGETOS=linux",
+	"TARGETPLATFORM=" PLATFORM,
 };
 
 static void build_fini(struct build *b)
