@@ -88,24 +88,28 @@ static bool holds(const struct buf *content, const struct buf *part)
 	       slice_holds(buf_slice(content), buf_slice(part));
 }
 
-/* `openssl rehash` takes a bundle of our one certificate for a root. */
-static bool is_link_to_bundle(const struct ustar_node *n)
+/* `openssl rehash` also takes a bundle of our one certificate for a root. */
+static bool is_link_to_ca(const struct ustar_node *n)
 {
-	char target[sizeof("ca-certificates.crt") + 1] = "";
+	char target[PATH_MAX] = "";
 
-	return S_ISLNK(n->st.st_mode) &&
-	       slice_starts(slice_str(n->path), S(HASHED_ROOTS)) &&
-	       slice_ends(slice_str(n->name), S(".0")) &&
-	       readlinkat(n->dir, n->name, target, sizeof(target) - 1) > 0 &&
-	       strcmp(target, "ca-certificates.crt") == 0;
+	if (!slice_starts(slice_str(n->path), S(HASHED_ROOTS)) ||
+	    readlinkat(n->dir, n->name, target, sizeof(target) - 1) < 0)
+		return false;
+	return strstr(target, TRUST_CA_NAME) != NULL ||
+	       (slice_ends(slice_str(n->name), S(".0")) &&
+		strcmp(target, "ca-certificates.crt") == 0);
 }
 
-/* A bundle that a step has made anew, as ca-certificates does, is not ours. */
+/*
+ * A bundle that a step has made anew, as ca-certificates does, is not ours,
+ * unless it has our certificate in a form that cannot be cut out.
+ */
 static bool is_ours(const struct export *x, const struct ustar_node *n)
 {
 	AUTO(buf_fini) struct buf content = buf_new(BUNDLE_MAX);
 
-	if (ustar_leaves_out(n->path) || is_link_to_bundle(n))
+	if (ustar_leaves_out(n->path) || is_link_to_ca(n))
 		return true;
 	if (!trust_is_usual_place(n->path) || !S_ISREG(n->st.st_mode))
 		return false;
@@ -113,7 +117,15 @@ static bool is_ours(const struct export *x, const struct ustar_node *n)
 		if (n->st.st_ino == x->trust_files[i])
 			return true;
 	read_small(n, &content);
-	return holds(&content, &x->ca_pem) || holds(&content, &x->ca_der);
+	return holds(&content, &x->ca_der);
+}
+
+/* One that the guest has made or written in, as a layer would imply it. */
+static bool is_implied(const struct ustar_node *folder)
+{
+	return trust_is_on_the_way(folder->path) && folder->st.st_uid == 0 &&
+	       folder->st.st_gid == 0 &&
+	       (folder->st.st_mode & ALLPERMS) == 0755;
 }
 
 /* A step that copies the bundle elsewhere gets it without our certificate. */
@@ -159,9 +171,7 @@ static int add_folder(struct export *x, const struct ustar_node *n,
 		return err_sys(e, "open /%s", n->path);
 	if (fgetxattr(fd, "user.overlay.opaque", &opaque, 1) < 0)
 		opaque = 0;
-	/* The guest makes these, or writes in them. What they hold implies
-	 * them. */
-	if (trust_is_on_the_way(n->path) && opaque != 'y')
+	if (is_implied(n) && opaque != 'y')
 		return 0;
 	if (ustar_add(&x->layer, n, ustar_entry_of(n->path, &n->st), e) < 0)
 		return -1;

@@ -10,11 +10,12 @@
 #include "guest/keystore.h"
 #include "guest/sitecustomize.h"
 
+#define LOCAL_ROOTS "/usr/local/share/ca-certificates"
 #define STAGING TRUST_FOLDER "/.new"
 
 static const char *const folders[] = {
 	TRUST_FOLDER,	  TRUST_PYTHON,		 "/etc/ssl",
-	"/etc/ssl/certs", "/etc/ssl/certs/java",
+	"/etc/ssl/certs", "/etc/ssl/certs/java", LOCAL_ROOTS,
 };
 
 static const char *const files[TRUST_FILES] = {TRUST_CA, TRUST_BUNDLE,
@@ -31,6 +32,8 @@ static const struct {
 	{TRUST_BUNDLE, "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem"},
 	{TRUST_KEYSTORE, "/etc/ssl/certs/java/cacerts"},
 	{TRUST_KEYSTORE, "/etc/pki/ca-trust/extracted/java/cacerts"},
+	/* So that a bundle which update-ca-certificates makes has it too. */
+	{TRUST_CA, LOCAL_ROOTS "/" TRUST_CA_NAME ".crt"},
 };
 
 static const char *relative(const char *path)
@@ -48,10 +51,16 @@ bool trust_is_usual_place(const char *path)
 
 bool trust_is_on_the_way(const char *path)
 {
-	for (size_t i = 0; i < ARRAY_LEN(folders); i++)
-		if (strcmp(path, relative(folders[i])) == 0)
+	size_t len = strlen(path);
+
+	for (size_t i = 0; i < ARRAY_LEN(folders); i++) {
+		const char *folder = relative(folders[i]);
+
+		if (strncmp(folder, path, len) == 0 &&
+		    (folder[len] == '/' || folder[len] == '\0'))
 			return true;
-	return strcmp(path, "etc") == 0;
+	}
+	return false;
 }
 
 static int replace(int root, const char *path, struct slice content,

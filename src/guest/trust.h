@@ -13,6 +13,8 @@
 #define TRUST_KEYSTORE "/etc/airlock/bundle.p12"
 #define TRUST_PYTHON "/etc/airlock/python"
 
+#define TRUST_CA_NAME "airlock-sandbox" /* among the system's roots */
+
 #define TRUST_FILES 3
 
 struct trust {
@@ -38,6 +40,7 @@ MUST_CHECK int trust_install(struct trust *t, struct slice bundle,
 MUST_CHECK int trust_hold(struct trust *t, bool *leased, struct err *e);
 void trust_release(struct trust *t);
 
-/* Whether a relative path is one that we replace, or a folder that we make. */
+/* Whether a relative path is one that we replace, or a folder that we write in.
+ */
 bool trust_is_usual_place(const char *path);
 bool trust_is_on_the_way(const char *path);

@@ -89,12 +89,12 @@ def test_sudo_and_a_package_install(lab, ca, apt_archive):
     with Origins(lab, ca) as origins:
         origins.https(ARCHIVE, apt_archive)
         done = lab.sh(script, "--allow", ARCHIVE, check=True)
-    assert done.stdout.split() == ["user", "root", "hello", "greeter"]
-    assert "sudo:" not in done.stderr
-    if lab.runtime == "namespace":
-        tools_work(lab)
-    if lab.runtime == "namespace" and lab.uid == 0:
-        a_build_keeps_the_public_roots(lab)
+        assert done.stdout.split() == ["user", "root", "hello", "greeter"]
+        assert "sudo:" not in done.stderr
+        if lab.runtime == "namespace":
+            tools_work(lab)
+        if lab.runtime == "namespace" and lab.uid == 0:
+            a_build_keeps_the_public_roots(lab)
 
 
 def tools_work(lab):
@@ -107,10 +107,13 @@ def tools_work(lab):
 
 
 def a_build_keeps_the_public_roots(lab):
-    steps = f"FROM {runtimes.TEMPLATE}\nUSER user\nRUN sudo update-ca-certificates --fresh"
+    """The rest of the step still trusts the gateway, and the layer does not."""
+    steps = f"FROM {runtimes.TEMPLATE}\nUSER user\nRUN <<EOF\n"
+    steps += f"set -e; sudo update-ca-certificates --fresh\n{INSTALL}\nEOF"
     known, before = layers(lab), layer_entries(lab, prefix="etc/ssl/certs/")
     Builder(lab).build(steps, "--allow", ARCHIVE, head="")
-    trust = layer_entries(lab, known, prefix="etc/")
+    assert not layer_entries(lab, known, prefix="usr/local/")
+    trust = layer_entries(lab, known, prefix="etc/ssl/certs/")
     assert trust["etc/ssl/certs/ca-certificates.crt"].count(b"BEGIN") > 100
     assert trust.items() <= before.items()
 
