@@ -16,7 +16,7 @@
 #define OCTAL_7_MAX 07777777
 #define OCTAL_11_MAX 077777777777
 #define PAX_TYPE 'x'
-#define PAX_MAX (3 * PATH_MAX)
+#define PAX_MAX (3 * (size_t)PATH_MAX)
 
 /* POSIX.1-2008, pax: "ustar Interchange Format". */
 struct header {

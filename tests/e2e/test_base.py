@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import os
 import subprocess
 
 import pytest
@@ -64,37 +63,42 @@ def apt_archive(tmp_path_factory):
 
 
 @pytest.fixture
-def lab(stage, account, resolver, runtime, base_tar, request):
-    if runtime != "namespace" and account != os.geteuid():
-        pytest.skip("a microVM has every user, whoever starts it")
+def lab(stage, account, resolver):
     with runtimes.lab(stage, account, resolver) as airlock:
-        if account != os.geteuid():
-            hosts.with_subordinate_ids(airlock)
-        elif runtime == "namespace" and account != 0:
-            pytest.skip("needs root, to lend subordinate ids")
         airlock.cli = functools.partial(airlock.cli, timeout=5 * PATIENCE)
-        airlock.use(runtime, base_tar, lambda: request.getfixturevalue("prepared_kernel"))
         yield airlock
         airlock.finish()
 
 
-@pytest.mark.each_user
-@pytest.mark.timeout(600)
-def test_sudo_and_a_package_install(lab, ca, apt_archive):
-    script = f"""
-        set -e
-        {INSTALL}
-        id -un; sudo id -un; greet; stat -c %U /usr/bin/greet
-    """
+@pytest.fixture
+def archive(lab, ca, apt_archive):
     with Origins(lab, ca) as origins:
-        origins.https(ARCHIVE, apt_archive)
-        done = lab.sh(script, "--allow", ARCHIVE, check=True)
-        assert done.stdout.split() == ["user", "root", "hello", "greeter"]
-        assert "sudo:" not in done.stderr
-        if lab.runtime == "namespace":
-            tools_work(lab)
-        if lab.runtime == "namespace" and lab.uid == 0:
-            a_build_keeps_the_public_roots(lab)
+        yield origins.https(ARCHIVE, apt_archive)
+
+
+def sudo_installs_a_package(lab):
+    script = f"set -e{INSTALL}id -un; sudo id -un; greet; stat -c %U /usr/bin/greet"
+    done = lab.sh(script, "--allow", ARCHIVE, check=True)
+    assert done.stdout.split() == ["user", "root", "hello", "greeter"]
+    assert "sudo:" not in done.stderr
+
+
+@pytest.mark.as_root
+@pytest.mark.timeout(600)
+def test_base_on_each_runtime(base_tar, lab, archive, runtime, request):
+    lab.use(runtime, base_tar, lambda: request.getfixturevalue("prepared_kernel"))
+    sudo_installs_a_package(lab)
+    if runtime == "namespace":
+        tools_work(lab)
+        a_build_keeps_the_public_roots(lab)
+
+
+@pytest.mark.as_user
+@pytest.mark.timeout(600)
+def test_base_with_subordinate_ids(base_tar, lab, archive):
+    hosts.with_subordinate_ids(lab)
+    lab.use("namespace", base_tar, None)
+    sudo_installs_a_package(lab)
 
 
 def tools_work(lab):

@@ -43,8 +43,8 @@ def test_variables_folders_and_the_forms_of_run(builder):
         echo second >>log
         EOF
         RUN cat <<-'ONE' >>log && cat <<TWO >>log
-        	$A
-        	ONE
+        <tab>$A
+        <tab>ONE
         $A
         TWO
         RUN <<EOF
@@ -54,7 +54,7 @@ def test_variables_folders_and_the_forms_of_run(builder):
         SHELL ["/bin/env", "SHELLED=yes", "sh", "-c"]
         RUN echo $SHELLED >>log
     """
-    builder.build(steps, "--build-arg", "GIVEN=given")
+    builder.build(steps.replace("<tab>", "\t"), "--build-arg", "GIVEN=given")
     assert builder.sh(
         'echo "$A|$B|$C|$WAS|$OLD|$KEPT|${PATH%%:/usr/local/bin*}"; cat log /tmp/left'
     ) == [

@@ -244,10 +244,12 @@ static int build_stage(struct stage *s, struct err *e)
 	return 0;
 }
 
-static int mark_origins(struct build *b, size_t index, struct err *e)
+static int mark_origins(const struct stage *s, size_t index, struct err *e)
 {
-	for (size_t i = 0; i < b->stages[index].nsteps; i++) {
-		const struct step *step = &b->stages[index].steps[i];
+	struct build *b = s->build;
+
+	for (size_t i = 0; i < s->nsteps; i++) {
+		const struct step *step = &s->steps[i];
 		const char *name;
 
 		if (read_origin(b, step, &name, e) < 0)
@@ -264,7 +266,8 @@ static int mark_origins(struct build *b, size_t index, struct err *e)
 static int build_needed(struct build *b, struct err *e)
 {
 	for (size_t i = b->nstages; i-- > 0;)
-		if (b->stages[i].needed && mark_origins(b, i, e) < 0)
+		if (b->stages[i].needed &&
+		    mark_origins(&b->stages[i], i, e) < 0)
 			return -1;
 	for (size_t i = 0; i < b->nstages; i++)
 		if (b->stages[i].needed && build_stage(&b->stages[i], e) < 0)

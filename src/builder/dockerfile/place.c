@@ -108,16 +108,18 @@ static int look(const struct root *root, struct place *p, struct err *e)
 static int follow(const struct root *root, struct place *p, char **todo,
 		  struct slice *rest, struct err *e)
 {
-	AUTO(freep) char *done = *todo;
+
 	char target[PATH_MAX + 1] = "";
 
-	*todo = NULL;
 	if (root->view != NULL)
 		snprintf(target, sizeof(target), "%.*s",
 			 SLICE_FMT(p->node->text));
 	else if (readlinkat(root->fd, p->path, target, PATH_MAX) < 0)
 		return err_sys(e, "read the link %s", p->path);
-	*todo = xasprintf("%s/%.*s", target, SLICE_FMT(*rest));
+
+	char *longer = xasprintf("%s/%.*s", target, SLICE_FMT(*rest));
+	free(*todo);
+	*todo = longer;
 	*rest = slice_str(*todo);
 	if (target[0] == '/')
 		p->path[0] = '\0';
@@ -131,7 +133,7 @@ int place_find(const struct root *root, const char *path, struct place *out,
 	AUTO(freep) char *todo = xasprintf("./%s", path);
 	unsigned links = 0;
 
-	out->path[0] = '\0';
+	*out = (struct place){0};
 	for (struct slice rest = slice_str(todo); rest.len > 0;) {
 		if (!step(out->path, sizeof(out->path), slice_cut(&rest, '/')))
 			return err_set(e, ERR_LIMIT, "a path is too long");

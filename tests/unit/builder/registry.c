@@ -47,7 +47,7 @@ TEST(bad_references_are_refused)
 		"a:-b",
 		"a@",
 		"a@sha256:00",
-		"a@md5:" HEX,
+		"a@md5:0123456789abcdef0123456789abcdef",
 		"a//b",
 		"a/",
 		"example.com/../b",
