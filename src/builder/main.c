@@ -1,3 +1,4 @@
+/* airlock-builder: the commands that make templates and the guest kernel. */
 #include "builder/commands.h"
 #include "builder/errand.h"
 #include "builder/unpacker.h"
@@ -12,15 +13,5 @@ static const struct cli_command *const commands[] = {
 
 int main(int argc, char **argv)
 {
-	const struct cli_command *present[ARRAY_LEN(commands)];
-	size_t n = 0;
-
-	if (argc == 2 && strcmp(argv[1], UNPACKER_ARGUMENT) == 0)
-		return unpacker_main();
-	if (argc == 2 && strcmp(argv[1], ERRAND_ARGUMENT) == 0)
-		return errand_main();
-	for (size_t i = 0; i < ARRAY_LEN(commands); i++)
-		if (commands[i] != NULL)
-			present[n++] = commands[i];
-	return cli_main(present, n, argc, argv);
+	return cli_main(commands, ARRAY_LEN(commands), argc, argv);
 }

@@ -25,10 +25,10 @@ struct call {
 
 	struct db *db;		    /* only during work() */
 	struct principal principal; /* for ACCESS_KEY */
-	struct sandbox_row
-		*sandbox; /* which is not idle while the call lasts */
-	json_t *replay;	  /* what the first request left to remember */
-	void *state;	  /* the handler's, from step to step */
+	struct sandbox_row *sandbox;
+	bool uses_sandbox; /* which is then not idle while the call lasts */
+	json_t *replay;	   /* what the first request left to remember */
+	void *state;	   /* the handler's, from step to step */
 
 	/* The answer so far. A handler may add fields to its head. */
 	struct http_msg reply;

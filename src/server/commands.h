@@ -3,12 +3,11 @@
 
 #include "command/cli.h"
 
-extern const struct cli_command serve_command __attribute__((weak));
-extern const struct cli_command key_create_command __attribute__((weak));
-extern const struct cli_command key_list_command __attribute__((weak));
-extern const struct cli_command key_set_command __attribute__((weak));
-extern const struct cli_command key_revoke_command __attribute__((weak));
-extern const struct cli_command key_webhook_secret_command
-	__attribute__((weak));
-extern const struct cli_command tenant_set_command __attribute__((weak));
-extern const struct cli_command tenant_list_command __attribute__((weak));
+extern const struct cli_command serve_command;
+extern const struct cli_command key_create_command;
+extern const struct cli_command key_list_command;
+extern const struct cli_command key_set_command;
+extern const struct cli_command key_revoke_command;
+extern const struct cli_command key_webhook_secret_command;
+extern const struct cli_command tenant_set_command;
+extern const struct cli_command tenant_list_command;

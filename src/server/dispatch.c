@@ -6,11 +6,15 @@
 #include "base/mem.h"
 #include "server/gate.h"
 #include "server/log.h"
+#include "server/sandboxes.h"
 #include "server/share.h"
 #include "server/steps.h"
 
-#define SMALL_MAX (64 * KIB) /* a body or answer that is nobody's share */
-/* A body must bring this much, or its end, in this time. */
+#define UNCHECKED_BODY_MAX (64 * KIB)
+/* Requests that no worker has seen yet: from known callers, and from others. */
+#define UNSEEN_KNOWN_MAX 4096
+#define UNSEEN_UNKNOWN_MAX 512
+/* A body, and a whole answer, must move this much or end in this time. */
 #define PACE_BYTES (16 * KIB)
 #define PACE_MS 30000
 
@@ -27,6 +31,7 @@ struct request {
 	enum phase phase;
 	struct http_stream *stream; /* NULL once the caller has left */
 	bool *known;
+	size_t *unseen; /* the count that it is in, or NULL */
 	uint64_t began_us;
 	struct deferred later, reap;
 
@@ -90,6 +95,17 @@ static void report(const struct request *r, uint16_t status)
 			     c->sandbox != NULL ? c->sandbox->id : NULL));
 }
 
+static void mark_seen(struct request *r)
+{
+	const struct call *c = &r->call;
+
+	if (r->unseen != NULL)
+		--*TAKE(r->unseen);
+	if (r->stream != NULL &&
+	    (c->principal.tenant != NULL || c->sandbox != NULL))
+		*r->known = true;
+}
+
 static void let_go(struct request *r)
 {
 	struct http_stream *stream = TAKE(r->stream);
@@ -103,7 +119,10 @@ static void end(struct request *r)
 	/* As nginx has it: the caller left before there was an answer. */
 	report(r, r->answering ? r->call.reply.status : 499);
 	r->phase = PHASE_OVER;
+	mark_seen(r);
 	let_go(r);
+	if (r->call.using[0] != '\0' && r->call.sandbox->expires_at > 0)
+		sandboxes_note_use(r->call.server, r->call.using);
 	timer_stop(&r->pace);
 	deferred_cancel(&r->later);
 	LIST_REMOVE(&r->call, link);
@@ -183,6 +202,8 @@ static void on_answer_drain(void *owner)
 	}
 	if (rest->len == 0)
 		send_end(r);
+	else
+		timer_start(&r->pace, PACE_MS * (CONN_READ_MAX / PACE_BYTES));
 }
 
 static void on_answer_unwanted(UNUSED void *owner)
@@ -198,9 +219,9 @@ static void send_answer(struct request *r)
 	REQUIRE(c->reply.status != 0);
 	call_write_out(c);
 	/* Only a read can be refused this late, and lose nothing. */
-	if (c->answer_bytes.len > SMALL_MAX &&
-	    slice_eq(c->head.method, S("GET")) &&
-	    share_hold(c, c->held + c->answer_bytes.len) < 0)
+	if (!slice_eq(c->head.method, S("GET")))
+		share_hold_anyway(c, c->answer_bytes.len);
+	else if (share_hold(c, c->answer_bytes.len) < 0)
 		call_write_out(c);
 	c->reply.websocket = false;
 	c->reply.has_length = true;
@@ -348,10 +369,8 @@ static void on_worked(struct job *j)
 	struct call *c = &r->call;
 	bool replayed = r->replay.found && !c->route->replays_itself;
 
-	if (r->stream != NULL &&
-	    (c->principal.tenant != NULL || c->sandbox != NULL))
-		*r->known = true;
-	if (c->sandbox != NULL && r->result == 0)
+	mark_seen(r);
+	if (c->uses_sandbox && r->result == 0)
 		snprintf(c->using, sizeof(c->using), "%s", c->sandbox->id);
 	r->phase = PHASE_HANDLED;
 	if (r->result == 0 && r->then != NULL && !replayed)
@@ -423,6 +442,7 @@ static void on_identified(struct job *j)
 	struct request *r = CONTAINER_OF(j, struct request, job);
 	AUTO(buf_fini) struct buf early = TAKE_LEAVING(r->early, buf_new(0));
 
+	mark_seen(r);
 	if (r->result < 0 || r->stream == NULL) {
 		call_finish(&r->call);
 		return;
@@ -445,7 +465,7 @@ static void gather(struct request *r, struct slice data)
 	if (c->body.bad) {
 		gate_refuse_size(c);
 		call_finish(c);
-	} else if (buf_len(&c->body) > SMALL_MAX && !r->identified) {
+	} else if (buf_len(&c->body) > UNCHECKED_BODY_MAX && !r->identified) {
 		submit(r, run_identify, on_identified);
 	} else if (r->ended) {
 		start_route(r);
@@ -457,10 +477,10 @@ static void gather(struct request *r, struct slice data)
 
 static void on_too_slow(struct timer *t)
 {
-	struct call *c = &CONTAINER_OF(t, struct request, pace)->call;
+	struct request *r = CONTAINER_OF(t, struct request, pace);
 
-	call_refuse(c, API_TOO_SLOW, "the body came too slowly");
-	call_finish(c);
+	call_refuse(&r->call, API_TOO_SLOW, "the body came too slowly");
+	(r->answering ? call_abort : call_finish)(&r->call);
 }
 
 static void on_left(struct request *r)
@@ -520,6 +540,26 @@ static void on_error(void *owner, UNUSED const struct err *e,
 	on_left(r);
 }
 
+/* A body that did not come with its head is waited for only under a key. */
+static void on_body_is_late(struct deferred *d)
+{
+	submit(CONTAINER_OF(d, struct request, later), run_identify,
+	       on_identified);
+}
+
+static int count_unseen(struct request *r)
+{
+	static size_t known, unknown;
+	size_t *count = *r->known ? &known : &unknown;
+
+	if (*count >= (*r->known ? UNSEEN_KNOWN_MAX : UNSEEN_UNKNOWN_MAX))
+		return call_fail(&r->call, API_CAPACITY,
+				 "too many requests are waiting");
+	r->unseen = count;
+	++*count;
+	return 0;
+}
+
 static void start(struct request *r)
 {
 	struct call *c = &r->call;
@@ -529,11 +569,8 @@ static void start(struct request *r)
 	c->body.wipe = r->early.wipe = kind == BODY_BYTES;
 	if (r->ended || kind == BODY_NONE || kind == BODY_STREAMED)
 		start_route(r);
-	else if (http_next(&c->head, S("expect"), NULL) != NULL ||
-		 (c->head.has_length && c->head.length > SMALL_MAX))
-		submit(r, run_identify, on_identified);
 	else
-		timer_start(&r->pace, PACE_MS);
+		loop_defer(c->server->loop, &r->later, on_body_is_late);
 }
 
 void dispatch(struct server *s, struct http_stream *stream,
@@ -565,7 +602,7 @@ void dispatch(struct server *s, struct http_stream *stream,
 			    fault->code == ERR_LIMIT ? API_HEAD_TOO_LARGE
 						     : API_INVALID,
 			    "%s", fault->text);
-	if (fault != NULL || gate_admit(c) < 0)
+	if (fault != NULL || gate_admit(c) < 0 || count_unseen(r) < 0)
 		call_finish(c);
 	else
 		start(r);

@@ -6,6 +6,9 @@
 #include "base/units.h"
 #include "policy/policy.h"
 
+/* Less than a file may have: it is parsed while others wait for the database.
+ */
+#define POLICY_BYTES_MAX (128 * KIB)
 #define ENV_ENTRIES_MAX 256
 #define ENV_KEY_MAX 128
 #define ENV_VALUE_MAX (8 * KIB)
@@ -231,7 +234,7 @@ int field_env(struct call *c, const struct field *f, struct strings *out)
 
 int field_policy(struct call *c, const struct field *f, const char **out)
 {
-	AUTO(buf_fini) struct buf text = buf_new(POLICY_TEXT_MAX);
+	AUTO(buf_fini) struct buf text = buf_new(POLICY_BYTES_MAX);
 	AUTO(policy_freep) struct policy *policy = NULL;
 	json_t *object = NULL;
 	struct err e;
@@ -256,7 +259,7 @@ int field_policy(struct call *c, const struct field *f, const char **out)
 	}
 	if (text.bad)
 		return wrong_value(c, f, "must be at most %zu bytes",
-				   POLICY_TEXT_MAX);
+				   POLICY_BYTES_MAX);
 	*out = arena_str(&c->arena, buf_slice(&text));
 	return 0;
 }

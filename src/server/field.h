@@ -61,6 +61,9 @@ MUST_CHECK int page_begin(struct call *c, struct page *out);
  * on. False if the page was full, so offer one more than the limit.
  */
 bool page_add(struct call *c, struct page *p, const char *place, json_t *item);
+/* Fails unless the cursor, if there is one, is at an id with that prefix. */
+MUST_CHECK int page_id(struct call *c, const struct page *p,
+		       const char *prefix);
 /* The same for places that are numbers. The first gives `none` with no cursor.
  */
 MUST_CHECK int page_number(struct call *c, const struct page *p, int64_t none,

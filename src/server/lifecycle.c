@@ -11,6 +11,7 @@
 #include "server/sandboxes.h"
 
 #define RETRY_MS 1000
+#define ATTEMPTS_MAX 3
 
 LIST_HEAD(waiters, sandbox_waiter);
 
@@ -23,6 +24,7 @@ struct sandbox {
 	struct resident_watch *watch;
 	struct resident_call *update;
 	char updating[ID_SIZE]; /* that operation */
+	unsigned attempts;
 
 	struct job job;
 	struct round *round; /* under way */
@@ -132,8 +134,11 @@ static void on_updated(void *owner, const struct err *e)
 {
 	struct sandbox *sb = owner;
 
-	/* A keeper that has not answered may yet apply it: ask again. */
-	if (e == NULL || e->code != ERR_TIMEOUT) {
+	/* A keeper that has not answered may have applied it: ask again. */
+	if (e == NULL ||
+	    (e->code != ERR_TIMEOUT &&
+	     (e->code != ERR_UNAVAILABLE || ++sb->attempts == ATTEMPTS_MAX))) {
+		sb->attempts = 0;
 		memcpy(sb->facts.update.operation, sb->updating, ID_SIZE);
 		sb->facts.update.failed = e != NULL;
 		sb->facts.update.cause = e != NULL ? *e : (struct err){0};
@@ -237,6 +242,22 @@ void sandboxes_destroy(struct server *s, const char *id)
 	struct sandbox *sb = sandbox_of(s, id);
 
 	sb->facts.unwanted = true;
+	review(sb);
+}
+
+void sandboxes_note_use(struct server *s, const char *id)
+{
+	struct sandbox *sb = sandbox_of(s, id);
+
+	sb->facts.used_at = now_ms();
+	review(sb);
+}
+
+void sandboxes_expire(struct server *s, const char *id)
+{
+	struct sandbox *sb = sandbox_of(s, id);
+
+	sb->facts.unused_at = now_ms();
 	review(sb);
 }
 

@@ -1,3 +1,5 @@
+/* airlock-server: the API, and the commands that manage its keys and tenants.
+ */
 #include "server/commands.h"
 
 static const struct cli_command *const commands[] = {
@@ -8,11 +10,5 @@ static const struct cli_command *const commands[] = {
 
 int main(int argc, char **argv)
 {
-	const struct cli_command *present[ARRAY_LEN(commands)];
-	size_t n = 0;
-
-	for (size_t i = 0; i < ARRAY_LEN(commands); i++)
-		if (commands[i] != NULL)
-			present[n++] = commands[i];
-	return cli_main(present, n, argc, argv);
+	return cli_main(commands, ARRAY_LEN(commands), argc, argv);
 }

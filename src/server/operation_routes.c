@@ -89,13 +89,13 @@ static int get(struct call *c)
 }
 
 /*
- * Follows one operation, or all of a sandbox's in order. An event's id counts
- * on from the first of these: its sequence, plus three for each serial since.
+ * Follows one operation, or all of a sandbox's in order. An event's id is its
+ * sequence, plus three for each operation that the feed has before its own.
  */
 struct feed {
 	struct server *server;
 	char sandbox_id[ID_SIZE];
-	int64_t first_serial;
+	int64_t first;
 	bool just_one;
 	int64_t sent; /* the last id */
 
@@ -105,6 +105,7 @@ struct feed {
 	bool reading, stale, blocked;
 
 	struct job job;
+	struct sandbox_row *sandbox;
 	struct operation_row *rows;
 	struct arena arena;
 	bool failed;
@@ -127,10 +128,12 @@ static int read_rows(struct db *db, void *arg, struct err *e)
 {
 	struct feed *f = arg;
 	int64_t from =
-		f->first_serial +
+		f->first +
 		(f->just_one ? 0 : MAX(f->sent - 1, 0) / EVENTS_PER_OPERATION);
 
 	arena_fini(&f->arena);
+	if (sandbox_row_get(db, f->sandbox_id, &f->arena, &f->sandbox, e) < 0)
+		return -1;
 	return operation_row_history(db, f->sandbox_id, from,
 				     f->just_one ? 1 : BATCH_MAX, &f->arena,
 				     &f->rows, e);
@@ -165,9 +168,8 @@ static bool send_events(struct feed *f, const struct operation_row *op)
 {
 	for (int64_t sequence = 1; sequence <= EVENTS_PER_OPERATION;
 	     sequence++) {
-		int64_t id =
-			(op->serial - f->first_serial) * EVENTS_PER_OPERATION +
-			sequence;
+		int64_t id = (op->number - f->first) * EVENTS_PER_OPERATION +
+			     sequence;
 		AUTO(json_freep) json_t *event = describe_event(op, sequence);
 
 		if (event == NULL)
@@ -184,7 +186,7 @@ static void on_read(struct job *j)
 {
 	struct feed *f = CONTAINER_OF(j, struct feed, job);
 	const struct operation_row *op = f->rows;
-	bool last = op == NULL;
+	bool last = op == NULL && (f->just_one || f->sandbox == NULL);
 	size_t count = 0;
 
 	f->reading = false;
@@ -253,8 +255,8 @@ static void follow(struct call *c)
 	refresh(f);
 }
 
-static int plan_feed(struct call *c, const char *sandbox_id,
-		     int64_t first_serial, bool just_one)
+static int plan_feed(struct call *c, const char *sandbox_id, int64_t first,
+		     bool just_one)
 {
 	struct slice last = http_value(&c->head, S("last-event-id"));
 	struct feed *f = c->state = arena_alloc(&c->arena, 1, sizeof(*f));
@@ -264,8 +266,7 @@ static int plan_feed(struct call *c, const char *sandbox_id,
 		return call_fail_field(
 			c, API_INVALID, "Last-Event-ID",
 			"Last-Event-ID must be the id of an event of this stream");
-	*f = (struct feed){c->server, "", first_serial, just_one,
-			   (int64_t)sent};
+	*f = (struct feed){c->server, "", first, just_one, (int64_t)sent};
 	REQUIRE(slice_to_str(slice_str(sandbox_id), f->sandbox_id, ID_SIZE));
 	return 0;
 }
@@ -279,7 +280,7 @@ static int get_events(struct call *c)
 	if (find(c, &op) < 0)
 		return -1;
 	if (call_wants_events(c))
-		return plan_feed(c, op->sandbox_id, op->serial, true);
+		return plan_feed(c, op->sandbox_id, op->number, true);
 	if (page_begin(c, &page) < 0 || page_number(c, &page, 0, &sequence) < 0)
 		return -1;
 	for (json_t *event; sequence < EVENTS_PER_OPERATION &&

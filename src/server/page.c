@@ -72,6 +72,13 @@ bool page_add(struct call *c, struct page *p, const char *place, json_t *item)
 	return false;
 }
 
+int page_id(struct call *c, const struct page *p, const char *prefix)
+{
+	return p->after == NULL || id_is(prefix, slice_str(p->after))
+		       ? 0
+		       : bad_cursor(c);
+}
+
 int page_number(struct call *c, const struct page *p, int64_t none,
 		int64_t *out)
 {

@@ -6,7 +6,7 @@
 
 #define RUNTIME_NAMES "auto, firecracker, qemu or namespace"
 
-static struct slice without_latest(struct slice name)
+struct slice template_name_short(struct slice name)
 {
 	return slice_ends(name, S(":latest"))
 		       ? slice_head(name, name.len - strlen(":latest"))
@@ -19,8 +19,8 @@ static const char *follow(const struct strings *aliases, const char *name)
 	for (size_t i = 0; i < aliases->n; i++) {
 		struct slice target = slice_str(aliases->items[i]);
 
-		if (slice_eq(without_latest(slice_cut(&target, '=')),
-			     without_latest(slice_str(name))))
+		if (slice_eq(template_name_short(slice_cut(&target, '=')),
+			     template_name_short(slice_str(name))))
 			return (const char *)target.ptr;
 	}
 	return NULL;
@@ -90,12 +90,14 @@ static int choose_template(struct call *c, struct sandbox_row *row)
 	const char *target = follow(&set->template_alias, row->template);
 	/* What the operator names is the operator's, and lent to every tenant.
 	 */
-	if (target != NULL || strcmp(row->template, usual) == 0)
+	if (target != NULL ||
+	    slice_eq(template_name_short(slice_str(row->template)),
+		     template_name_short(slice_str(usual))))
 		row->template_tenant = VAULT_TENANT_DEFAULT;
 	else if (row->template_tenant == NULL)
 		row->template_tenant = row->tenant;
 	row->template_source = target != NULL ? target : row->template;
-	if (slice_eq(without_latest(slice_str(row->template_source)),
+	if (slice_eq(template_name_short(slice_str(row->template_source)),
 		     S(TEMPLATE_HOST)))
 		row->template_source = TEMPLATE_HOST;
 

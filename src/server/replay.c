@@ -1,5 +1,7 @@
 #include "server/replay.h"
 
+#include "base/mem.h"
+
 #define KEY_MAX 1024
 #define CLAIM_MS                                                               \
 	60000 /* how long a repeat waits for a first that never ends           \
@@ -7,8 +9,16 @@
 
 void replay_prepare(struct call *c, struct replay *r)
 {
-	if (c->route->keyed_s > 0)
-		r->row.request = hash_text(&c->arena, buf_slice(&c->body));
+	struct slice profiles =
+		http_value(&c->head, S("x-space-egress-profiles"));
+
+	if (c->route->keyed_s <= 0)
+		return;
+	AUTO(freep)
+	char *both =
+		xasprintf("%s %.*s", hash_text(&c->arena, buf_slice(&c->body)),
+			  SLICE_FMT(profiles));
+	r->row.request = hash_text(&c->arena, slice_str(both));
 }
 
 static int check_key(struct call *c, struct slice key)

@@ -6,6 +6,8 @@
 #include "server/log.h"
 #include "server/sandboxes.h"
 
+#define ENDED_KEPT_MS (INT64_C(1000) * 86400)
+
 struct sheet {
 	struct round *round;
 	struct db *db;
@@ -46,6 +48,9 @@ static void note_facts(struct sheet *s, const struct operation_row *ops)
 
 		set_state(s, failed ? SANDBOX_FAILED : SANDBOX_STOPPED);
 		row->failure = failed ? f->status.cause.text : NULL;
+		if (row->expires_at == 0 ||
+		    row->expires_at > s->now + ENDED_KEPT_MS)
+			row->expires_at = s->now + ENDED_KEPT_MS;
 	}
 	if (row->state != SANDBOX_CREATING)
 		row->env = NULL;
@@ -134,6 +139,13 @@ static int advance(struct sheet *s, struct operation_row *op, struct err *e)
 	return operation_row_update(s->db, op, e);
 }
 
+static bool is_to_go(const struct sandbox_row *row, const struct facts *f)
+{
+	bool expired = row->expires_at > 0 && row->expires_at <= f->unused_at;
+
+	return row->state != SANDBOX_DELETING && (f->unwanted || expired);
+}
+
 static int reconcile(struct db *db, void *arg, struct err *e)
 {
 	struct sheet *s = arg;
@@ -141,11 +153,14 @@ static int reconcile(struct db *db, void *arg, struct err *e)
 	struct operation_row *ops = NULL;
 
 	s->db = db;
+	if (r->facts.used_at > 0 &&
+	    sandbox_row_touch(db, r->id, r->facts.used_at, e) < 0)
+		return -1;
 	if (sandbox_row_get(db, r->id, &r->arena, &s->row, e) < 0)
 		return -1;
 	if (s->row == NULL)
 		return 0;
-	if (r->facts.unwanted && s->row->state != SANDBOX_DELETING &&
+	if (is_to_go(s->row, &r->facts) &&
 	    sandboxes_queue(db, s->row, OPERATION_DELETE, NULL, &r->arena, &ops,
 			    e) < 0)
 		return -1;

@@ -8,10 +8,11 @@
 #include "server/server.h"
 #include "server/values.h"
 
-/* What the loop knows of a sandbox. All but `update` only ever become true. */
+/* What the loop knows of a sandbox. Its flags only ever become true. */
 struct facts {
 	bool watched; /* its keeper has been started or looked for */
 	bool unwanted;
+	int64_t used_at, unused_at; /* when it last had a call, and had none */
 	bool ran, ended;
 	struct resident_status status; /* the last heard */
 	struct {

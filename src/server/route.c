@@ -9,8 +9,7 @@ static const struct route *const tables[] = {
 const struct route *route_at(size_t index)
 {
 	for (size_t i = 0; i < ARRAY_LEN(tables); i++)
-		for (const struct route *r = tables[i];
-		     r != NULL && r->path != NULL; r++)
+		for (const struct route *r = tables[i]; r->path != NULL; r++)
 			if (index-- == 0)
 				return r;
 	return NULL;
@@ -86,7 +85,6 @@ void route_find(struct slice method, struct slice path, struct route_match *out)
 	if (slice_starts(path, S("/api/v1/")))
 		path = slice_skip(path, strlen("/api"));
 	for (size_t i = 0; i < ARRAY_LEN(tables); i++)
-		for (const struct route *r = tables[i];
-		     r != NULL && r->path != NULL; r++)
+		for (const struct route *r = tables[i]; r->path != NULL; r++)
 			offer(r, method, path, out);
 }

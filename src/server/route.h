@@ -64,15 +64,15 @@ struct route {
 };
 
 extern const struct route meta_routes[], sandbox_routes[], operation_routes[];
-extern const struct route session_routes[] __attribute__((weak));
-extern const struct route process_routes[] __attribute__((weak));
-extern const struct route file_routes[] __attribute__((weak));
-extern const struct route port_routes[] __attribute__((weak));
-extern const struct route task_routes[] __attribute__((weak));
-extern const struct route secret_routes[] __attribute__((weak));
-extern const struct route template_routes[] __attribute__((weak));
-extern const struct route profile_routes[] __attribute__((weak));
-extern const struct route report_routes[] __attribute__((weak));
+extern const struct route session_routes[];
+extern const struct route process_routes[];
+extern const struct route file_routes[];
+extern const struct route port_routes[];
+extern const struct route task_routes[];
+extern const struct route secret_routes[];
+extern const struct route template_routes[];
+extern const struct route profile_routes[];
+extern const struct route report_routes[];
 
 /* Every route in turn; NULL past the last. */
 const struct route *route_at(size_t index);

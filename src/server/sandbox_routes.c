@@ -85,12 +85,11 @@ struct listing {
 static int list(struct call *c)
 {
 	struct listing *l = c->state = arena_alloc(&c->arena, 1, sizeof(*l));
-	int64_t below = 0;
 
-	if (page_begin(c, &l->page) < 0 ||
-	    page_number(c, &l->page, INT64_MAX, &below) < 0)
+	if (page_begin(c, &l->page) < 0 || page_id(c, &l->page, "sbx_") < 0)
 		return -1;
-	return sandbox_row_list(c->db, c->principal.tenant, below,
+	return sandbox_row_list(c->db, c->principal.tenant,
+				l->page.after != NULL ? l->page.after : "sbx_z",
 				l->page.limit + 1, &c->arena, &l->rows,
 				&c->error);
 }
@@ -100,7 +99,7 @@ static int describe_list(struct call *c)
 	struct listing *l = c->state;
 
 	for (const struct sandbox_row *r = l->rows; r != NULL; r = r->next)
-		page_add_numbered(c, &l->page, r->serial, describe(r));
+		page_add(c, &l->page, r->id, describe(r));
 	call_write_out(c); /* here, rather than on the loop */
 	return 0;
 }
@@ -152,6 +151,7 @@ static int read_policy_change(struct call *c, const char **argument)
 				  &wanted.policy) < 0) ||
 	    principal_admit_policy(c, &wanted) < 0)
 		return -1;
+	c->sandbox->repoliced |= !sandboxes_made_by_caller(c, c->sandbox);
 	*argument = sandboxes_write_update(&c->arena, &wanted);
 	return 0;
 }

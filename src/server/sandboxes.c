@@ -13,6 +13,7 @@
 #define METADATA_KEY_MAX 128
 #define METADATA_VALUE_MAX KIB
 #define METADATA_TOTAL_MAX (16 * KIB)
+#define ENDED_MAX 1000
 #define UNFINISHED_MAX 16 /* updates of one sandbox */
 
 static const char *new_id(struct arena *a, const char *prefix)
@@ -181,6 +182,20 @@ static int read_wish(struct call *c, struct sandbox_row *row)
 	return read_actions(c, row);
 }
 
+static int check_ended(struct call *c)
+{
+	struct sandbox_usage usage;
+
+	if (sandbox_usage(c->db, c->principal.tenant, &usage, &c->error) < 0)
+		return -1;
+	if (usage.ended >= ENDED_MAX)
+		return call_fail(
+			c, API_QUOTA,
+			"the tenant has %d stopped or failed sandboxes; delete some",
+			ENDED_MAX);
+	return 0;
+}
+
 int sandboxes_create(struct call *c, const struct sandbox_row *wish,
 		     struct operation_row **out)
 {
@@ -192,13 +207,19 @@ int sandboxes_create(struct call *c, const struct sandbox_row *wish,
 	row->key_id = c->principal.key_id;
 	row->state = SANDBOX_CREATING;
 	row->created_at = row->updated_at = now_ms();
-	if (read_wish(c, row) < 0 || principal_admit(c, row) < 0 ||
-	    placement_choose(c, row) < 0 ||
+	if (read_wish(c, row) < 0 || check_ended(c) < 0 ||
+	    principal_admit(c, row) < 0 || placement_choose(c, row) < 0 ||
 	    sandbox_row_insert(c->db, row, &c->error) < 0)
 		return -1;
 	c->sandbox = row;
 	return sandboxes_queue(c->db, row, OPERATION_CREATE, NULL, &c->arena,
 			       out, &c->error);
+}
+
+bool sandboxes_made_by_caller(const struct call *c,
+			      const struct sandbox_row *row)
+{
+	return slice_eq(slice_str(row->key_id), slice_str(c->principal.key_id));
 }
 
 int sandboxes_find(struct call *c, const char *id)
@@ -209,7 +230,7 @@ int sandboxes_find(struct call *c, const char *id)
 		return -1;
 	if (row == NULL || strcmp(row->tenant, c->principal.tenant) != 0)
 		return call_fail(c, API_NOT_FOUND, "there is no such sandbox");
-	if (!slice_eq(slice_str(row->key_id), slice_str(c->principal.key_id)) &&
+	if ((row->repoliced || !sandboxes_made_by_caller(c, row)) &&
 	    principal_may_use(c, row) < 0)
 		return -1;
 	c->sandbox = row;
@@ -233,6 +254,7 @@ int sandboxes_use(struct call *c)
 		refuse_not_running(c, row->state, row->failure);
 		return -1;
 	}
+	c->uses_sandbox = true;
 	return row->expires_at > 0
 		       ? sandbox_row_touch(c->db, row->id, now_ms(), &c->error)
 		       : 0;

@@ -20,6 +20,8 @@ MUST_CHECK int sandboxes_create(struct call *c, const struct sandbox_row *wish,
 				struct operation_row **out);
 /* Makes the tenant's sandbox of that id c->sandbox, or answers 404. */
 MUST_CHECK int sandboxes_find(struct call *c, const char *id);
+bool sandboxes_made_by_caller(const struct call *c,
+			      const struct sandbox_row *row);
 /* Answers 409 unless c->sandbox runs or is starting. Restarts its idle clock.
  */
 MUST_CHECK int sandboxes_use(struct call *c);
@@ -49,6 +51,10 @@ void sandboxes_read_update(const struct operation_row *op, struct arena *a,
 
 /* Carries out whatever the database now asks of this sandbox. */
 void sandboxes_review(struct server *s, const char *id);
+/* Restarts its idle clock. */
+void sandboxes_note_use(struct server *s, const char *id);
+/* Deletes it, unless its expires_at has been put off meanwhile. */
+void sandboxes_expire(struct server *s, const char *id);
 /* Deletes it, with no call to answer. */
 void sandboxes_destroy(struct server *s, const char *id);
 

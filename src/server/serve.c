@@ -100,8 +100,7 @@ static int start_parts(struct life *l, struct err *e)
 	size_t started = 0;
 
 	for (size_t i = 0; i < ARRAY_LEN(all); i++) {
-		if (all[i] == NULL)
-			continue;
+
 		if (all[i]->start != NULL && all[i]->start(&l->server, e) < 0)
 			return -1;
 		l->parts[started++] = all[i];

@@ -41,6 +41,6 @@ struct part {
 	void (*stop)(struct server *s);
 };
 
-extern const struct part admin_part __attribute__((weak));
-extern const struct part data_part __attribute__((weak));
-extern const struct part tasks_part __attribute__((weak));
+extern const struct part admin_part;
+extern const struct part data_part;
+extern const struct part tasks_part;

@@ -4,6 +4,9 @@
 
 #include "base/mem.h"
 
+#define SMALL_BYTES (16 * KIB)
+#define SMALL_ROOM (32 * MIB)
+
 struct share {
 	char *tenant;
 	size_t calls, bytes;
@@ -44,22 +47,35 @@ int share_join(struct call *c)
 			      c->server->tenant_calls_max);
 }
 
-int share_hold(struct call *c, size_t bytes)
+static bool add(struct call *c, size_t bytes, size_t most)
 {
 	if (c->share == NULL)
-		return 0;
+		return true;
 	pthread_mutex_lock(&lock);
-	size_t total = c->share->bytes - c->held + bytes;
-	if (total <= SHARE_BYTES_MAX) {
-		c->share->bytes = total;
-		c->held = bytes;
+	bool fits = c->share->bytes + bytes <= most;
+	if (fits) {
+		c->share->bytes += bytes;
+		c->held += bytes;
 	}
 	pthread_mutex_unlock(&lock);
-	return total <= SHARE_BYTES_MAX
-		       ? 0
-		       : call_fail(
-				 c, API_RATE_LIMITED,
-				 "too many large requests and answers are under way");
+	return fits;
+}
+
+int share_hold(struct call *c, size_t bytes)
+{
+	/* Small calls have room of their own, so that large ones do not stop
+	 * them. */
+	if (!add(c, bytes,
+		 SHARE_BYTES_MAX + (bytes <= SMALL_BYTES ? SMALL_ROOM : 0)))
+		return call_fail(
+			c, API_RATE_LIMITED,
+			"too many large requests and answers are under way");
+	return 0;
+}
+
+void share_hold_anyway(struct call *c, size_t bytes)
+{
+	add(c, bytes, SIZE_MAX);
 }
 
 void share_leave(struct call *c)

@@ -1,10 +1,13 @@
 #include "server/steps.h"
 
+#include "base/json_weight.h"
 #include "base/mem.h"
 #include "sandbox/vault.h"
 #include "server/log.h"
 #include "server/sandboxes.h"
 #include "server/share.h"
+
+#define BODY_WEIGHT_MAX (48 * MIB)
 
 struct step {
 	struct call *call;
@@ -55,7 +58,14 @@ int steps_identify(struct call *c)
 static int parse_body(struct call *c)
 {
 	struct slice text = buf_slice(&c->body);
+	size_t weight = json_weight(text);
 	json_error_t error;
+
+	if (weight > BODY_WEIGHT_MAX)
+		return call_fail(c, API_TOO_LARGE,
+				 "the body has too many values");
+	if (share_hold(c, weight) < 0)
+		return -1;
 
 	if (slice_starts(text, S("\xef\xbb\xbf")))
 		text = slice_skip(text, 3);
@@ -101,15 +111,14 @@ static int begin(struct call *c, struct replay *replay)
 {
 	const struct route *r = c->route;
 
+	/* Nothing of a stranger's is parsed. */
+	if (r->body == BODY_JSON &&
+	    ((c->principal.tenant == NULL && steps_identify(c) < 0) ||
+	     parse_body(c) < 0))
+		return -1;
 	replay_prepare(c, replay);
-	if (r->body == BODY_JSON) {
-		if (parse_body(c) < 0) {
-			/* A stranger hears only that a key is needed. */
-			(void)!steps_identify(c);
-			return -1;
-		}
+	if (r->body == BODY_JSON)
 		buf_fini(&c->body);
-	}
 	if ((r->access == ACCESS_KEY || r->work != NULL) &&
 	    transact((struct step){c, NULL, work, replay},
 		     r->writes || !slice_eq(c->head.method, S("GET"))) < 0) {

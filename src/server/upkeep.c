@@ -15,7 +15,7 @@ struct upkeep {
 	struct timer tick;
 	struct job job;
 	int64_t tidied_at;
-	struct sandbox_row *rows, *in_use;
+	struct sandbox_row *rows;
 	struct arena arena; /* holds those */
 };
 
@@ -39,16 +39,6 @@ static int find_expired(struct db *db, void *arg, struct err *e)
 	return sandbox_row_expired(db, now_ms(), &u->arena, &u->rows, e);
 }
 
-static int extend(struct db *db, void *arg, struct err *e)
-{
-	const struct upkeep *u = arg;
-
-	for (const struct sandbox_row *r = u->in_use; r != NULL; r = r->next)
-		if (sandbox_row_touch(db, r->id, now_ms(), e) < 0)
-			return -1;
-	return 0;
-}
-
 static void attempt(struct upkeep *u, bool writes,
 		    int (*work)(struct db *db, void *arg, struct err *e))
 {
@@ -62,9 +52,7 @@ static void run_tick(struct job *j)
 {
 	struct upkeep *u = CONTAINER_OF(j, struct upkeep, job);
 
-	if (u->in_use != NULL)
-		attempt(u, true, extend);
-	u->rows = u->in_use = NULL;
+	u->rows = NULL;
 	arena_fini(&u->arena);
 	if (now_ms() - u->tidied_at >= TIDY_EVERY_MS) {
 		u->tidied_at = now_ms();
@@ -87,16 +75,11 @@ static void on_ticked(struct job *j)
 {
 	struct upkeep *u = CONTAINER_OF(j, struct upkeep, job);
 
-	for (struct sandbox_row *r; (r = u->rows) != NULL;) {
-		u->rows = r->next;
-		if (is_in_use(u->server, r->id)) {
-			r->next = u->in_use;
-			u->in_use = r;
-		} else {
-			sandboxes_destroy(u->server, r->id);
-		}
-	}
-	timer_start(&u->tick, u->in_use != NULL ? 0 : TICK_MS);
+	for (const struct sandbox_row *r = u->rows; r != NULL; r = r->next)
+		(is_in_use(u->server, r->id)
+			 ? sandboxes_note_use
+			 : sandboxes_expire)(u->server, r->id);
+	timer_start(&u->tick, TICK_MS);
 }
 
 static void on_tick(struct timer *t)

@@ -15,17 +15,23 @@ static bool is_hyphen_place(size_t i)
 	return i == 8 || i == 13 || i == 18 || i == 23;
 }
 
-/* RFC 9562, 5.7. */
+/* RFC 9562, 5.7, with method 3 of 6.2: ids sort by their time. */
 void id_new(const char *prefix, char out[static ID_SIZE])
 {
 	struct buf text = buf_over(out, ID_SIZE);
-	uint64_t ms = (uint64_t)now_ms();
+	struct timespec now;
 	uint8_t bytes[16];
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	uint64_t ms =
+		(uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+	uint64_t fraction = (uint64_t)now.tv_nsec % 1000000 * 4096 / 1000000;
 
 	crypto_random(bytes, sizeof(bytes));
 	for (size_t i = 0; i < 6; i++)
 		bytes[i] = (uint8_t)(ms >> (40 - 8 * i));
-	bytes[6] = 0x70 | (bytes[6] & 0x0f);
+	bytes[6] = (uint8_t)(0x70 | fraction >> 8);
+	bytes[7] = (uint8_t)fraction;
 	bytes[8] = 0x80 | (bytes[8] & 0x3f);
 	buf_str(&text, prefix);
 	for (size_t i = 0; i < sizeof(bytes); i++) {

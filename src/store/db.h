@@ -70,6 +70,13 @@ db_change(struct db *db, const struct db_statement *st, struct err *e)
 	return db->ops->run(db, st, NULL, NULL, e);
 }
 
+/* The same for one whose count does not matter. */
+MUST_CHECK static inline int
+db_apply(struct db *db, const struct db_statement *st, struct err *e)
+{
+	return db_change(db, st, e) < 0 ? -1 : 0;
+}
+
 /* *rows is a list in the arena, or NULL. The statement bounds its length. */
 MUST_CHECK static inline int db_select(struct db *db,
 				       const struct db_statement *st,

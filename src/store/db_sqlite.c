@@ -15,8 +15,7 @@
 	"PRAGMA trusted_schema = OFF;"
 
 static const struct schema_step steps[] = {
-	{{sandbox_tables_1, replay_tables_1, admin_tables_1, session_tables_1,
-	  task_tables_1}},
+	{{sandbox_tables_1, replay_tables_1, admin_tables_1, session_tables_1}},
 };
 
 static const struct schema schema = {0x41697253 /* "AirS" */, steps,

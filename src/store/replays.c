@@ -29,24 +29,20 @@ int replay_row_get(struct db *db, int64_t now, struct arena *a,
 
 int replay_row_put(struct db *db, const struct replay_row *r, struct err *e)
 {
-	return db_change(
-		       db,
-		       DB_SQL("INSERT INTO replays VALUES ($1, $2, $3, $4, $5)"
-			      " ON CONFLICT (scope) DO UPDATE SET request = $2, status = $3, answer = $4, expires_at = $5",
-			      DB_TEXT(r->scope), DB_TEXT(r->request),
-			      DB_INT(r->status), DB_TEXT(r->answer),
-			      DB_INT(r->expires_at)),
-		       e) < 0
-		       ? -1
-		       : 0;
+	return db_apply(
+		db,
+		DB_SQL("INSERT INTO replays VALUES ($1, $2, $3, $4, $5)"
+		       " ON CONFLICT (scope) DO UPDATE SET request = $2, status = $3, answer = $4, expires_at = $5",
+		       DB_TEXT(r->scope), DB_TEXT(r->request),
+		       DB_INT(r->status), DB_TEXT(r->answer),
+		       DB_INT(r->expires_at)),
+		e);
 }
 
 int replay_row_tidy(struct db *db, int64_t now, struct err *e)
 {
-	return db_change(db,
-			 DB_SQL("DELETE FROM replays WHERE expires_at <= $1",
-				DB_INT(now)),
-			 e) < 0
-		       ? -1
-		       : 0;
+	return db_apply(db,
+			DB_SQL("DELETE FROM replays WHERE expires_at <= $1",
+			       DB_INT(now)),
+			e);
 }

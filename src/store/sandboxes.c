@@ -5,8 +5,8 @@
 /* States and kinds are stored as the numbers of their enums. */
 const char sandbox_tables_1[] =
 	"CREATE TABLE sandboxes ("
-	" serial INTEGER PRIMARY KEY,"
-	" id TEXT NOT NULL UNIQUE,"
+	" id TEXT PRIMARY KEY, operations BIGINT NOT NULL DEFAULT 0,"
+	" repoliced INTEGER NOT NULL DEFAULT 0,"
 	" tenant TEXT NOT NULL, key_id TEXT, name TEXT,"
 	" state INTEGER NOT NULL, failure TEXT,"
 	" template TEXT, template_source TEXT, template_tenant TEXT,"
@@ -17,23 +17,24 @@ const char sandbox_tables_1[] =
 	" created_at BIGINT, updated_at BIGINT,"
 	" metadata TEXT, profiles TEXT, actions TEXT, env TEXT,"
 	" policy TEXT, effective_policy TEXT);"
-	"CREATE INDEX sandboxes_of_tenant ON sandboxes (tenant, serial);"
+	"CREATE INDEX sandboxes_of_tenant ON sandboxes (tenant, id);"
 	"CREATE INDEX sandboxes_expiring ON sandboxes (expires_at)"
 	" WHERE expires_at > 0;"
 	/* A running sum, so that a create costs the same however many there
 	   are. */
 	"CREATE TABLE sandbox_usage ("
-	" tenant TEXT PRIMARY KEY, count BIGINT,"
+	" tenant TEXT PRIMARY KEY, count BIGINT, ended BIGINT,"
 	" vcpu BIGINT, memory_mib BIGINT, disk_mib BIGINT);"
 	"CREATE TABLE operations ("
 	" serial INTEGER PRIMARY KEY,"
 	" id TEXT NOT NULL UNIQUE,"
 	" tenant TEXT NOT NULL, sandbox_id TEXT NOT NULL,"
+	" number BIGINT NOT NULL,"
 	" kind INTEGER NOT NULL, state INTEGER NOT NULL,"
 	" error_code TEXT, error TEXT, outcome INTEGER,"
 	" created_at BIGINT, started_at BIGINT, completed_at BIGINT,"
 	" argument TEXT);"
-	"CREATE INDEX operations_of_sandbox ON operations (sandbox_id);";
+	"CREATE INDEX operations_of_sandbox ON operations (sandbox_id, number);";
 
 #define SANDBOX_COLUMNS                                                         \
 	"id, tenant, key_id, name, state, failure, template, template_source,"  \
@@ -42,10 +43,11 @@ const char sandbox_tables_1[] =
 	" idle_action, expires_at, created_at, updated_at, metadata, profiles," \
 	" actions"
 #define SELECT_SANDBOX                                                         \
-	"SELECT serial, " SANDBOX_COLUMNS ", env, policy, effective_policy"    \
+	"SELECT repoliced, " SANDBOX_COLUMNS ", env, policy, effective_policy" \
 	" FROM sandboxes "
 #define SELECT_SUMMARY                                                         \
-	"SELECT serial, " SANDBOX_COLUMNS ", NULL, NULL, NULL FROM sandboxes "
+	"SELECT repoliced, " SANDBOX_COLUMNS                                   \
+	", NULL, NULL, NULL FROM sandboxes "
 
 #define OPERATION_COLUMNS                                                      \
 	"id, tenant, sandbox_id, kind, state, error_code, error, outcome,"     \
@@ -88,20 +90,22 @@ const char *operation_state_name(enum operation_state state)
  * it off. */
 static int count_usage(struct db *db, const char *id, int sign, struct err *e)
 {
-	return db_change(
-		       db,
-		       DB_SQL("INSERT INTO sandbox_usage"
-			      " SELECT tenant, $2, $2 * vcpu, $2 * memory_mib, $2 * disk_mib"
-			      " FROM sandboxes WHERE id = $1 AND state NOT IN (2, 3, 4)"
-			      " ON CONFLICT (tenant) DO UPDATE SET"
-			      " count = sandbox_usage.count + excluded.count,"
-			      " vcpu = sandbox_usage.vcpu + excluded.vcpu,"
-			      " memory_mib = sandbox_usage.memory_mib + excluded.memory_mib,"
-			      " disk_mib = sandbox_usage.disk_mib + excluded.disk_mib",
-			      DB_TEXT(id), DB_INT(sign)),
-		       e) < 0
-		       ? -1
-		       : 0;
+	const struct db_statement *st = DB_SQL(
+		"INSERT INTO sandbox_usage"
+		" SELECT tenant, live, ended, live * vcpu, live * memory_mib,"
+		" live * disk_mib FROM (SELECT tenant, vcpu, memory_mib, disk_mib,"
+		"  CASE WHEN state < 2 THEN $2 ELSE 0 END AS live,"
+		"  CASE WHEN state IN (2, 3) THEN $2 ELSE 0 END AS ended"
+		"  FROM sandboxes WHERE id = $1) AS one WHERE true"
+		" ON CONFLICT (tenant) DO UPDATE SET"
+		" count = sandbox_usage.count + excluded.count,"
+		" ended = sandbox_usage.ended + excluded.ended,"
+		" vcpu = sandbox_usage.vcpu + excluded.vcpu,"
+		" memory_mib = sandbox_usage.memory_mib + excluded.memory_mib,"
+		" disk_mib = sandbox_usage.disk_mib + excluded.disk_mib",
+		DB_TEXT(id), DB_INT(sign));
+
+	return db_apply(db, st, e);
 }
 
 int sandbox_usage(struct db *db, const char *tenant, struct sandbox_usage *out,
@@ -111,7 +115,7 @@ int sandbox_usage(struct db *db, const char *tenant, struct sandbox_usage *out,
 	struct db_row *r = NULL;
 
 	if (db_select(db,
-		      DB_SQL("SELECT count, vcpu, memory_mib, disk_mib"
+		      DB_SQL("SELECT count, vcpu, memory_mib, disk_mib, ended"
 			     " FROM sandbox_usage WHERE tenant = $1",
 			     DB_TEXT(tenant)),
 		      &arena, &r, e) < 0)
@@ -119,7 +123,8 @@ int sandbox_usage(struct db *db, const char *tenant, struct sandbox_usage *out,
 	*out = (struct sandbox_usage){0};
 	if (r != NULL)
 		*out = (struct sandbox_usage){r->at[0].number, r->at[1].number,
-					      r->at[2].number, r->at[3].number};
+					      r->at[2].number, r->at[3].number,
+					      r->at[4].number};
 	return 0;
 }
 
@@ -163,14 +168,15 @@ int sandbox_row_update(struct db *db, const struct sandbox_row *r,
 			   " template_digest = $4, runtime = $5, idle_ms = $6,"
 			   " idle_action = $7, expires_at = $8, updated_at = $9,"
 			   " metadata = $10, env = $11, policy = $12,"
-			   " effective_policy = $13 WHERE id = $1",
+			   " effective_policy = $13, repoliced = $14"
+			   " WHERE id = $1",
 			   DB_TEXT(r->id), DB_INT(r->state),
 			   DB_TEXT(r->failure), DB_TEXT(r->template_digest),
 			   DB_TEXT(r->runtime), DB_INT(r->idle_ms),
 			   DB_TEXT(r->idle_action), DB_INT(r->expires_at),
 			   DB_INT(r->updated_at), DB_TEXT(r->metadata),
 			   DB_TEXT(r->env), DB_TEXT(r->policy),
-			   DB_TEXT(r->effective_policy)),
+			   DB_TEXT(r->effective_policy), DB_INT(r->repoliced)),
 		    e) < 0)
 		return -1;
 	return count_usage(db, r->id, 1, e);
@@ -189,7 +195,7 @@ int sandbox_row_delete(struct db *db, const char *id, struct err *e)
 
 static void read_sandbox(const struct db_value *v, struct sandbox_row *r)
 {
-	r->serial = v++->number;
+	r->repoliced = v++->number != 0;
 	r->id = v++->text;
 	r->tenant = v++->text;
 	r->key_id = v++->text;
@@ -244,15 +250,15 @@ int sandbox_row_get(struct db *db, const char *id, struct arena *a,
 		e);
 }
 
-int sandbox_row_list(struct db *db, const char *tenant, int64_t below,
+int sandbox_row_list(struct db *db, const char *tenant, const char *below,
 		     size_t most, struct arena *a, struct sandbox_row **out,
 		     struct err *e)
 {
 	return select_sandboxes(
 		db,
-		DB_SQL(SELECT_SUMMARY "WHERE tenant = $1 AND serial < $2"
-				      " ORDER BY serial DESC LIMIT $3",
-		       DB_TEXT(tenant), DB_INT(below), DB_INT(most)),
+		DB_SQL(SELECT_SUMMARY "WHERE tenant = $1 AND id < $2"
+				      " ORDER BY id DESC LIMIT $3",
+		       DB_TEXT(tenant), DB_TEXT(below), DB_INT(most)),
 		a, out, e);
 }
 
@@ -275,53 +281,54 @@ int sandbox_row_expired(struct db *db, int64_t now, struct arena *a,
 
 int sandbox_row_touch(struct db *db, const char *id, int64_t now, struct err *e)
 {
-	return db_change(db,
-			 DB_SQL("UPDATE sandboxes SET expires_at = $2 + idle_ms"
-				" WHERE id = $1 AND expires_at > 0",
-				DB_TEXT(id), DB_INT(now)),
-			 e) < 0
-		       ? -1
-		       : 0;
+	return db_apply(db,
+			DB_SQL("UPDATE sandboxes SET expires_at = $2 + idle_ms"
+			       " WHERE id = $1 AND state < 2 AND expires_at > 0"
+			       " AND expires_at < $2 + idle_ms",
+			       DB_TEXT(id), DB_INT(now)),
+			e);
 }
 
 int operation_row_insert(struct db *db, const struct operation_row *r,
 			 struct err *e)
 {
-	return db_change(
-		       db,
-		       DB_SQL("INSERT INTO operations (" OPERATION_COLUMNS
-			      ", argument)"
-			      " VALUES ($1, $2, $3, $4, $5, NULL, NULL, 0, $6, $7, 0, $8)",
-			      DB_TEXT(r->id), DB_TEXT(r->tenant),
-			      DB_TEXT(r->sandbox_id), DB_INT(r->kind),
-			      DB_INT(r->state), DB_INT(r->created_at),
-			      DB_INT(r->started_at), DB_TEXT(r->argument)),
-		       e) < 0
-		       ? -1
-		       : 0;
+	if (db_apply(db,
+		     DB_SQL("UPDATE sandboxes SET operations = operations + 1"
+			    " WHERE id = $1",
+			    DB_TEXT(r->sandbox_id)),
+		     e) < 0)
+		return -1;
+	return db_apply(
+		db,
+		DB_SQL("INSERT INTO operations (number, " OPERATION_COLUMNS
+		       ", argument)"
+		       " SELECT operations, $1, $2, id, $4, $5, NULL, NULL,"
+		       " 0, $6, $7, 0, $8 FROM sandboxes WHERE id = $3",
+		       DB_TEXT(r->id), DB_TEXT(r->tenant),
+		       DB_TEXT(r->sandbox_id), DB_INT(r->kind),
+		       DB_INT(r->state), DB_INT(r->created_at),
+		       DB_INT(r->started_at), DB_TEXT(r->argument)),
+		e);
 }
 
 int operation_row_update(struct db *db, const struct operation_row *r,
 			 struct err *e)
 {
-	return db_change(
-		       db,
-		       DB_SQL("UPDATE operations SET state = $2, error_code = $3,"
-			      " error = $4, outcome = $5, started_at = $6,"
-			      " completed_at = $7,"
-			      " argument = CASE WHEN $2 < 2 THEN argument END WHERE id = $1",
-			      DB_TEXT(r->id), DB_INT(r->state),
-			      DB_TEXT(r->error_code), DB_TEXT(r->error),
-			      DB_INT(r->outcome), DB_INT(r->started_at),
-			      DB_INT(r->completed_at)),
-		       e) < 0
-		       ? -1
-		       : 0;
+	return db_apply(
+		db,
+		DB_SQL("UPDATE operations SET state = $2, error_code = $3,"
+		       " error = $4, outcome = $5, started_at = $6,"
+		       " completed_at = $7,"
+		       " argument = CASE WHEN $2 < 2 THEN argument END WHERE id = $1",
+		       DB_TEXT(r->id), DB_INT(r->state), DB_TEXT(r->error_code),
+		       DB_TEXT(r->error), DB_INT(r->outcome),
+		       DB_INT(r->started_at), DB_INT(r->completed_at)),
+		e);
 }
 
 static void read_operation(const struct db_value *v, struct operation_row *r)
 {
-	r->serial = v++->number;
+	r->number = v++->number;
 	r->id = v++->text;
 	r->tenant = v++->text;
 	r->sandbox_id = v++->text;
@@ -356,7 +363,7 @@ int operation_row_get(struct db *db, const char *id, struct arena *a,
 		      struct operation_row **out, struct err *e)
 {
 	return select_operations(db,
-				 DB_SQL("SELECT serial, " OPERATION_COLUMNS
+				 DB_SQL("SELECT number, " OPERATION_COLUMNS
 					", NULL FROM operations WHERE id = $1",
 					DB_TEXT(id)),
 				 a, out, e);
@@ -368,9 +375,9 @@ int operation_row_unfinished(struct db *db, const char *sandbox_id,
 {
 	return select_operations(
 		db,
-		DB_SQL("SELECT serial, " OPERATION_COLUMNS
+		DB_SQL("SELECT number, " OPERATION_COLUMNS
 		       ", argument FROM operations"
-		       " WHERE sandbox_id = $1 AND state < 2 ORDER BY serial",
+		       " WHERE sandbox_id = $1 AND state < 2 ORDER BY number",
 		       DB_TEXT(sandbox_id)),
 		a, out, e);
 }
@@ -381,9 +388,9 @@ int operation_row_history(struct db *db, const char *sandbox_id, int64_t from,
 {
 	return select_operations(
 		db,
-		DB_SQL("SELECT serial, " OPERATION_COLUMNS
+		DB_SQL("SELECT number, " OPERATION_COLUMNS
 		       ", NULL FROM operations"
-		       " WHERE sandbox_id = $1 AND serial >= $2 ORDER BY serial LIMIT $3",
+		       " WHERE sandbox_id = $1 AND number >= $2 ORDER BY number LIMIT $3",
 		       DB_TEXT(sandbox_id), DB_INT(from), DB_INT(most)),
 		a, out, e);
 }
@@ -391,12 +398,10 @@ int operation_row_history(struct db *db, const char *sandbox_id, int64_t from,
 int operation_row_tidy(struct db *db, int64_t before, struct err *e)
 {
 	/* Serials follow time, so only the oldest need be looked at. */
-	return db_change(
-		       db,
-		       DB_SQL("DELETE FROM operations WHERE state >= 2 AND completed_at < $1 AND serial IN"
-			      " (SELECT serial FROM operations ORDER BY serial LIMIT 50000)",
-			      DB_INT(before)),
-		       e) < 0
-		       ? -1
-		       : 0;
+	return db_apply(
+		db,
+		DB_SQL("DELETE FROM operations WHERE state >= 2 AND completed_at < $1 AND serial IN"
+		       " (SELECT serial FROM operations ORDER BY serial LIMIT 50000)",
+		       DB_INT(before)),
+		e);
 }

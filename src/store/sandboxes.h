@@ -20,7 +20,6 @@ const char *sandbox_state_name(enum sandbox_state state);
 
 /* Texts are NULL, and numbers 0, when unset. */
 struct sandbox_row {
-	int64_t serial; /* rises with each sandbox */
 	const char *id, *tenant, *key_id, *name;
 	enum sandbox_state state;
 	const char *failure;
@@ -44,6 +43,8 @@ struct sandbox_row {
 	bool webhook_trusted; /* the operator named it, not the caller */
 	bool ephemeral;	      /* ends with the server that made it */
 
+	bool repoliced; /* by a key other than key_id */
+
 	int64_t idle_ms;
 	const char *idle_action;
 	int64_t expires_at, created_at, updated_at;
@@ -61,9 +62,9 @@ MUST_CHECK int sandbox_row_delete(struct db *db, const char *id, struct err *e);
 MUST_CHECK int sandbox_row_get(struct db *db, const char *id, struct arena *a,
 			       struct sandbox_row **out, struct err *e);
 /* Lists leave out env and the policies. A tenant's, newest first, from below
- * that serial. */
+ * that id. */
 MUST_CHECK int sandbox_row_list(struct db *db, const char *tenant,
-				int64_t below, size_t most, struct arena *a,
+				const char *below, size_t most, struct arena *a,
 				struct sandbox_row **out, struct err *e);
 MUST_CHECK int sandbox_row_all(struct db *db, struct arena *a,
 			       struct sandbox_row **out, struct err *e);
@@ -77,6 +78,7 @@ MUST_CHECK int sandbox_row_touch(struct db *db, const char *id, int64_t now,
 /* Of a tenant's sandboxes that are being created or are running. */
 struct sandbox_usage {
 	int64_t count, vcpu, memory_mib, disk_mib;
+	int64_t ended; /* how many others are stopped or failed */
 };
 
 MUST_CHECK int sandbox_usage(struct db *db, const char *tenant,
@@ -101,7 +103,7 @@ const char *operation_kind_name(enum operation_kind kind);
 const char *operation_state_name(enum operation_state state);
 
 struct operation_row {
-	int64_t serial;
+	int64_t number; /* among its sandbox's, from 1; only read */
 	const char *id, *tenant, *sandbox_id;
 	enum operation_kind kind;
 	enum operation_state state;

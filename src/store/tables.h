@@ -5,6 +5,5 @@
 #pragma once
 
 extern const char sandbox_tables_1[], replay_tables_1[];
-extern const char admin_tables_1[] __attribute__((weak));
-extern const char session_tables_1[] __attribute__((weak));
-extern const char task_tables_1[] __attribute__((weak));
+extern const char admin_tables_1[];
+extern const char session_tables_1[];

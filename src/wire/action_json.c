@@ -2,7 +2,11 @@
 
 #include <jansson.h>
 
+#include "base/json_weight.h"
+
 #define NAME_KEY "action"
+#define REQUEST_WEIGHT_MAX (4 * MIB) /* a guest sends many a second */
+#define VALUE_WEIGHT_MAX (64 * MIB)
 
 /* jansson's own words quote the text, which must not reach a log. */
 static const char *fault_of(const json_error_t *why)
@@ -19,8 +23,12 @@ static const char *fault_of(const json_error_t *why)
 	}
 }
 
-static json_t *load(struct slice text, struct err *e)
+static json_t *load(struct slice text, size_t weight_max, struct err *e)
 {
+	if (json_weight(text) > weight_max) {
+		err_fill(e, ERR_INVALID, "the JSON has too many values");
+		return NULL;
+	}
 	/* jansson overlooks one that follows a number. */
 	if (slice_has(text, '\0')) {
 		err_fill(e, ERR_INVALID, "malformed JSON: it holds a NUL");
@@ -42,7 +50,7 @@ static json_t *load(struct slice text, struct err *e)
 
 int action_json_check(struct slice text, struct err *e)
 {
-	json_auto_t *value = load(text, e);
+	json_auto_t *value = load(text, VALUE_WEIGHT_MAX, e);
 
 	return value != NULL ? 0 : -1;
 }
@@ -64,7 +72,7 @@ static bool has_lookalike(json_t *request)
 int action_json_name(struct slice request,
 		     char name[static ACTION_NAME_LEN + 1], struct err *e)
 {
-	json_auto_t *value = load(request, e);
+	json_auto_t *value = load(request, REQUEST_WEIGHT_MAX, e);
 
 	if (value == NULL)
 		return -1;

@@ -13,6 +13,7 @@
 #include "wire/vault.h"
 
 #define UNDER_WAY_MAX 1024 /* of all sandboxes; more wait to be accepted */
+#define TENANT_UNDER_WAY_MAX 256
 #define ACCEPT_PAUSE_MS 50
 #define EVENT_MAX (ACTION_REQUEST_MAX + 256 * KIB) /* with the metadata */
 /* The keeper has a deadline. This one is for a keeper that has stalled. */
@@ -351,6 +352,17 @@ static void hand_over(struct action *a)
 		send_event(a);
 }
 
+static size_t count_for_tenant(const struct action *a)
+{
+	const struct action *other;
+	size_t count = 0;
+
+	LIST_FOREACH(other, &a->all->list, link)
+		count += other->tenant != NULL &&
+			 strcmp(other->tenant, a->tenant) == 0;
+	return count;
+}
+
 static int on_ask(void *owner, struct frame *f, struct err *e)
 {
 	struct action *a = owner;
@@ -367,7 +379,10 @@ static int on_ask(void *owner, struct frame *f, struct err *e)
 	a->request = arena_copy(&a->arena, rd_rest(&f->body));
 	if (frame_done(f, e) < 0)
 		return -1;
-	start_work(a, check_request, hand_over);
+	if (count_for_tenant(a) > TENANT_UNDER_WAY_MAX)
+		fail(a, 429, "the tenant has too many actions under way");
+	else
+		start_work(a, check_request, hand_over);
 	return 0;
 }
 

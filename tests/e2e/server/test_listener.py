@@ -120,6 +120,7 @@ def test_a_bad_request_gets_the_contracts_error(server):
         ({"content": '{"name":"a","name":"b"}', "headers": JSON}, 400),
         ({"content": b'{"name":"\xff"}', "headers": JSON}, 400),
         ({"content": "[" * 100_000, "headers": JSON}, 400),
+        ({"json": {"ignored": [{}] * 300_000}}, 413),
         ({"json": []}, 422),
         ({"data": {"name": "a"}}, 415),
         ({"content": b" " * (2 << 20) + b"{}", "headers": JSON}, 413),
@@ -135,7 +136,7 @@ def test_a_bad_request_gets_the_contracts_error(server):
 
 
 def test_a_strangers_body_is_not_waited_for(server):
-    for field in "Content-Length: 2000000", "Expect: 100-continue\r\nContent-Length: 2":
+    for field in "Content-Length: 9", "Expect: 100-continue\r\nContent-Length: 2":
         with connect(server) as sock:
             sock.sendall(head(server, field, key=False))
             assert status_of(sock) == 401
@@ -159,6 +160,15 @@ def test_one_tenants_uploads_leave_room_for_anothers(server):
         assert other.post(SANDBOXES, json={"padding": "x" * 100_000}).status_code == 202
     large = {"padding": "x" * 100_000}
     wait_until(lambda: server.api.post(SANDBOXES, json=large).status_code == 202, "room")
+
+
+def test_what_a_body_weighs_once_parsed_is_its_tenants(server):
+    path = f"{SANDBOXES}/{server.create()}/commands"
+    heavy = {"command": ["sleep", "1000"], "ignored": [{}] * 120_000}
+    call = {"json": heavy, "headers": {"accept": "text/event-stream"}}
+    with contextlib.ExitStack() as stack:
+        streams = [stack.enter_context(server.api.stream("POST", path, **call)) for _ in range(4)]
+        assert [stream.status_code for stream in streams] == [201, 201, 201, 429]
 
 
 def test_strangers_cannot_use_up_the_connections(server):

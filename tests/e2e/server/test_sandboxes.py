@@ -1,9 +1,11 @@
 """Sandboxes and their operations, through the API."""
 
+import contextlib
 import json
 import os
 import re
 import signal
+import sqlite3
 import uuid
 
 import pytest
@@ -75,8 +77,9 @@ def test_a_repeated_request_is_done_once(server):
     key = {"idempotency-key": "once"}
     first, again = (server.api.post(SANDBOXES, json={"name": "a"}, headers=key) for _ in range(2))
     assert (again.status_code, again.json()) == (202, first.json())
-    other = server.api.post(SANDBOXES, json={"name": "b"}, headers=key)
-    assert (other.status_code, other.json()["code"]) == (409, "idempotency_conflict")
+    for name, fields in ("b", key), ("a", key | {"x-space-egress-profiles": "-usual"}):
+        other = server.api.post(SANDBOXES, json={"name": name}, headers=fields)
+        assert (other.status_code, other.json()["code"]) == (409, "idempotency_conflict")
     assert len(server.api.get(SANDBOXES).json()["data"]) == 1
 
     stranger = server.client(server.new_key("other", "--tenant", "other"))
@@ -114,6 +117,7 @@ BAD_CREATES = [
     ({"resources": {"vcpu": 33}}, 400, "resources.vcpu"),
     ({"resources": {"memory_mib": 1.5}}, 422, "resources.memory_mib"),
     ({"network_policy": {"egress": {"default_action": "maybe"}}}, 422, "network_policy"),
+    ({"network_policy": {"padding": "x" * 200_000}}, 400, "network_policy"),
     ({"idle_timeout": "soon"}, 400, "idle_timeout"),
     ({"idle_timeout": "1.5s"}, 400, "idle_timeout"),
     ({"idle_action": "delete"}, 400, "idle_action"),
@@ -235,6 +239,7 @@ def test_an_operations_events_are_paged_and_streamed(server):
 
 
 def test_lifecycle_events_follow_a_sandbox_to_its_end(server):
+    server.create()
     path = f"{SANDBOXES}/{server.create()}"
     with server.api.stream("GET", f"{path}/lifecycle-events") as stream:
         server.wait(server.api.patch(path, json={"metadata": {}}))
@@ -242,19 +247,52 @@ def test_lifecycle_events_follow_a_sandbox_to_its_end(server):
         seen = events(stream.read().decode())
     kinds = [data["event"]["kind"] for _, name, data in seen if name == "operation.completed"]
     assert kinds == ["create_sandbox", "update_sandbox", "delete_sandbox"]
-    assert [number for number, *_ in seen] == sorted({number for number, *_ in seen})
+    assert [number for number, *_ in seen] == list(range(1, 10))
 
 
-def test_an_idle_sandbox_is_deleted_unless_a_call_holds_it(server):
+def test_an_idle_sandbox_is_deleted_unless_a_call_uses_it(server):
     wish = {"idle_timeout": "1h", "idle_action": "delete"}
-    held, idle = (f"{SANDBOXES}/{server.create(**wish)}" for _ in range(2))
-    with server.api.stream("GET", f"{held}/lifecycle-events"):
-        for path in held, idle:
+    used, idle = (f"{SANDBOXES}/{server.create(**wish)}" for _ in range(2))
+    command = {"json": {"command": ["sleep", "1000"]}, "headers": EVENTS}
+    with (
+        server.api.stream("POST", f"{used}/commands", **command),
+        server.api.stream("GET", f"{idle}/lifecycle-events"),
+    ):
+        for path in used, idle:
             answer = server.api.post(f"{path}:set_timeout", json={"timeout": "1s"}).json()
             assert answer["idle_timeout"] == "1s" and answer["expires_at"]
         wait_until(lambda: server.api.get(idle).status_code == 404, "the idle one to go")
-        assert server.api.get(held).json()["state"] == "running"
-    wait_until(lambda: server.api.get(held).status_code == 404, "the other to go")
+        assert server.api.get(used).json()["state"] == "running"
+    wait_until(lambda: server.api.get(used).status_code == 404, "the other to go")
+
+
+def test_the_idle_clock_restarts_when_a_call_ends(server):
+    path = f"{SANDBOXES}/{server.create(idle_timeout='1h', idle_action='delete')}"
+    command = {"json": {"command": ["sleep", "1000"]}, "headers": EVENTS}
+    with server.api.stream("POST", f"{path}/commands", **command):
+        wait_until(lambda: server.log("request"))
+        during = server.api.get(path).json()["expires_at"]
+    wait_until(lambda: server.api.get(path).json()["expires_at"] > during, "a later expiry")
+
+
+def test_ended_sandboxes_are_bounded_and_expire(server, airlock):
+    path = f"{SANDBOXES}/{server.create()}"
+    server.wait(server.api.post(f"{path}:kill"))
+    assert server.api.get(path).json()["expires_at"]
+    with contextlib.closing(sqlite3.connect(airlock.home / "server.db")) as database, database:
+        assert database.execute("SELECT count, ended FROM sandbox_usage").fetchall() == [(0, 1)]
+        database.execute("UPDATE sandbox_usage SET ended = 1000")
+    assert server.api.post(SANDBOXES, json={}).json()["code"] == "quota_exceeded"
+    server.wait(server.api.delete(path))
+    assert server.create()
+
+
+def test_a_key_loses_a_sandbox_that_another_has_widened(server):
+    narrow = server.client(server.new_key("narrow", "--allow", "a.example.com"))
+    path = f"{SANDBOXES}/{server.create(narrow)}"
+    wide = {"mode": "set", "policy": {"egress": {"default_action": "allow"}}}
+    server.wait(server.api.patch(path, json={"network_policy": wide}))
+    assert narrow.post(f"{path}/commands", json={"command": ["true"]}).status_code == 403
 
 
 def test_the_operator_names_aliases(serve):
