@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import api
+import boot
 import commands
 import gateway
 import machine
@@ -23,6 +24,8 @@ PARTS: dict[str, Callable[[Lab], report.Table]] = {
     **gateway.PARTS,
     "scrub": scrubber.scrub,
     **api.PARTS,
+    "boot": boot.boot,
+    "templates": boot.templates,
 }
 PEERS = ["haproxy", "nginx", "mitmproxy", "srt"]
 VERSIONS = {
