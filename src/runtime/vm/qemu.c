@@ -16,7 +16,7 @@
 #define TSC_INTERVAL_NS 2000000
 #define TSC_SAMPLES 16
 
-#define KERNEL_OPTIONS VM_KERNEL_OPTIONS " reboot=t pci=off"
+#define KERNEL_OPTIONS VM_KERNEL_OPTIONS " reboot=t"
 /* Emulated timers are too uneven for the kernel to check one by another. */
 #define EMULATED_OPTIONS " tsc=reliable no_timer_check tsc_early_khz="
 
