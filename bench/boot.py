@@ -34,6 +34,7 @@ mount -t devtmpfs dev /dev
 mount -t ext4 -o ro /dev/vda /mnt
 exec chroot /mnt /bin/echo {MARK}
 """
+SIGNED = b"~Module signature appended~\n"
 FROM_INITRAMFS = f"echo {MARK}"
 
 
@@ -116,9 +117,11 @@ def _initramfs(lab: Lab, name: str, script: str, modules: list[str]) -> Path:
     for folder in "dev", "mnt":
         (root / folder).mkdir()
     archive = Path(lab.env["AIRLOCK_HOME"]) / "kernel/current/modules.cpio"
-    unpack = f'busybox cpio -id {" ".join(modules)} <"$2"' if modules else ":"
-    pack = 'find . | busybox cpio -o -H newc >"$1.cpio"'
-    lab.run(["sh", "-ec", f'cd "$1"; {unpack}; {pack}', "-", root, archive])
+    for module in modules:
+        lab.run(["sh", "-ec", 'cd "$1"; busybox cpio -id "$2" <"$3"', "-", root, module, archive])
+        # As in our own boot, the kernel spends no time on signatures.
+        (root / module).write_bytes((root / module).read_bytes().removesuffix(SIGNED))
+    lab.run(["sh", "-ec", 'cd "$1"; find . | busybox cpio -o -H newc >"$1.cpio"', "-", root])
     return root.with_suffix(".cpio")
 
 
@@ -132,7 +135,8 @@ def _bare_ms(lab: Lab, words: list[str], initramfs: Path) -> float:
             for word in words
         ]
         argv[argv.index("-initrd") + 1] = str(initramfs)
-        return _first_output_ms(lab, argv, pass_fds=list(fds.values()))
+        # In a session of its own, as ours is: the scheduler shares by session.
+        return _first_output_ms(lab, argv, pass_fds=list(fds.values()), start_new_session=True)
 
 
 def _in_turn(runs: int, subjects: dict[str, Callable[[], float]]) -> dict[str, float]:
@@ -173,7 +177,9 @@ def templates(lab: Lab) -> Table:
     title = "Start to first output, by the template's size"
     table = Table(title, ["namespace, ms", "qemu, ms"], "small", Target(1.1, subject="large"))
     size = LARGE_FILES * LARGE_FILE_BYTES // MIB
-    table.notes.append(f"Small is BusyBox alone; large has {size} MiB more, in {LARGE_FILES} files.")
+    table.notes.append(
+        f"Small is BusyBox alone; large has {size} MiB more, in {LARGE_FILES} files."
+    )
     try:
         _prepare(lab)
         _import_large(lab)

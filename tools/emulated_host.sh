@@ -99,7 +99,7 @@ boot() {
 		sleep 0.1
 	done
 	qemu-system-x86_64 -nodefaults -no-user-config -display none -no-reboot \
-		-machine q35,memory-backend=ram -accel tcg -cpu EPYC,+svm,+npt -smp "${CPUS:-2}" -m $memory \
+		-machine q35,memory-backend=ram -accel tcg -cpu EPYC,+svm,+npt -m $memory \
 		-object memory-backend-memfd,id=ram,size=$memory,share=on \
 		-chardev "socket,id=fs,path=$work/fs.sock" -device vhost-user-fs-pci,chardev=fs,tag=root \
 		-drive "file=$work/disk,format=raw,if=virtio,cache=unsafe,discard=on" \

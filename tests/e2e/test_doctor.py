@@ -51,7 +51,9 @@ def test_a_healthy_machine(airlock):
     found = verdicts(done)
     limited = airlock.sh("true", "--memory=256M", "--cpus=1").stderr != ""
     assert found.pop("limits") == ("limited" if limited else "ok")
-    assert {found[name] for name in ("kernel", "programs", "state", "AppArmor", "sandbox")} == {"ok"}
+    assert {found[name] for name in ("kernel", "programs", "state", "AppArmor", "sandbox")} == {
+        "ok"
+    }
 
 
 def test_what_microvms_lack_comes_with_a_remedy_and_is_no_failure(airlock):
