@@ -16,6 +16,9 @@
 static void release(struct attachment *a)
 {
 	a->closed = true;
+	/* Whom the server's end cuts off must find the output on returning. */
+	if (a->command != NULL && !a->call->server->draining)
+		resident_leave(a->command);
 	resident_call_free(TAKE(a->command));
 	service_free(TAKE(a->service));
 	sandbox_waiter_cancel(&a->waiter);

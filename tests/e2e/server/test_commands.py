@@ -285,6 +285,19 @@ def test_a_stream_resumes_without_loss_after_the_server_is_killed(box):
     assert output(box.events(unstarted)) == b"late\n"
 
 
+def test_a_flood_waits_for_the_server_s_return(box):
+    command = box.command("seq 2000000")
+    with box.follow(command) as events:
+        seen = until(events, "stdout")
+        box.server.kill()
+        with pytest.raises(httpx.TransportError):
+            seen.extend(events)
+    box.server.start()
+    rest = box.events(command, after=seen[-1]["id"])
+    assert "resync_required" not in types(rest)
+    assert output(seen + rest) == b"".join(b"%d\n" % n for n in range(1, 2000001))
+
+
 def test_output_that_nobody_reads_is_bounded(box):
     command = box.command(f"echo up; {AWAIT_GO}; head -c 6000000 /dev/zero; echo end")
     with box.follow(command) as events:
