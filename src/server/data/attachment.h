@@ -22,6 +22,7 @@ struct attachment {
 	struct resident_call *command;
 	struct service *service;
 	uint64_t seq;
+	unsigned retries;
 
 	struct live live;
 	struct sandbox_waiter waiter;

@@ -4,6 +4,7 @@
 #include "server/data/processes.h"
 
 #define STREAM_ERROR "backend_stream_error"
+#define RETRIES_MAX 8
 
 /*
  * An event's id is its output's seq, above a mark of the session that tells
@@ -92,6 +93,13 @@ static void on_command_done(void *owner, const struct err *e)
 
 	if (e == NULL) {
 		attachment_close(a, "backend_closed");
+		return;
+	}
+	/* The keeper may have yet to see that the last attachment has gone. */
+	if (e->code == ERR_DENIED && !a->attached &&
+	    a->retries++ < RETRIES_MAX) {
+		resident_call_free(TAKE(a->command));
+		a->backend->start(a);
 		return;
 	}
 	keeper_refuse(a->call, e);

@@ -4,8 +4,8 @@
 
 #include "server/data/file_call.h"
 
-#define ITEM_MAX ((size_t)16 * PATH_MAX) /* as JSON, with every byte escaped   \
-					  */
+/* As JSON, with every byte escaped. */
+#define ITEM_MAX ((size_t)16 * PATH_MAX)
 #define LAST_TIME_MS INT64_C(253402300799999) /* in the year 9999 */
 
 static json_t *time_json(uint64_t ms)
