@@ -157,7 +157,7 @@ def boot(lab: Lab) -> Table:
         words = _copy_machine(lab, lab.folder / "bare")
         drivers = ["modules/virtio_mmio.ko", "modules/virtio_blk.ko"]
         bare = functools.partial(_bare_ms, lab, words)
-        subjects = {
+        subjects: dict[str, Callable[[], float]] = {
             "airlock": _ours(lab, "small", *QEMU),
             "bare QEMU": functools.partial(bare, _initramfs(lab, "disk", FROM_DISK, drivers)),
             "bare QEMU, no disk mounted": functools.partial(

@@ -137,7 +137,8 @@ static void remember(int dir, const char *name, struct slice question,
 
 static uint64_t trial_ms(const struct runtime_machine *machine)
 {
-	return machine->emulate ? TRIAL_OR_EMULATE_MS : machine->boot_timeout_ms;
+	return machine->emulate ? TRIAL_OR_EMULATE_MS
+				: machine->boot_timeout_ms;
 }
 
 static int boot(const struct vmm *vmm, const struct runtime_machine *machine,

@@ -30,7 +30,7 @@
 			  "8250.nr_uarts=1 pci=off swiotlb=noforce"
 
 /* For Firecracker itself, with or without the jailer. */
-#define VMM_ARGUMENTS "--api-sock", "/" API_SOCKET, "--level", "Error"
+#define VMM_ARGUMENTS "--api-sock", ("/" API_SOCKET), "--level", "Error"
 
 /* A release has firecracker-v1.2.3-x86_64 beside jailer-v1.2.3-x86_64. */
 static bool find_jailer(const char *vmm, char path[static PATH_MAX])
