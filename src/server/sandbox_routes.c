@@ -19,6 +19,13 @@ static json_t *describe_condition(const char *type,
 			 json_text(row->failure != NULL ? row->failure : ""));
 }
 
+static json_t *describe_caveats(const struct sandbox_row *row)
+{
+	if (row->caveats == NULL)
+		return NULL;
+	return json_pack("{ss ss ss so}", "condition_type", "limits_enforced", "status", "false", "reason", "unsupported", "message", json_text(row->caveats));
+}
+
 static json_t *describe_idle_timeout(const struct sandbox_row *row)
 {
 	return row->idle_ms > 0
@@ -29,12 +36,12 @@ static json_t *describe_idle_timeout(const struct sandbox_row *row)
 static json_t *describe(const struct sandbox_row *row)
 {
 	return json_pack(
-		"{ss ss? ss ss? s[oo] ss? ss? ss? s{so so so} so so so ss? so so}",
+		"{ss ss? ss ss? s[ooo*] ss? ss? ss? s{so so so} so so so ss? so so}",
 		"id", row->id, "name", row->name, "state",
 		sandbox_state_name(row->state), "failure_code",
 		row->state == SANDBOX_FAILED ? "runtime_failure" : NULL,
 		"conditions", describe_condition("ready", row),
-		describe_condition("network_ready", row), "template",
+		describe_condition("network_ready", row), describe_caveats(row), "template",
 		row->template, "template_digest", row->template_digest,
 		"runtime", row->runtime, "resources", "vcpu",
 		json_count(row->vcpu), "memory_mib",

@@ -8,7 +8,7 @@ const char sandbox_tables_1[] =
 	" id TEXT PRIMARY KEY, operations BIGINT NOT NULL DEFAULT 0,"
 	" repoliced INTEGER NOT NULL DEFAULT 0,"
 	" tenant TEXT NOT NULL, key_id TEXT, name TEXT,"
-	" state INTEGER NOT NULL, failure TEXT,"
+	" state INTEGER NOT NULL, failure TEXT, caveats TEXT,"
 	" template TEXT, template_source TEXT, template_tenant TEXT,"
 	" template_digest TEXT, runtime TEXT,"
 	" vcpu BIGINT, memory_mib BIGINT, disk_mib BIGINT,"
@@ -43,10 +43,10 @@ const char sandbox_tables_1[] =
 	" idle_action, expires_at, created_at, updated_at, metadata, profiles," \
 	" actions"
 #define SELECT_SANDBOX                                                         \
-	"SELECT repoliced, " SANDBOX_COLUMNS ", env, policy, effective_policy" \
+	"SELECT repoliced, caveats, " SANDBOX_COLUMNS ", env, policy, effective_policy" \
 	" FROM sandboxes "
 #define SELECT_SUMMARY                                                         \
-	"SELECT repoliced, " SANDBOX_COLUMNS                                   \
+	"SELECT repoliced, caveats, " SANDBOX_COLUMNS                                   \
 	", NULL, NULL, NULL FROM sandboxes "
 
 #define OPERATION_COLUMNS                                                      \
@@ -168,15 +168,15 @@ int sandbox_row_update(struct db *db, const struct sandbox_row *r,
 			   " template_digest = $4, runtime = $5, idle_ms = $6,"
 			   " idle_action = $7, expires_at = $8, updated_at = $9,"
 			   " metadata = $10, env = $11, policy = $12,"
-			   " effective_policy = $13, repoliced = $14"
-			   " WHERE id = $1",
+			   " effective_policy = $13, repoliced = $14,"
+" caveats = $15 WHERE id = $1",
 			   DB_TEXT(r->id), DB_INT(r->state),
 			   DB_TEXT(r->failure), DB_TEXT(r->template_digest),
 			   DB_TEXT(r->runtime), DB_INT(r->idle_ms),
 			   DB_TEXT(r->idle_action), DB_INT(r->expires_at),
 			   DB_INT(r->updated_at), DB_TEXT(r->metadata),
 			   DB_TEXT(r->env), DB_TEXT(r->policy),
-			   DB_TEXT(r->effective_policy), DB_INT(r->repoliced)),
+			   DB_TEXT(r->effective_policy), DB_INT(r->repoliced), DB_TEXT(r->caveats)),
 		    e) < 0)
 		return -1;
 	return count_usage(db, r->id, 1, e);
@@ -196,6 +196,7 @@ int sandbox_row_delete(struct db *db, const char *id, struct err *e)
 static void read_sandbox(const struct db_value *v, struct sandbox_row *r)
 {
 	r->repoliced = v++->number != 0;
+	r->caveats = v++->text;
 	r->id = v++->text;
 	r->tenant = v++->text;
 	r->key_id = v++->text;

@@ -23,6 +23,7 @@ struct sandbox_row {
 	const char *id, *tenant, *key_id, *name;
 	enum sandbox_state state;
 	const char *failure;
+	const char *caveats; /* lines, on limits that are not enforced */
 
 	const char *template;	     /* as the caller knows it */
 	const char *template_source; /* after aliases */

@@ -48,6 +48,14 @@ def test_a_sandbox_is_created_read_and_deleted(server, airlock):
     assert os.listdir(airlock.home / "live") == []
 
 
+@pytest.mark.as_user
+def test_a_limit_that_is_not_enforced_is_a_condition(server):
+    sandbox = server.create(resources={"memory_mib": 512})
+    condition = server.api.get(f"{SANDBOXES}/{sandbox}").json()["conditions"][-1]
+    assert (condition["condition_type"], condition["status"]) == ("limits_enforced", "false")
+    assert "memory limit is not enforced" in condition["message"]
+
+
 def test_a_delete_overtakes_a_create(server, airlock):
     for _ in range(5):
         accepted = server.api.post(SANDBOXES, json={})
