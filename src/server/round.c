@@ -37,8 +37,8 @@ static void note_facts(struct sheet *s, const struct operation_row *ops)
 	if (f->ran && row->state == SANDBOX_CREATING) {
 		set_state(s, SANDBOX_RUNNING);
 		row->runtime = f->status.runtime;
- if (f->status.caveats[0] != '\0')
- row->caveats = f->status.caveats;
+		if (f->status.caveats[0] != '\0')
+			row->caveats = f->status.caveats;
 		if (f->status.digest[0] != '\0')
 			row->template_digest = f->status.digest;
 	}
@@ -183,12 +183,15 @@ static int reconcile(struct db *db, void *arg, struct err *e)
 
 static void report(const struct sandbox_row *row)
 {
-	const char *trouble = row->state == SANDBOX_RUNNING ? row->caveats : row->failure;
+	const char *trouble =
+		row->state == SANDBOX_RUNNING ? row->caveats : row->failure;
 
 	server_log(trouble != NULL ? "warning" : "info", "sandbox",
-		   json_pack("{ss ss ss ss* so*}", "sandbox_id", row->id, "tenant", row->tenant,
-			     "state", sandbox_state_name(row->state), "runtime", row->runtime,
-			     "cause", trouble != NULL ? json_text(trouble) : NULL));
+		   json_pack("{ss ss ss ss* so*}", "sandbox_id", row->id,
+			     "tenant", row->tenant, "state",
+			     sandbox_state_name(row->state), "runtime",
+			     row->runtime, "cause",
+			     trouble != NULL ? json_text(trouble) : NULL));
 }
 
 void round_run(struct round *r)

@@ -23,7 +23,9 @@ static json_t *describe_caveats(const struct sandbox_row *row)
 {
 	if (row->caveats == NULL)
 		return NULL;
-	return json_pack("{ss ss ss so}", "condition_type", "limits_enforced", "status", "false", "reason", "unsupported", "message", json_text(row->caveats));
+	return json_pack("{ss ss ss so}", "condition_type", "limits_enforced",
+			 "status", "false", "reason", "unsupported", "message",
+			 json_text(row->caveats));
 }
 
 static json_t *describe_idle_timeout(const struct sandbox_row *row)
@@ -41,10 +43,10 @@ static json_t *describe(const struct sandbox_row *row)
 		sandbox_state_name(row->state), "failure_code",
 		row->state == SANDBOX_FAILED ? "runtime_failure" : NULL,
 		"conditions", describe_condition("ready", row),
-		describe_condition("network_ready", row), describe_caveats(row), "template",
-		row->template, "template_digest", row->template_digest,
-		"runtime", row->runtime, "resources", "vcpu",
-		json_count(row->vcpu), "memory_mib",
+		describe_condition("network_ready", row), describe_caveats(row),
+		"template", row->template, "template_digest",
+		row->template_digest, "runtime", row->runtime, "resources",
+		"vcpu", json_count(row->vcpu), "memory_mib",
 		json_count(row->memory_mib), "disk_mib",
 		json_count(row->disk_mib), "metadata",
 		json_stored(row->metadata != NULL ? row->metadata : "{}"),

@@ -43,10 +43,11 @@ const char sandbox_tables_1[] =
 	" idle_action, expires_at, created_at, updated_at, metadata, profiles," \
 	" actions"
 #define SELECT_SANDBOX                                                         \
-	"SELECT repoliced, caveats, " SANDBOX_COLUMNS ", env, policy, effective_policy" \
+	"SELECT repoliced, caveats, " SANDBOX_COLUMNS                          \
+	", env, policy, effective_policy"                                      \
 	" FROM sandboxes "
 #define SELECT_SUMMARY                                                         \
-	"SELECT repoliced, caveats, " SANDBOX_COLUMNS                                   \
+	"SELECT repoliced, caveats, " SANDBOX_COLUMNS                          \
 	", NULL, NULL, NULL FROM sandboxes "
 
 #define OPERATION_COLUMNS                                                      \
@@ -169,14 +170,15 @@ int sandbox_row_update(struct db *db, const struct sandbox_row *r,
 			   " idle_action = $7, expires_at = $8, updated_at = $9,"
 			   " metadata = $10, env = $11, policy = $12,"
 			   " effective_policy = $13, repoliced = $14,"
-" caveats = $15 WHERE id = $1",
+			   " caveats = $15 WHERE id = $1",
 			   DB_TEXT(r->id), DB_INT(r->state),
 			   DB_TEXT(r->failure), DB_TEXT(r->template_digest),
 			   DB_TEXT(r->runtime), DB_INT(r->idle_ms),
 			   DB_TEXT(r->idle_action), DB_INT(r->expires_at),
 			   DB_INT(r->updated_at), DB_TEXT(r->metadata),
 			   DB_TEXT(r->env), DB_TEXT(r->policy),
-			   DB_TEXT(r->effective_policy), DB_INT(r->repoliced), DB_TEXT(r->caveats)),
+			   DB_TEXT(r->effective_policy), DB_INT(r->repoliced),
+			   DB_TEXT(r->caveats)),
 		    e) < 0)
 		return -1;
 	return count_usage(db, r->id, 1, e);
