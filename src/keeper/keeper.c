@@ -15,9 +15,9 @@
 #include "keeper/console.h"
 #include "keeper/control.h"
 #include "keeper/egress.h"
-#include "keeper/hide.h"
 #include "keeper/residence.h"
 #include "sandbox/folder.h"
+#include "sandbox/hide.h"
 #include "sandbox/resident.h"
 #include "wire/control.h"
 
