@@ -48,3 +48,9 @@ MUST_CHECK int audit_log_read(int dir,
 					   const struct audit_record *r,
 					   struct err *e),
 			      void *arg, struct err *e);
+/* The same for those numbered above `after`, without reading the rest. */
+MUST_CHECK int audit_log_read_after(int dir, uint64_t after,
+				    int (*visit)(void *arg,
+						 const struct audit_record *r,
+						 struct err *e),
+				    void *arg, struct err *e);

@@ -6,6 +6,7 @@
 #include "server/admin/profiles.h"
 #include "server/admin/quota.h"
 #include "server/admin/terms.h"
+#include "server/placement.h"
 #include "wire/vault.h"
 
 const char *principal_default(const struct principal *p, enum key_term term)
@@ -19,16 +20,12 @@ const char *principal_ceiling(const struct principal *p, enum key_term term)
 		return NULL;
 	if (term == TERM_POLICY && principal_default(p, TERM_CEILING) != NULL)
 		term = TERM_CEILING;
+	/* A webhook is a way out too, which no policy governs. */
+	if (term == TERM_WEBHOOK_URL && principal_default(p, term) == NULL &&
+	    (principal_default(p, TERM_POLICY) != NULL ||
+	     principal_default(p, TERM_CEILING) != NULL))
+		return "null";
 	return principal_default(p, term);
-}
-
-static struct slice without_latest(struct slice name)
-{
-	struct slice latest = S(":latest");
-
-	return slice_ends(name, latest)
-		       ? slice_head(name, name.len - latest.len)
-		       : name;
 }
 
 static bool lists_template(const char *json, const char *template)
@@ -36,9 +33,9 @@ static bool lists_template(const char *json, const char *template)
 	AUTO(json_freep) json_t *names = json_stored(json);
 
 	for (size_t i = 0; i < json_array_size(names); i++)
-		if (slice_eq(without_latest(
+		if (slice_eq(template_name_short(
 				     json_slice(json_array_get(names, i))),
-			     without_latest(slice_str(template))))
+			     template_name_short(slice_str(template))))
 			return true;
 	return false;
 }
@@ -90,14 +87,16 @@ static int check_actions(const char *term, const struct sandbox_row *row,
 	return 0;
 }
 
-/* The operator's URL is not quoted, as it may hold a token. */
+/* Under "null" no URL passes. The operator's is not quoted, as it may hold a
+ * token. */
 static int check_webhook(const char *term, const struct sandbox_row *row,
 			 struct err *e)
 {
 	if (row->webhook_url == NULL || is_url(term, row->webhook_url))
 		return 0;
-	return err_set(e, ERR_DENIED,
-		       "the key has a webhook URL of its own; name none");
+	return err_set(
+		e, ERR_DENIED,
+		"only the operator may name its webhook URL, with `airlock key set --webhook-url`; name none");
 }
 
 static const struct bound {

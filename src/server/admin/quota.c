@@ -86,9 +86,5 @@ int quota_admit(struct call *c, struct sandbox_row *row)
 	if (tenant_row_get(c->db, c->principal.tenant, &t, &c->error) < 0)
 		return call_failed(c);
 	give_size(&t, c->server->settings, row);
-	/* Counting takes longer with each sandbox, so only when it matters. */
-	for (enum quota q = QUOTA_SANDBOXES; q <= QUOTA_DISK_MIB; q++)
-		if (t.quotas[q] != QUOTA_UNSET)
-			return check_fit(c, &t, row);
-	return 0;
+	return check_fit(c, &t, row);
 }

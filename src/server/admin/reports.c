@@ -20,6 +20,7 @@ static int add_record(void *arg, const struct audit_record *r,
 	AUTO(buf_fini) struct buf line = buf_new(AUDIT_LINE_MAX + 1);
 	struct audit_page *p = arg;
 
+	/* A torn last line has the number of the record before it. */
 	if ((int64_t)r->seq <= p->after)
 		return 0;
 	audit_line_json(&line, r, r->seq);
@@ -56,7 +57,9 @@ static int audit_list(struct call *c)
 			sandboxes_folder_id(c->sandbox->id), &folder,
 			&c->error) < 0)
 		return c->error.code == ERR_NOT_FOUND ? 0 : call_failed(c);
-	if (audit_log_read(folder.fd, add_record, &p, &c->error) < 0 && !p.full)
+	if (audit_log_read_after(folder.fd, (uint64_t)p.after, add_record, &p,
+				 &c->error) < 0 &&
+	    !p.full)
 		return call_failed(c);
 	return 0;
 }

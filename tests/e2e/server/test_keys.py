@@ -157,6 +157,19 @@ def test_a_caller_cannot_go_beyond_the_ceiling(server, airlock):
     assert good(client.get(f"{sandbox}/network-policy")) == before
 
 
+@pytest.mark.parametrize("term", ["--policy", "--ceiling"])
+def test_a_webhook_is_no_way_around_a_ceiling(server, airlock, term):
+    client = key_for(server, "acme", term, airlock.policy_file(policy(API)))
+    body = {"actions": ["ping"], "webhook_url": HOOK}
+    for path in (SANDBOXES, "/api/tasks"):
+        response = client.post(path, json=body | {"code": "pass"})
+        assert "--webhook-url" in refusal(response, 403, "forbidden", "webhook_url")
+    create(server, client, actions=["ping"])
+    create(server, key_for(server, "acme", name="free"), **body)
+    airlock.cli("key", "set", "app", "--webhook-url", HOOK, check=True)
+    create(server, client, **body)
+
+
 def test_a_ceiling_holds_for_the_sandboxes_of_the_tenants_other_keys(server, airlock):
     narrow, wide = key_for(server, "acme", "--allow", API, name="narrow"), key_for(server, "acme")
     good(narrow.get(create(server, wide)))

@@ -281,6 +281,41 @@ TEST(a_link_is_not_followed)
 	assert_int_equal(audit_log_read(world.dir, on_record, &o, &e), -1);
 }
 
+/* Each record from there on is visited once, in order, or counted as lost. */
+TEST(reading_can_start_anywhere)
+{
+	add(AUDIT_ALLOW, "a", FLOOD / 2);
+	add(AUDIT_DENY, "denied", 1);
+	add(AUDIT_ALLOW, "b", FLOOD);
+	for (uint64_t after = 0; after <= world.added; after += FLOOD / 40) {
+		struct outline o = {buf_new(MIB), .accounted = after};
+		struct err e;
+
+		assert_int_equal(audit_log_read_after(world.dir, after,
+						      on_record, &o, &e),
+				 0);
+		assert_int_equal(o.accounted, world.added);
+		assert_int_equal(slice_holds(buf_slice(&o.text), S("denied")),
+				 after <= FLOOD / 2);
+		buf_fini(&o.text);
+	}
+}
+
+/* Were it read, this line of a later version would stop the reading. */
+TEST(what_lies_well_before_the_start_is_not_read)
+{
+	struct outline o = {buf_new(MIB), .accounted = 599};
+	struct err e;
+
+	append_raw("{\"v\":2,\"seq\":1}\n");
+	add(AUDIT_ALLOW, "a", 600);
+	assert_int_equal(
+		audit_log_read_after(world.dir, 599, on_record, &o, &e), 0);
+	assert_int_equal(o.accounted, 600);
+	assert_int_equal(audit_log_read(world.dir, on_record, &o, &e), -1);
+	buf_fini(&o.text);
+}
+
 #define LOG_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -297,6 +332,8 @@ int main(void)
 		LOG_TEST(a_failed_write_is_reported_and_counted),
 		LOG_TEST(a_later_version_stops_the_reading),
 		LOG_TEST(a_link_is_not_followed),
+		LOG_TEST(reading_can_start_anywhere),
+		LOG_TEST(what_lies_well_before_the_start_is_not_read),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
