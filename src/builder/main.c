@@ -13,5 +13,9 @@ static const struct cli_command *const commands[] = {
 
 int main(int argc, char **argv)
 {
+	if (argc == 2 && strcmp(argv[1], UNPACKER_ARGUMENT) == 0)
+		return unpacker_main();
+	if (argc == 2 && strcmp(argv[1], ERRAND_ARGUMENT) == 0)
+		return errand_main();
 	return cli_main(commands, ARRAY_LEN(commands), argc, argv);
 }
