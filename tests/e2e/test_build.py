@@ -202,7 +202,10 @@ def test_from_a_registry(airlock, builder, tmp_path):
     image.manifest({"bin/sh": airlock.work_path("busybox").read_bytes()}, Env=["FROM=afar"])
     with Registry(tmp_path) as registry:
         steps = f"FROM {registry.push('app', 'v1', image)}\nRUN echo $FROM >/origin"
-        builder.build(steps, "--plain-http", head="")
+        # A Dockerfile is not the operator's word.
+        assert "--allow-private" in builder.refusal(steps, "--plain-http", head="")
+        assert "airlock/" not in registry.log.read_text()
+        builder.build(steps, "--plain-http", "--allow-private", registry.address, head="")
     builder.build(steps, head="")
     assert builder.sh("read text </origin; echo $text") == ["afar"]
 
@@ -269,6 +272,30 @@ def test_a_windows_file(builder):
 def test_limits_apply_to_a_step(builder):
     assert "ran out of time" in builder.refusal("RUN sleep 600", "--timeout", "2s")
     assert "status 1" in builder.refusal("RUN head -c 20000000 /dev/zero >/f", "--disk", "8M")
+    for limit in ("--disk", "--max-size"):
+        assert "holes in files" in builder.refusal("RUN truncate -s 40M /f", limit, "8M")
+
+
+def test_expansion_is_bounded(builder):
+    steps = f"ENV B={'b' * 100000}\nENV {'a=$B ' * 200}"
+    assert "in all" in builder.refusal(steps, head="FROM scratch\n")
+
+
+@pytest.mark.parametrize("name", ["Dockerfile", ".dockerignore", "Dockerfile.dockerignore"])
+@pytest.mark.parametrize("kind", ["link", "pipe"])
+def test_the_contexts_own_files_stay_inside_it(airlock, builder, name, kind):
+    secret = canary()
+    outside = airlock.write(airlock.folder / "outside", secret)
+    args, path = builder.args("", head="FROM scratch\n"), airlock.work_path(name)
+    path.unlink(missing_ok=True)
+    if kind == "link":
+        path.symlink_to(outside)
+    else:
+        os.mkfifo(path)
+    for options in ([], ["-f", "Dockerfile"]):
+        message = airlock.cli(*args, *options).stderr
+        assert f"{name} is not a file in the context" in message
+        assert secret not in message.lower()
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])

@@ -149,6 +149,21 @@ def test_sizes_are_checked(airlock, origins, error, message):
     assert message in refused(airlock, f"{HOME}/app")
 
 
+def test_layers_that_are_too_large_in_all_are_not_fetched(airlock, origins):
+    image = Image()
+    image.manifest({"a": os.urandom(600_000)}, {"b": os.urandom(600_000)})
+    server = origins.https(HOME, image.answer)
+    assert "--max-size" in refused(airlock, f"{HOME}/app", "--max-size", "1M")
+    assert image.layers[1]["digest"] not in server.last.path
+
+
+def test_a_tag_cannot_pass_for_a_digest(airlock, origins):
+    origins.https(HOME, small_image().answer)
+    result = pull(airlock, f"{HOME}/app:sha256-{'0' * 64}")
+    assert "has the digest" in result.stderr
+    assert HOME not in listed(airlock)
+
+
 @pytest.mark.parametrize("swapped", ["index", "manifest", "config"])
 def test_documents_are_checked(airlock, origins, swapped):
     image = Image()

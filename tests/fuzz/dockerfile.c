@@ -43,7 +43,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (dockerfile_parse(slice_of(data, size), &file, &e) < 0)
 		return 0;
 
-	struct scope scope = {&env, &env, file.escape, &file.arena};
+	struct scope scope = {&env, &env, file.escape, &file.arena,
+			      &(size_t){0}};
 	for (size_t i = 0; i < file.nsteps; i++)
 		check_step(&file.steps[i], &scope, &ig);
 	return 0;

@@ -1,7 +1,6 @@
 /*
  * Builds a template from steps, which need not come from a file. Blocks, and
- * reports its progress on standard error. The steps are untrusted, except that
- * a registry which FROM names is taken as the operator's word.
+ * reports its progress on standard error. The steps are untrusted.
  */
 #pragma once
 

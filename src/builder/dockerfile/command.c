@@ -1,5 +1,4 @@
 /* airlock template build */
-#include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -32,13 +31,13 @@ static const struct cli_option options[] = {
 	{0},
 };
 
-static int read_dockerfile(const char *path, struct dockerfile *out,
-			   struct err *e)
+static int read_dockerfile(const struct source *context, const char *path,
+			   struct dockerfile *out, struct err *e)
 {
 	AUTO(buf_fini) struct buf text = buf_new(DOCKERFILE_MAX);
 	int result = strcmp(path, "-") == 0
 			     ? fd_read_all(STDIN_FILENO, &text, e)
-			     : file_read(AT_FDCWD, path, &text, e);
+			     : source_read_file(context, path, &text, e);
 
 	if (result < 0)
 		return -1;
@@ -92,7 +91,7 @@ static int build_dockerfile(const struct cli_args *args, struct draft *draft,
 		    0 ||
 	    source_open_context(folder, path, &spec.settings, &context, e) <
 		    0 ||
-	    read_dockerfile(path, &file, e) < 0)
+	    read_dockerfile(&context, path, &file, e) < 0)
 		return -1;
 	spec.policy = buf_slice(&policy);
 	if (build_template(draft, &how, &file, args->operands.items[0], out,

@@ -69,7 +69,10 @@ static const char *look_up(const struct expander *x, struct slice name)
 {
 	const char *value = variables_get(x->scope->env, name);
 
-	return value != NULL ? value : variables_get(x->scope->args, name);
+	if (value == NULL)
+		value = variables_get(x->scope->args, name);
+	*x->scope->spent += slice_str(value).len;
+	return value;
 }
 
 static int expand_until(struct expander *x, uint8_t end, struct buf *out);
@@ -168,6 +171,11 @@ static int expand_until(struct expander *x, uint8_t end, struct buf *out)
 		ended = c == end;
 		if (!ended && expand_one(x, c, end, out) < 0)
 			return -1;
+		if (*x->scope->spent > EXPANSION_TOTAL_MAX)
+			return err_set(
+				x->e, ERR_LIMIT,
+				"variables expand to over %zu MiB in all",
+				EXPANSION_TOTAL_MAX / MIB);
 	}
 	x->depth--;
 	if (!ended && end != 0)

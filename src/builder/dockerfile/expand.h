@@ -5,6 +5,7 @@
 #include "sandbox/settings.h"
 
 #define EXPANSION_MAX MIB
+#define EXPANSION_TOTAL_MAX (16 * MIB)
 
 /* Lists of NAME=VALUE. Getting gives NULL for a name that is not there. */
 const char *variables_get(const struct strings *list, struct slice name);
@@ -15,6 +16,7 @@ struct scope {
 	const struct strings *env, *args; /* looked at in this order */
 	char escape;
 	struct arena *arena; /* for results */
+	size_t *spent; /* on the values of variables, so far in the build */
 };
 
 /*

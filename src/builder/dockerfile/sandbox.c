@@ -8,7 +8,7 @@
 #include "wire/ustar.h"
 
 #define LINE_LEN_MAX (4 * KIB)
-#define EXPORT_MAX (32 * KIB * MIB)
+#define HEADERS_MIN (16 * MIB)
 #define EXPORT_MS ((uint64_t)3600 * 1000)
 
 struct job {
@@ -19,7 +19,7 @@ struct job {
 	struct resident_exit exit;
 	struct buf lines[2]; /* of standard output and error, so far */
 	struct blob *blob;
-	uint64_t exported;
+	uint64_t exported, most; /* bytes */
 	bool succeeded, failed;
 	bool lost; /* the failure was the sandbox's, whose end tells more */
 	struct err *e;
@@ -113,10 +113,11 @@ static void on_layer_output(void *owner, enum guest_stream stream,
 		return;
 	}
 	j->exported += data.len;
-	if (j->exported > EXPORT_MAX)
-		err_fill(j->e, ERR_LIMIT, "the step's changes are over %zu MiB",
-			 EXPORT_MAX / MIB);
-	if (j->exported > EXPORT_MAX || blob_write(j->blob, data, j->e) < 0)
+	if (j->exported > j->most)
+		err_fill(
+			j->e, ERR_LIMIT,
+			"the step's changes, with any holes in files filled, are more than --disk or --max-size allows");
+	if (j->exported > j->most || blob_write(j->blob, data, j->e) < 0)
 		finish(j);
 }
 
@@ -193,6 +194,17 @@ static void on_end(void *owner, const struct resident_status *s)
 	loop_stop(j->keeper.loop);
 }
 
+/* A sparse file takes no room inside, and all of its size in a layer. */
+static uint64_t export_limit(const struct draft *draft,
+			     const struct settings *s)
+{
+	uint64_t most = draft_allowance(draft, UINT64_MAX).max_bytes;
+
+	if (s->disk_bytes == 0 || s->disk_bytes > most)
+		return most;
+	return MIN(most, s->disk_bytes + MAX(s->disk_bytes / 8, HEADERS_MIN));
+}
+
 static int describe(const struct sandbox_step *step, struct draft *draft,
 		    struct spec *spec, struct err *e)
 {
@@ -217,6 +229,7 @@ int sandbox_run_step(struct draft *draft, const struct sandbox_step *step,
 		.step = step,
 		.keeper = {loop_new(), draft_home(draft)->fd, spec.id},
 		.lines = {buf_new(LINE_LEN_MAX), buf_new(LINE_LEN_MAX)},
+		.most = export_limit(draft, &step->model->settings),
 		.e = e,
 	};
 	struct resident_launch launch;

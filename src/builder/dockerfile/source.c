@@ -14,22 +14,39 @@ static char *hide(const char *context, const char *path)
 	return within != NULL ? xstrdup(within) : NULL;
 }
 
+int source_read_file(const struct source *s, const char *path, struct buf *out,
+		     struct err *e)
+{
+	const char *name = basename(path);
+	AUTO(freep) char *given = xasprintf("%.*s.", (int)(name - path), path);
+	AUTO(freep) char *folder = realpath(given, NULL);
+	const char *within =
+		folder != NULL ? path_below(folder, s->path) : NULL;
+	struct place file;
+
+	if (within == NULL)
+		return file_read(AT_FDCWD, path, out, e);
+
+	AUTO(freep) char *relative = place_join(within, name);
+	if (place_find(&s->root, relative, &file, e) < 0)
+		return -1;
+	if (!S_ISREG(file.st.st_mode))
+		return err_set(e, ERR_NOT_FOUND,
+			       "%s is not a file in the context", path);
+	return place_read(&s->root, relative, out, e);
+}
+
 static int read_rules(struct source *s, const char *dockerfile, struct err *e)
 {
 	AUTO(buf_fini) struct buf text = buf_new(IGNORE_MAX);
-	AUTO(freep)
-	char *own = xasprintf("%s.dockerignore", dockerfile ? dockerfile : "");
+	AUTO(freep) char *own = xasprintf("%s.dockerignore", dockerfile);
+	AUTO(freep) char *usual = xasprintf("%s/.dockerignore", s->path);
 	struct stat st;
-	int result;
+	const char *path = lstat(own, &st) == 0 ? own : usual;
 
-	if (dockerfile != NULL && stat(own, &st) == 0)
-		result = file_read(AT_FDCWD, own, &text, e);
-	else if (fstatat(s->root.fd, ".dockerignore", &st,
-			 AT_SYMLINK_NOFOLLOW) == 0)
-		result = file_read(s->root.fd, ".dockerignore", &text, e);
-	else
+	if (lstat(path, &st) < 0)
 		return 0;
-	if (result < 0)
+	if (source_read_file(s, path, &text, e) < 0)
 		return -1;
 	/* As UTF-16 it would match nothing, and so hide nothing. */
 	if (slice_has(buf_slice(&text), '\0'))
@@ -44,9 +61,9 @@ int source_open_context(const char *folder, const char *dockerfile,
 			const struct settings *settings, struct source *out,
 			struct err *e)
 {
-	AUTO(freep) char *real = realpath(folder, NULL);
+	char *real = realpath(folder, NULL);
 
-	*out = (struct source){.root.fd = -1};
+	*out = (struct source){.root.fd = -1, .path = real};
 	if (real != NULL)
 		out->root.fd = open(real, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (out->root.fd < 0)
@@ -62,6 +79,7 @@ int source_open_context(const char *folder, const char *dockerfile,
 void source_close(struct source *s)
 {
 	root_close(&s->root);
+	free(TAKE(s->path));
 	ignore_fini(&s->ignore);
 	for (size_t i = 0; i < ARRAY_LEN(s->hidden); i++)
 		free(TAKE(s->hidden[i]));

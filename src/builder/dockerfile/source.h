@@ -6,6 +6,7 @@
 
 struct source {
 	struct root root;
+	char *path; /* of a context, through no link */
 	struct ignore ignore;
 	/* Our own secrets, if they lie within. No rule brings them back. */
 	char *hidden[2];
@@ -13,11 +14,15 @@ struct source {
 
 /*
  * Opens a context, with the rules of DOCKERFILE.dockerignore or else its own.
- * dockerfile may be NULL. *out needs source_close() whatever the result.
+ * *out needs source_close() whatever the result.
  */
 MUST_CHECK int source_open_context(const char *folder, const char *dockerfile,
 				   const struct settings *settings,
 				   struct source *out, struct err *e);
+/* Reads a file of the host's. If it lies in the context, its links stay there.
+ */
+MUST_CHECK int source_read_file(const struct source *s, const char *path,
+				struct buf *out, struct err *e);
 void source_close(struct source *s);
 
 enum source_verdict {

@@ -8,7 +8,7 @@
 struct scope stage_scope(struct stage *s)
 {
 	return (struct scope){&s->env, &s->args, s->build->file->escape,
-			      &s->build->arena};
+			      &s->build->arena, &s->build->expanded};
 }
 
 const struct template *build_hold(struct build *b, struct template *t)

@@ -13,7 +13,8 @@ struct build {
 	struct strings args;	/* that come before the first FROM */
 	struct template **held; /* all that it has opened */
 	size_t nheld;
-	bool has_run; /* any sandbox */
+	size_t expanded; /* bytes */
+	bool has_run;	 /* any sandbox */
 
 	struct arena arena;
 };

@@ -70,6 +70,7 @@ static int run(const struct cli_args *args, struct err *e)
 	    (user != NULL && read_password(password_file, &password, e) < 0) ||
 	    draft_begin(args, &draft, e) < 0)
 		return -1;
+	how.web.trust_home = true;
 	how.user = user;
 	how.password = password;
 	if (pull_image(draft, &how, reference, name != NULL ? name : own_name,

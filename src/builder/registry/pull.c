@@ -12,15 +12,16 @@
 #include "command/settings_options.h"
 
 #define STALL_MS 60000
-#define LAYER_MAX ((uint64_t)64 * 1024 * MIB)
 #define LOGGED_PROGRESS_S 5
 #define SHORT_DIGEST_LEN 12
+#define DIGEST_TAG ":sha256-"
 #define ERASE_LINE "\r\033[K"
 
 struct pull {
 	struct oci_source source;
 	struct draft *draft;
 	struct registry *registry;
+	uint64_t fetched, most; /* bytes of layers */
 };
 
 struct download {
@@ -73,9 +74,12 @@ static int download(struct pull *p, struct download *d, const char *digest,
 	AUTO(blob_freep) struct blob *blob = NULL;
 	char actual[DIGEST_SIZE];
 
-	if (d->size > LAYER_MAX)
-		return err_set(e, ERR_LIMIT, "it is over %.0f MiB",
-			       in_mib(LAYER_MAX));
+	if (d->size > p->most - p->fetched)
+		return err_set(
+			e, ERR_LIMIT,
+			"the layers are over %.0f MiB; if that is no mistake, give --max-size",
+			in_mib(p->most));
+	p->fetched += d->size;
 	if (blob_begin(p->draft, &blob, e) < 0)
 		return -1;
 	d->blob = blob;
@@ -123,8 +127,19 @@ static int fetch_document(struct oci_source *s, const char *digest,
 			    digest, registry_collect, out, e);
 }
 
+/* FROM takes a template with such a tag for the image with that digest. */
+static bool claims_other_digest(const char *name, const char *digest)
+{
+	const char *tag = strstr(basename(name), DIGEST_TAG);
+	const char *hex = tag != NULL ? tag + strlen(DIGEST_TAG) : "";
+
+	return strlen(hex) == DIGEST_HEX_LEN &&
+	       strcmp(hex, digest_hex(digest)) != 0;
+}
+
 static int fetch_image(struct pull *p, const struct remote *image,
-		       struct arena *arena, struct manifest *out, struct err *e)
+		       const char *name, struct arena *arena,
+		       struct manifest *out, struct err *e)
 {
 	AUTO(buf_fini) struct buf top = buf_new(OCI_DOCUMENT_MAX);
 	char digest[DIGEST_SIZE];
@@ -133,7 +148,8 @@ static int fetch_image(struct pull *p, const struct remote *image,
 	    0)
 		return -1;
 	digest_of(buf_slice(&top), digest);
-	if (image->digest[0] != '\0' && strcmp(digest, image->digest) != 0)
+	if ((image->digest[0] != '\0' && strcmp(digest, image->digest) != 0) ||
+	    claims_other_digest(name, digest))
 		return err_set(e, ERR_INVALID,
 			       "what the registry sent has the digest %s",
 			       digest);
@@ -153,7 +169,7 @@ char *pull_name(const char *reference)
 		return slice_dup(name);
 	name.len -= last.len - slice_find(last, ':');
 	slice_cut(&digest, ':');
-	return xasprintf("%.*s:sha256-%.*s", SLICE_FMT(name),
+	return xasprintf("%.*s" DIGEST_TAG "%.*s", SLICE_FMT(name),
 			 SLICE_FMT(digest));
 }
 
@@ -172,7 +188,8 @@ int pull_image(struct draft *draft, const struct registry_options *options,
 	    registry_new(options, &image, &registry, e) < 0)
 		return -1;
 	p.registry = registry;
-	if (fetch_image(&p, &image, &arena, &manifest, e) < 0 ||
+	p.most = draft_allowance(draft, UINT64_MAX).max_bytes;
+	if (fetch_image(&p, &image, name, &arena, &manifest, e) < 0 ||
 	    draft_commit(draft, &manifest, name, out, e) < 0)
 		return err_wrap(e, "pull %s", reference);
 	return 0;

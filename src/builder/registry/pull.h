@@ -13,7 +13,7 @@
 
 /*
  * Reads the PULL_OPTIONS, and the settings into a spec fresh from spec_init(),
- * from which *out borrows. It has no login.
+ * from which *out borrows. It has no login, and trusts no address.
  */
 MUST_CHECK int pull_read_options(const struct cli_args *args, struct spec *spec,
 				 struct registry_options *out, struct err *e);

@@ -131,10 +131,11 @@ static curl_socket_t on_socket_wanted(void *owner, UNUSED curlsocktype purpose,
 	static const struct dial_ops ops = {.on_done = on_dialled};
 	struct transfer *t = owner;
 	struct web *w = t->web;
-	bool is_home = endpoint_eq(&t->origin.at, &w->home.at);
+	bool trusted = w->options->trust_home &&
+		       endpoint_eq(&t->origin.at, &w->home.at);
 
 	loop_poll(w->loop); /* its clock has stood still */
-	struct dial *dial = dial_start(is_home ? w->trusting : w->guarded,
+	struct dial *dial = dial_start(trusted ? w->trusting : w->guarded,
 				       &t->origin.at, &ops, t);
 	loop_run(w->loop);
 	dial_free(dial);

@@ -1,6 +1,6 @@
 /*
- * GET over HTTPS, for an operator who has named one host. Every other host
- * that its answers lead to is subject to the guardrails. libcurl speaks the
+ * GET over HTTPS, from one host and those that its answers lead to, subject to
+ * the guardrails. libcurl speaks the
  * protocols, on sockets from our own dialler. Blocks. Distrusts every answer.
  */
 #pragma once
@@ -13,6 +13,7 @@
 struct web_options {
 	const struct net_config *net;
 	struct slice roots; /* PEM, besides this machine's */
+	bool trust_home;    /* the operator has named it: no guardrails there */
 	bool plain_http;    /* http:// may be used */
 	uint64_t stall_ms;  /* the longest that a server may be silent */
 };
@@ -34,7 +35,7 @@ struct web_answer {
 
 struct web;
 
-/* home is the URL of the host that the operator named. options is borrowed. */
+/* home is a URL on the first host. options is borrowed. */
 MUST_CHECK int web_new(const struct web_options *options, const char *home,
 		       struct web **out, struct err *e);
 /* NULL is harmless. */

@@ -68,7 +68,7 @@ TEST(expansion)
 		(const char *[]){"A=1", "EMPTY=", "RAW='$A'"}, 3};
 	const struct strings args = {(const char *[]){"A=hidden", "ARG=2"}, 2};
 	AUTO(arena_fini) struct arena arena = {0};
-	struct scope scope = {&env, &args, '\\', &arena};
+	struct scope scope = {&env, &args, '\\', &arena, &(size_t){0}};
 
 	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
 		const char *out = NULL;
