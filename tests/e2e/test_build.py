@@ -163,6 +163,30 @@ def test_the_state_folder_is_never_copied(airlock, builder):
     assert not [name for name in names if name.startswith("all/state")]
 
 
+@pytest.mark.parametrize("way", ["symbolic link", "hard link", "setting", "bind mount"])
+def test_the_master_key_is_never_copied(airlock, builder, way):
+    airlock.secret("token")
+    key, disguise = airlock.home / "vault/master.key", airlock.work_path("disguise")
+    content, name = key.read_bytes(), "disguise"
+    if way == "hard link":
+        os.link(key, disguise)
+    elif way == "bind mount":
+        name = "disguise/vault/master.key"
+        hosts.with_mounts(airlock, f"mount --bind {airlock.home} {airlock.mkdir(disguise)}")
+    else:
+        key.rename(disguise)
+    if way == "symbolic link":
+        key.symlink_to(disguise)
+    if way == "setting":
+        airlock.options += ["--master-key-file", disguise]
+    for source in (name, name[:-1] + "*"):
+        assert "not in the context" in builder.refusal(f"COPY {source} /", head="FROM scratch\n")
+    builder.build("COPY . /", head="FROM scratch\n")
+    entries = layer_entries(airlock)
+    assert "busybox" in entries
+    assert content not in entries.values()
+
+
 def test_add_unpacks_archives(builder):
     packed = gzip.compress(tar_of({"./inner/file": b"unpacked\n"}))
     builder.files({"a.tgz": packed, "plain.gz": gzip.compress(b"no tar"), "empty": ""})

@@ -117,7 +117,7 @@ static int visit(void *owner, const struct ustar_node *n, struct err *e)
 	AUTO(freep) char *from = place_join(c->from, n->path);
 	AUTO(freep) char *to = place_join(c->target.path, n->path);
 
-	switch (source_judge(c->copy->source, from, S_ISDIR(n->st.st_mode))) {
+	switch (source_judge(c->copy->source, from, &n->st)) {
 	case SOURCE_TAKE:
 		return add_node(c, n, to, e);
 	case SOURCE_SEARCH:
@@ -196,10 +196,9 @@ static int find_source(const struct copier *c, const char *name,
 	if (place_find(&s->root, name, out, e) < 0)
 		return -1;
 
-	bool is_folder = S_ISDIR(out->st.st_mode);
-	if (source_judge(s, name, is_folder) == SOURCE_LEAVE ||
-	    source_judge(s, out->path, is_folder) == SOURCE_LEAVE ||
-	    !(is_folder || S_ISREG(out->st.st_mode)))
+	if (source_judge(s, name, &out->st) == SOURCE_LEAVE ||
+	    source_judge(s, out->path, &out->st) == SOURCE_LEAVE ||
+	    !(S_ISDIR(out->st.st_mode) || S_ISREG(out->st.st_mode)))
 		out->st.st_mode = 0;
 	return 0;
 }

@@ -63,6 +63,7 @@ void root_close(struct root *r)
 {
 	closep(&r->fd);
 	view_free(TAKE(r->view));
+	hide_set_fini(&r->hidden);
 }
 
 /* Names of one file share its node. */
@@ -139,6 +140,11 @@ int place_find(const struct root *root, const char *path, struct place *out,
 			return err_set(e, ERR_LIMIT, "a path is too long");
 		if (look(root, out, e) < 0)
 			return -1;
+		if (out->st.st_mode != 0 &&
+		    hide_set_has(&root->hidden, &out->st)) {
+			out->st.st_mode = 0;
+			return 0;
+		}
 		if (!S_ISLNK(out->st.st_mode))
 			continue;
 		if (++links > LINKS_MAX)

@@ -5,13 +5,14 @@
 #pragma once
 
 #include "builder/view.h"
-#include "sandbox/settings.h"
+#include "sandbox/hide.h"
 #include "wire/ustar.h"
 
 /* A folder, or else a view. */
 struct root {
 	int fd;
 	struct view *view;
+	struct hide_set hidden; /* in a folder: these are as good as absent */
 };
 
 void root_close(struct root *r);

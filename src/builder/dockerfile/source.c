@@ -6,14 +6,6 @@
 #include "base/mem.h"
 #include "runtime/path.h"
 
-static char *hide(const char *context, const char *path)
-{
-	AUTO(freep) char *real = path != NULL ? realpath(path, NULL) : NULL;
-	const char *within = real != NULL ? path_below(real, context) : NULL;
-
-	return within != NULL ? xstrdup(within) : NULL;
-}
-
 int source_read_file(const struct source *s, const char *path, struct buf *out,
 		     struct err *e)
 {
@@ -68,11 +60,12 @@ int source_open_context(const char *folder, const char *dockerfile,
 		out->root.fd = open(real, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (out->root.fd < 0)
 		return err_sys(e, "open the context %s", folder);
-	if (path_below(real, settings->home.path) != NULL)
+	if (hide_set_init(&out->root.hidden, settings, e) < 0)
+		return -1;
+	if (hide_set_holds(&out->root.hidden, out->root.fd))
 		return err_set(e, ERR_DENIED,
 			       "the context is in airlock's state folder");
-	out->hidden[0] = hide(real, settings->home.path);
-	out->hidden[1] = hide(real, settings->master_key_file);
+
 	return read_rules(out, dockerfile, e);
 }
 
@@ -81,22 +74,18 @@ void source_close(struct source *s)
 	root_close(&s->root);
 	free(TAKE(s->path));
 	ignore_fini(&s->ignore);
-	for (size_t i = 0; i < ARRAY_LEN(s->hidden); i++)
-		free(TAKE(s->hidden[i]));
 }
 
 enum source_verdict source_judge(const struct source *s, const char *path,
-				 bool is_folder)
+				 const struct stat *st)
 {
-	for (size_t i = 0; i < ARRAY_LEN(s->hidden); i++)
-		if (s->hidden[i] != NULL &&
-		    path_below(path, s->hidden[i]) != NULL)
-			return SOURCE_LEAVE;
+	if (hide_set_has(&s->root.hidden, st))
+		return SOURCE_LEAVE;
 	if (s->root.view != NULL && ustar_leaves_out(path))
 		return SOURCE_LEAVE;
 	if (!ignore_covers(&s->ignore, path))
 		return SOURCE_TAKE;
-	return is_folder && ignore_may_keep_below(&s->ignore, path)
+	return S_ISDIR(st->st_mode) && ignore_may_keep_below(&s->ignore, path)
 		       ? SOURCE_SEARCH
 		       : SOURCE_LEAVE;
 }

@@ -8,8 +8,6 @@ struct source {
 	struct root root;
 	char *path; /* of a context, through no link */
 	struct ignore ignore;
-	/* Our own secrets, if they lie within. No rule brings them back. */
-	char *hidden[2];
 };
 
 /*
@@ -31,6 +29,6 @@ enum source_verdict {
 	SOURCE_LEAVE,
 };
 
-/* For a clean path. */
+/* For a clean path. No rule brings back a hidden file. */
 enum source_verdict source_judge(const struct source *s, const char *path,
-				 bool is_folder);
+				 const struct stat *st);
