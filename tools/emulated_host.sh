@@ -70,6 +70,7 @@ ln -s /proc/self/fd /dev/fd
 echo /modprobe >/proc/sys/kernel/modprobe
 /modprobe --all virtio_blk tun kvm_amd
 chmod 666 /dev/kvm /dev/net/tun
+ip link set lo up
 mount --mkdir /dev/vda /run/disk
 chmod 1777 /run/disk
 for folder in ${folders[*]@Q} ${output@Q}; do
