@@ -93,17 +93,14 @@ static void explain_not_found(const char *program, struct err *e)
 
 static service_main *find_service(const struct launch *l, struct err *e)
 {
-	service_main *service = NULL;
+	service_main *service =
+		l->exports ? export_main : service_find(l->argv[0]);
 
 	if (l->exports && !has_upper_folder) {
 		err_fill(e, ERR_NOT_FOUND,
 			 "this root has no changes to export");
 		return NULL;
 	}
-	if (l->exports)
-		service = export_main;
-	else if (service_find != NULL)
-		service = service_find(l->argv[0]);
 	if (service == NULL)
 		err_fill(e, ERR_NOT_FOUND, "there is no service \"%s\"",
 			 l->argv[0]);

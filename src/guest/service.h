@@ -12,7 +12,7 @@
 typedef int service_main(char *const argv[]);
 
 /* NULL if there is none of that name. */
-service_main *service_find(const char *name) __attribute__((weak));
+service_main *service_find(const char *name);
 
 /*
  * GUEST_SERVICE_EXPORT. It keeps the guest's own ids, whatever user is named,
@@ -20,4 +20,4 @@ service_main *service_find(const char *name) __attribute__((weak));
  * Over a root that has none, it is not started.
  */
 #define SERVICE_UPPER_FD 4
-int export_main(char *const argv[]) __attribute__((weak));
+int export_main(char *const argv[]);

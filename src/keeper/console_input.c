@@ -81,9 +81,9 @@ static void on_readable(struct watch *w, UNUSED int events)
 	uint8_t data[GUEST_CHUNK_MAX];
 	size_t room = link_input_room(f->process);
 
-	if (f->port->kind == PORT_TERMINAL)
+	if (room > 0 && f->port->kind == PORT_TERMINAL)
 		read_keyboard(f, data, room);
-	else
+	else if (room > 0)
 		read_stream(f, data, room);
 	update_watch(f);
 }

@@ -1,6 +1,7 @@
 #include "keeper/control.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -20,17 +21,25 @@ enum role {
 	ROLE_POLICY = 4, /* waits for its turn, or its answer */
 	ROLE_STATS = 8,
 	ROLE_STREAM = 16,
-	ROLE_ANSWERED = 32, /* stays until that has been sent */
+	ROLE_LISTING = 32,
+	ROLE_ANSWERED = 64, /* stays until that has been sent */
+};
+
+struct listing {
+	char after[RESIDENT_SESSION_ID_MAX + 1];
+	bool only_running, brief;
 };
 
 struct peer {
 	TAILQ_ENTRY(peer) entry;
 	struct control *control;
 	struct channel *channel;
+	uint64_t serial; /* rises as connections are accepted */
 	enum role role;
 	struct timer patience;
 	bool is_lifeline;
 	struct buf policy;
+	struct listing listing;
 	struct job_reader reader;
 };
 
@@ -44,6 +53,7 @@ struct control {
 	struct timer accept_pause;
 	TAILQ_HEAD(, peer) peers;
 	size_t npeers;
+	uint64_t last_serial;
 	struct peer *setting_policy;
 	struct deferred next_policy, stop;
 	const char *stop_cause;
@@ -155,6 +165,8 @@ static int watch(struct peer *p, UNUSED struct frame *f, UNUSED struct err *e)
 {
 	int self = (int)syscall(SYS_pidfd_open, getpid(), 0);
 
+	if (first_peer(p->control, ROLE_WATCHER) == NULL)
+		jobs_set_watched(p->control->jobs, true);
 	p->role = ROLE_WATCHER;
 	if (self >= 0)
 		channel_send_fd(p->channel, CONTROL_KEEPER, S(""), self);
@@ -232,23 +244,48 @@ static int kill_job(struct peer *p, struct frame *f, struct err *e)
 static void describe(struct peer *p, const struct job *j)
 {
 	AUTO(buf_fini) struct buf body = buf_new(j->size + RECORD_SIZE);
+	struct resident_process record = j->record;
 
-	resident_put_process(&body, &j->record);
+	if (p->listing.brief) {
+		record.argv = NULL;
+		record.user = record.cwd = record.tag = NULL;
+	}
+	resident_put_process(&body, &record);
 	peer_send(p, CONTROL_PROCESS, &body);
+}
+
+/* As far as the connection takes it; on_drain() goes on. May free p. */
+static void continue_listing(struct peer *p)
+{
+	struct listing *l = &p->listing;
+
+	for (const struct job *j = jobs_after(p->control->jobs, l->after);
+	     j != NULL; j = jobs_next(j)) {
+		if (channel_backlog(p->channel) > 0)
+			return;
+		if (!l->only_running || j->record.phase == PROCESS_RUNNING)
+			describe(p, j);
+		snprintf(l->after, sizeof(l->after), "%s", j->record.session);
+	}
+	peer_finish(p, NULL);
 }
 
 static int list(struct peer *p, struct frame *f, struct err *e)
 {
-	struct jobs *jobs = p->control->jobs;
-	struct slice session = rd_str8(&f->body);
-	const struct job *j = NULL;
+	struct slice session = rd_str8(&f->body), after = rd_str8(&f->body);
+	struct listing *l = &p->listing;
 
+	snprintf(l->after, sizeof(l->after), "%.*s", SLICE_FMT(after));
+	l->only_running = rd_u8(&f->body);
+	l->brief = rd_u8(&f->body);
+	if (frame_done(f, e) < 0)
+		return -1;
 	if (session.len == 0) {
-		while ((j = jobs_next(jobs, j)) != NULL)
-			describe(p, j);
-		return DONE;
+		p->role = ROLE_LISTING;
+		continue_listing(p);
+		return LATER;
 	}
-	j = jobs_find(jobs, session, e);
+	const struct job *j = jobs_find(p->control->jobs, session, e);
 	if (j == NULL)
 		return -1;
 	describe(p, j);
@@ -270,14 +307,30 @@ static int open_stream(struct peer *p, struct job *j, uint64_t after)
 	return LATER;
 }
 
+/* Requests may be read in another order than they were made. */
+static void displace_earlier(const struct peer *p, struct job_reader *r)
+{
+	struct err why;
+
+	if (r == NULL ||
+	    CONTAINER_OF(r, struct peer, reader)->serial > p->serial)
+		return;
+	err_fill(&why, ERR_DENIED, "a later attachment has taken the session");
+	job_detach(r);
+	r->on_end(r, &why);
+}
+
 static int attach(struct peer *p, struct frame *f, struct err *e)
 {
 	struct job *j = jobs_find(p->control->jobs, rd_str8(&f->body), e);
 	uint64_t after = rd_be64(&f->body);
 	bool read_only = rd_u8(&f->body), never_start = rd_u8(&f->body);
+	bool displace = rd_u8(&f->body);
 
 	if (j == NULL || frame_done(f, e) < 0)
 		return -1;
+	if (displace)
+		displace_earlier(p, j->reader);
 	if (j->record.attached)
 		return err_set(e, ERR_DENIED,
 			       "the session is attached already");
@@ -365,7 +418,8 @@ static int serve(struct peer *p, struct frame *f, struct err *e)
 		uint32_t version = rd_be32(&f->body);
 
 		timer_stop(&p->patience);
-		if (version == 0 || version > CONTROL_VERSION)
+		if (f->type != CONTROL_WATCH &&
+		    (version == 0 || version > CONTROL_VERSION))
 			return err_set(
 				e, ERR_INVALID,
 				"it was started by another version of airlock, " AIRLOCK_VERSION);
@@ -397,10 +451,15 @@ static int on_frame(void *owner, struct frame *f, struct err *e)
 static void on_close(void *owner, UNUSED const struct err *e)
 {
 	struct peer *p = owner;
+	struct control *c = p->control;
+	bool was_watching = p->role == ROLE_WATCHER;
 
 	if (p->is_lifeline)
-		stop_soon(p->control, "whoever started it has gone");
+		stop_soon(c, "whoever started it has gone");
 	peer_free(p);
+	if (was_watching && c->jobs != NULL &&
+	    first_peer(c, ROLE_WATCHER) == NULL)
+		jobs_set_watched(c->jobs, false);
 }
 
 static void on_drain(void *owner)
@@ -411,6 +470,8 @@ static void on_drain(void *owner)
 		peer_free(p);
 	else if (p->role == ROLE_STREAM)
 		job_resume(p->reader.job);
+	else if (p->role == ROLE_LISTING)
+		continue_listing(p);
 }
 
 static void on_patience_over(struct timer *t)
@@ -444,7 +505,7 @@ static const struct channel_ops channel_ops = {
 	.rules = rules,
 	.nrules = ARRAY_LEN(rules),
 	.max_body = CONTROL_REQUEST_MAX,
-	.max_queue = 2 * JOBS_COMMANDS_MAX, /* a list of them all */
+	.max_queue = 2 * CONTROL_ANSWER_MAX,
 	.on_close = on_close,
 	.on_drain = on_drain,
 };
@@ -455,6 +516,7 @@ static struct peer *peer_new(struct control *c, int fd, enum role role)
 	struct peer *p = NEW(struct peer);
 
 	p->control = c;
+	p->serial = ++c->last_serial;
 	p->role = role;
 	p->channel = channel_new(c->loop, fd, &channel_ops, p);
 	p->policy = buf_new(CONTROL_REQUEST_MAX);

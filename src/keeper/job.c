@@ -11,9 +11,7 @@
 #define OUTPUT_KEPT_MS MINUTE_MS
 #define RECORD_KEPT_MS (15 * MINUTE_MS)
 #define AWAIT_READER_MS MINUTE_MS
-/* The rest of what is kept is for what the reader lost on the way. */
-#define AWAIT_UNREAD_MAX (JOB_OUTPUT_MAX / 2)
-#define SIGNAL_MAX 64
+#define KILL_GRACE_MS 30000
 #define SMALL_FRAME_SIZE 16
 
 static bool is_pipe(const struct job *j)
@@ -79,7 +77,9 @@ static bool send_output(struct job *j)
 
 static void let_process_write(struct job *j)
 {
-	if (timer_running(&j->awaiting) && j->unread > AWAIT_UNREAD_MAX)
+	/* What is kept is for what a reader that was cut off lost on the way.
+	 */
+	if (timer_running(&j->awaiting))
 		return;
 	for (unsigned i = 0; i < STREAM_COUNT; i++) {
 		if (j->process != NULL && j->unacknowledged[i] > 0)
@@ -115,7 +115,6 @@ void job_detach(struct job_reader *r)
 		j->ops->on_expired(j->owner, j);
 		return;
 	}
-	j->unread = 0;
 	if (!r->leaving && !j->done)
 		timer_start(&j->awaiting, AWAIT_READER_MS);
 	let_process_write(j);
@@ -139,9 +138,25 @@ static void send_exit(struct job *j)
 	r->on_end(r, NULL);
 }
 
+/* A reader that is behind is told only the last total. */
+static void tell_kept(struct job *j)
+{
+	uint8_t room[SMALL_FRAME_SIZE];
+	struct buf body = buf_over(room, sizeof(room));
+	struct job_reader *r = j->reader;
+
+	if (r == NULL || is_pipe(j) || r->kept_told == r->kept ||
+	    channel_backlog(r->channel) > 0)
+		return;
+	r->kept_told = r->kept;
+	buf_be64(&body, r->kept);
+	tell(j, CONTROL_KEPT, &body);
+}
+
 /* May free a pipe. */
 void job_resume(struct job *j)
 {
+	tell_kept(j);
 	if (j->reader != NULL && j->started && !j->reader_knows_start) {
 		j->reader_knows_start = true;
 		tell_number(j, CONTROL_STARTED, j->record.pid);
@@ -197,17 +212,17 @@ int job_input(struct job *j, struct slice data, struct err *e)
 	j->input_credit -= data.len;
 	if (!j->input_ends)
 		buf_put(&j->input, data);
+	j->reader->kept += data.len;
+	tell_kept(j);
 	move_input(j);
 	return 0;
 }
 
 void job_input_end(struct job *j)
 {
-	/* A terminal's end of file is only a key, and more may follow it. */
-	if (!j->record.terminal)
-		j->input_ends = true;
-	else if (buf_len(&j->input) < GUEST_WINDOW)
-		buf_u8(&j->input, CEOF);
+	j->input_ends = !j->record.terminal;
+	j->reader->kept++;
+	tell_kept(j);
 	move_input(j);
 }
 
@@ -230,7 +245,6 @@ static void on_output(void *owner, enum guest_stream stream, struct slice data)
 		return;
 	j->started = true;
 	j->unacknowledged[stream] += data.len;
-	j->unread += data.len;
 	/* A frame has room for a little more than a chunk. */
 	for (; data.len > 0; data = slice_skip(data, GUEST_CHUNK_MAX))
 		retain(j, stream, slice_head(data, GUEST_CHUNK_MAX));
@@ -252,6 +266,7 @@ static void on_process_exit(void *owner, const struct link_exit *how)
 	struct resident_exit *exit = &j->record.exit;
 
 	timer_stop(&j->timer);
+	timer_stop(&j->kill_grace);
 	j->started = true;
 	j->record.phase = PROCESS_EXITED;
 	j->record.ended_ms = loop_now_ms(j->loop);
@@ -262,6 +277,21 @@ static void on_process_exit(void *owner, const struct link_exit *how)
 	_Static_assert(sizeof(exit->cause) == sizeof(how->cause), "copied");
 	memcpy(exit->cause, how->cause, sizeof(exit->cause));
 	move_input(j);
+}
+
+static void keep_output(struct job *j)
+{
+	if (j->unwatched)
+		timer_stop(&j->timer);
+	else
+		timer_start(&j->timer, OUTPUT_KEPT_MS);
+}
+
+void job_set_watched(struct job *j, bool watched)
+{
+	j->unwatched = !watched;
+	if (j->done && !j->stale)
+		keep_output(j);
 }
 
 static void on_process_done(void *owner)
@@ -277,9 +307,28 @@ static void on_process_done(void *owner)
 	}
 	link_process_free(TAKE(j->process));
 	j->done = true;
-	timer_start(&j->timer, OUTPUT_KEPT_MS);
+	keep_output(j);
 	j->ops->on_done(j->owner, j);
 	job_resume(j);
+}
+
+static void send_signal(struct job *j, int signo)
+{
+	link_signal(j->process, signo);
+	if (signo == SIGKILL && !timer_running(&j->kill_grace))
+		timer_start(&j->kill_grace, KILL_GRACE_MS);
+}
+
+/* A kill is only a request to the guest. Its reader must not wait for ever. */
+static void on_kill_ignored(struct timer *t)
+{
+	static const struct link_exit exit = {
+		END_KILLED, 128 + SIGKILL,
+		"the command has survived being killed, and may still run"};
+	struct job *j = CONTAINER_OF(t, struct job, kill_grace);
+
+	on_process_exit(j, &exit);
+	on_process_done(j);
 }
 
 static void on_timer(struct timer *t)
@@ -288,7 +337,7 @@ static void on_timer(struct timer *t)
 
 	if (j->record.phase == PROCESS_RUNNING) {
 		j->timed_out = true;
-		link_signal(j->process, SIGKILL);
+		send_signal(j, SIGKILL);
 	} else if (j->done && (!j->stale || j->reader != NULL)) {
 		j->stale = true;
 		trim_as_due(j);
@@ -377,12 +426,12 @@ void job_resize(struct job *j, uint16_t cols, uint16_t rows)
 
 int job_signal(struct job *j, unsigned signo, struct err *e)
 {
-	if (signo < 1 || signo > SIGNAL_MAX)
+	if (signo < 1 || signo > RESIDENT_SIGNAL_MAX)
 		return err_set(e, ERR_INVALID, "a signal is from 1 to %d",
-			       SIGNAL_MAX);
+			       RESIDENT_SIGNAL_MAX);
 	if (j->record.phase != PROCESS_RUNNING)
 		return err_set(e, ERR_NOT_FOUND, "the command is not running");
-	link_signal(j->process, (int)signo);
+	send_signal(j, (int)signo);
 	return 0;
 }
 
@@ -405,13 +454,16 @@ static void seek_reader(struct job *j, uint64_t after)
 
 void job_attach(struct job *j, struct job_reader *r, uint64_t after)
 {
+	const uint8_t traits[] = {j->record.terminal, !j->input_ends};
+
 	REQUIRE(j->reader == NULL && j->record.phase != PROCESS_RESERVED);
 	timer_stop(&j->awaiting);
 	j->reader = r;
 	r->job = j;
 	j->record.attached = true;
 	j->record.attachments++;
-	channel_send(r->channel, CONTROL_ATTACHED, S(""));
+	channel_send(r->channel, CONTROL_ATTACHED,
+		     slice_of(traits, sizeof(traits)));
 	j->reader_knows_start = j->started;
 	if (j->started)
 		tell_number(j, CONTROL_STARTED, j->record.pid);
@@ -454,6 +506,7 @@ int job_new(struct loop *loop, struct slice session, struct slice command,
 	retained_init(&j->output);
 	timer_init(&j->timer, loop, on_timer);
 	timer_init(&j->awaiting, loop, on_awaited);
+	timer_init(&j->kill_grace, loop, on_kill_ignored);
 	timer_start(&j->timer, RESERVATION_MS);
 	*out = j;
 	return 0;
@@ -470,6 +523,7 @@ void job_free(struct job *j, const struct err *why)
 	link_process_free(j->process);
 	timer_stop(&j->timer);
 	timer_stop(&j->awaiting);
+	timer_stop(&j->kill_grace);
 	buf_fini(&j->input);
 	arena_fini(&j->arena);
 	free(j);

@@ -19,6 +19,7 @@ struct job_reader {
 	struct channel *channel;
 	struct job *job; /* while it is attached */
 	bool leaving;	 /* by choice; any other is awaited for a while */
+	uint64_t kept, kept_told; /* see CONTROL_KEPT */
 	/* The job has let go: after its exit, or else for the reason in e. */
 	void (*on_end)(struct job_reader *r, const struct err *e);
 };
@@ -47,13 +48,13 @@ struct job {
 	struct resident_command command;
 	struct link_process *process; /* from its start until it is done */
 	struct timer timer;
-	bool started, timed_out, stale;
+	struct timer kill_grace;
+	bool started, timed_out, stale, unwatched;
 
 	struct job_reader *reader;
 	bool reader_knows_start;
 	size_t unacknowledged[STREAM_COUNT];
 	struct timer awaiting; /* a reader that was cut off */
-	size_t unread;	       /* bytes that have come since */
 
 	struct buf input;
 	size_t input_credit; /* that the reader has */
@@ -84,6 +85,9 @@ void job_input_end(struct job *j);
 void job_resize(struct job *j, uint16_t cols, uint16_t rows);
 /* Fails unless the signal exists and the job is running. */
 MUST_CHECK int job_signal(struct job *j, unsigned signo, struct err *e);
+
+/* While nobody watches the sandbox, nobody can read: its output then stays. */
+void job_set_watched(struct job *j, bool watched);
 
 /* Lets go of old output, as retained_trim() does. */
 void job_trim(struct job *j, size_t keep);

@@ -1,5 +1,7 @@
 #include "keeper/jobs.h"
 
+#include <stdio.h>
+
 #include "base/mem.h"
 
 #define FORGOTTEN_MAX (512 * KIB)
@@ -9,10 +11,13 @@ struct jobs {
 	struct loop *loop;
 	struct link *link;
 	const char *user, *cwd;
-	TAILQ_HEAD(, job) list;
+	TAILQ_HEAD(, job) list; /* in the order of sessions, so pipes first */
 	size_t command_bytes, output_bytes;
 	/* Each a str8: sessions that must not be reserved, and run, again. */
 	struct buf forgotten;
+	/* The greatest that has left those. No lower id is believed to be new.
+	 */
+	char horizon[RESIDENT_SESSION_ID_MAX + 1];
 };
 
 static struct slice session_of(const struct job *j)
@@ -20,8 +25,17 @@ static struct slice session_of(const struct job *j)
 	return slice_str(j->record.session);
 }
 
+static bool is_past_horizon(const struct jobs *all, struct slice session)
+{
+	AUTO(freep) char *id = slice_dup(session);
+
+	return strcmp(id, all->horizon) > 0;
+}
+
 static bool was_forgotten(const struct jobs *all, struct slice session)
 {
+	if (!is_past_horizon(all, session))
+		return true;
 	for (struct reader r = rd_new(buf_slice(&all->forgotten)); rd_more(&r);)
 		if (slice_eq(rd_str8(&r), session))
 			return true;
@@ -34,8 +48,12 @@ static void note_forgotten(struct jobs *all, struct slice session)
 
 	while (buf_len(names) > FORGOTTEN_MAX / 2) {
 		struct reader r = rd_new(buf_slice(names));
+		struct slice oldest = rd_str8(&r);
 
-		buf_consume(names, 1 + rd_str8(&r).len);
+		if (is_past_horizon(all, oldest))
+			snprintf(all->horizon, sizeof(all->horizon), "%.*s",
+				 SLICE_FMT(oldest));
+		buf_consume(names, 1 + oldest.len);
 	}
 	buf_str8(names, session);
 }
@@ -117,6 +135,27 @@ static void on_expired(void *owner, struct job *j)
 	jobs_drop(owner, j);
 }
 
+static struct job *first_after(struct jobs *all, const char *session)
+{
+	struct job *j;
+
+	TAILQ_FOREACH(j, &all->list, entry)
+		if (strcmp(j->record.session, session) > 0)
+			break;
+	return j;
+}
+
+static void insert_job(struct jobs *all, struct job *j)
+{
+	struct job *next = first_after(all, j->record.session);
+
+	if (next != NULL)
+		TAILQ_INSERT_BEFORE(next, j, entry);
+	else
+		TAILQ_INSERT_TAIL(&all->list, j, entry);
+	all->command_bytes += j->size;
+}
+
 static int add_job(struct jobs *all, struct slice session, struct slice command,
 		   struct job **out, struct err *e)
 {
@@ -129,8 +168,7 @@ static int add_job(struct jobs *all, struct slice session, struct slice command,
 			       JOBS_COMMANDS_MAX);
 	if (job_new(all->loop, session, command, &ops, all, out, e) < 0)
 		return -1;
-	TAILQ_INSERT_TAIL(&all->list, *out, entry);
-	all->command_bytes += (*out)->size;
+	insert_job(all, *out);
 	return 0;
 }
 
@@ -172,12 +210,22 @@ struct job *jobs_find(struct jobs *all, struct slice session, struct err *e)
 	return NULL;
 }
 
-const struct job *jobs_next(struct jobs *all, const struct job *j)
+const struct job *jobs_after(struct jobs *all, const char *session)
 {
-	j = j != NULL ? TAILQ_NEXT(j, entry) : TAILQ_FIRST(&all->list);
-	while (j != NULL && session_of(j).len == 0)
-		j = TAILQ_NEXT(j, entry);
-	return j;
+	return first_after(all, session);
+}
+
+const struct job *jobs_next(const struct job *j)
+{
+	return TAILQ_NEXT(j, entry);
+}
+
+void jobs_set_watched(struct jobs *all, bool watched)
+{
+	struct job *j;
+
+	TAILQ_FOREACH(j, &all->list, entry)
+		job_set_watched(j, watched);
 }
 
 int jobs_start(struct jobs *all, struct job *j, bool read_only, struct err *e)

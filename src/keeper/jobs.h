@@ -16,14 +16,19 @@ MUST_CHECK struct jobs *jobs_new(struct loop *loop, struct link *link,
 /* Kills every command. NULL is harmless. */
 void jobs_free(struct jobs *all);
 
-/* Commands are as resident_put_command() wrote them. */
+/* As job_set_watched(), for each. */
+void jobs_set_watched(struct jobs *all, bool watched);
+
+/* Commands are as resident_put_command() wrote them. Ids must rise with time.
+ */
 MUST_CHECK int jobs_reserve(struct jobs *all, struct slice session,
 			    struct slice command, struct err *e);
 /* NULL, with ERR_NOT_FOUND, if there is none. */
 MUST_CHECK struct job *jobs_find(struct jobs *all, struct slice session,
 				 struct err *e);
-/* The sessions, oldest first: NULL gives the first, and follows the last. */
-const struct job *jobs_next(struct jobs *all, const struct job *j);
+/* The first session whose id is greater, then each one's successor; or NULL. */
+const struct job *jobs_after(struct jobs *all, const char *session);
+const struct job *jobs_next(const struct job *j);
 void jobs_drop(struct jobs *all, struct job *j);
 
 /* Starts a session's command, unless that has been done. */

@@ -10,11 +10,16 @@
 #define HELLO_TIMEOUT_MS 30000
 #define PINGS_MAX 4 /* unanswered */
 #define SMALL_FRAME_SIZE 16
+/* Of what the guest has yet to read. Past the first, only commands are added.
+ */
+#define BACKLOG_CONGESTED MIB
+#define BACKLOG_COMMANDS (2 * GUEST_INPUT_MAX)
 
 struct link {
 	const struct link_ops *ops;
 	void *owner;
 	struct channel *channel; /* NULL once closed */
+	bool congested;		 /* until the channel has drained */
 	struct timer hello_deadline;
 	bool greeted;
 	unsigned bundles_pending;
@@ -27,7 +32,7 @@ struct link {
 	unsigned silent_pings;
 	uint32_t last_id;
 	size_t nprocesses;
-	LIST_HEAD(, link_process) processes;
+	TAILQ_HEAD(, link_process) processes;
 };
 
 struct link_output {
@@ -36,7 +41,7 @@ struct link_output {
 };
 
 struct link_process {
-	LIST_ENTRY(link_process) entry;
+	TAILQ_ENTRY(link_process) entry;
 	struct link *link; /* NULL once done */
 	/* NULL once its owner has freed it: we still await the guest's DONE. */
 	const struct link_process_ops *ops;
@@ -45,12 +50,24 @@ struct link_process {
 	bool started, exited;
 	uint64_t input_sent, input_taken;
 	struct link_output output[STREAM_COUNT];
+	/* Held back while the link is congested. */
+	bool resized;
+	struct winsize size;
+	uint8_t signals[NSIG]; /* in order, and each once */
+	size_t nsignals;
 };
 
 static void send_frame(struct link *l, enum link_frame type, struct slice body)
 {
-	if (l != NULL && l->channel != NULL)
-		channel_send(l->channel, (uint8_t)type, body);
+	if (l == NULL || l->channel == NULL)
+		return;
+	channel_send(l->channel, (uint8_t)type, body);
+	l->congested |= channel_backlog(l->channel) > BACKLOG_CONGESTED;
+}
+
+static bool must_wait(const struct link_process *p)
+{
+	return p->link != NULL && p->link->congested;
 }
 
 static void close_link(struct link *l, const struct err *e)
@@ -63,7 +80,7 @@ static void close_link(struct link *l, const struct err *e)
 
 static void unlink_process(struct link_process *p)
 {
-	LIST_REMOVE(p, entry);
+	TAILQ_REMOVE(&p->link->processes, p, entry);
 	TAKE(p->link)->nprocesses--;
 }
 
@@ -74,7 +91,7 @@ static struct link_process *named_process(struct link *l, struct frame *f)
 	struct link_process *p;
 
 	l->silent_pings = 0; /* a PONG may be behind much output */
-	LIST_FOREACH(p, &l->processes, entry)
+	TAILQ_FOREACH(p, &l->processes, entry)
 		if (l->greeted && p->id == id)
 			return p;
 	return NULL;
@@ -289,6 +306,37 @@ static void on_channel_close(void *owner, const struct err *e)
 	close_link(owner, &why);
 }
 
+static void send_held(struct link_process *p)
+{
+	size_t n = TAKE_LEAVING(p->nsignals, 0);
+	uint8_t signals[NSIG];
+
+	memcpy(signals, p->signals, n);
+	if (TAKE_LEAVING(p->resized, false))
+		link_resize(p, &p->size);
+	for (size_t i = 0; i < n; i++)
+		link_signal(p, signals[i]);
+}
+
+/* Whoever has been served goes last, so that no writer starves another. */
+static void on_drain(void *owner)
+{
+	struct link *l = owner;
+	struct link_process *p;
+
+	if (!TAKE_LEAVING(l->congested, false))
+		return;
+	TAILQ_FOREACH(p, &l->processes, entry)
+		send_held(p);
+	for (size_t i = 0; i < l->nprocesses && !l->congested; i++) {
+		p = TAILQ_FIRST(&l->processes);
+		TAILQ_REMOVE(&l->processes, p, entry);
+		TAILQ_INSERT_TAIL(&l->processes, p, entry);
+		if (p->ops != NULL)
+			p->ops->on_input_taken(p->owner, 0);
+	}
+}
+
 static void on_hello_deadline(struct timer *t)
 {
 	struct err e;
@@ -338,6 +386,7 @@ static const struct channel_ops channel_ops = {
 	.max_body = GUEST_FRAME_MAX,
 	.max_queue = 4 * GUEST_INPUT_MAX,
 	.on_close = on_channel_close,
+	.on_drain = on_drain,
 };
 
 struct link *link_new(struct loop *loop, int fd, const struct link_ops *ops,
@@ -350,7 +399,7 @@ struct link *link_new(struct loop *loop, int fd, const struct link_ops *ops,
 	l->ops = ops;
 	l->owner = owner;
 	l->channel = channel_new(loop, fd, &channel_ops, l);
-	LIST_INIT(&l->processes);
+	TAILQ_INIT(&l->processes);
 	timer_init(&l->hello_deadline, loop, on_hello_deadline);
 	timer_init(&l->ping, loop, on_ping_due);
 	timer_start(&l->hello_deadline, HELLO_TIMEOUT_MS);
@@ -363,9 +412,9 @@ void link_free(struct link *l)
 {
 	if (l == NULL)
 		return;
-	for (struct link_process *p = LIST_FIRST(&l->processes), *next;
+	for (struct link_process *p = TAILQ_FIRST(&l->processes), *next;
 	     p != NULL; p = next) {
-		next = LIST_NEXT(p, entry);
+		next = TAILQ_NEXT(p, entry);
 		REQUIRE(p->ops == NULL);
 		free(p);
 	}
@@ -432,6 +481,10 @@ int link_spawn(struct link *l, const struct guest_command *command,
 	if (l->nprocesses == GUEST_PROCESSES_MAX)
 		return err_set(e, ERR_LIMIT, "%d commands are running already",
 			       GUEST_PROCESSES_MAX);
+	if (l->channel != NULL &&
+	    channel_backlog(l->channel) > BACKLOG_COMMANDS)
+		return err_set(e, ERR_LIMIT,
+			       "the sandbox has yet to read earlier commands");
 	buf_be32(&body, ++l->last_id);
 	guest_put_command(&body, command);
 	if (body.bad)
@@ -446,7 +499,7 @@ int link_spawn(struct link *l, const struct guest_command *command,
 		p->output[i].exists = guest_command_writes(command, i);
 		p->output[i].granted = GUEST_WINDOW;
 	}
-	LIST_INSERT_HEAD(&l->processes, p, entry);
+	TAILQ_INSERT_HEAD(&l->processes, p, entry);
 	l->nprocesses++;
 	send_frame(l, command->service ? LINK_SERVE : LINK_SPAWN,
 		   buf_slice(&body));
@@ -490,7 +543,9 @@ size_t link_input_room(const struct link_process *p)
 {
 	size_t unread = p->input_sent - p->input_taken;
 
-	return p->exited ? 0 : MIN(GUEST_CHUNK_MAX, GUEST_WINDOW - unread);
+	if (p->exited || must_wait(p))
+		return 0;
+	return MIN(GUEST_CHUNK_MAX, GUEST_WINDOW - unread);
 }
 
 void link_input(struct link_process *p, struct slice data)
@@ -545,13 +600,34 @@ void link_resize(struct link_process *p, const struct winsize *size)
 	uint8_t room[SMALL_FRAME_SIZE];
 	struct buf body = frame_for(p, room, sizeof(room));
 
+	if (must_wait(p)) {
+		p->resized = true;
+		p->size = *size;
+		return;
+	}
 	guest_put_size(&body, size);
 	send_frame(p->link, LINK_RESIZE, buf_slice(&body));
 }
 
+static void hold_signal(struct link_process *p, uint8_t signo)
+{
+	size_t n = 0;
+
+	for (size_t i = 0; i < p->nsignals; i++)
+		if (p->signals[i] != signo)
+			p->signals[n++] = p->signals[i];
+	p->signals[n] = signo;
+	p->nsignals = n + 1;
+}
+
 void link_signal(struct link_process *p, int signo)
 {
-	if (!p->exited)
+	REQUIRE(signo > 0 && signo < NSIG);
+	if (p->exited)
+		return;
+	if (must_wait(p))
+		hold_signal(p, (uint8_t)signo);
+	else
 		send_byte(p, LINK_SIGNAL, (uint8_t)signo);
 }
 

@@ -74,7 +74,10 @@ struct link_process_ops {
 	/* At most GUEST_WINDOW beyond what link_output_taken() was told. */
 	void (*on_output)(void *owner, enum guest_stream stream,
 			  struct slice data);
-	/* The process has read n more bytes, so there is room for more. */
+	/*
+	 * There may be room for more: the process has read n more bytes, or for
+	 * 0 the guest has caught up. Must not free the link.
+	 */
 	void (*on_input_taken)(void *owner, size_t n);
 	/* A set of enum guest_mode. */
 	void (*on_modes)(void *owner, uint8_t modes);
@@ -93,7 +96,10 @@ MUST_CHECK int link_spawn(struct link *l, const struct guest_command *command,
 /* Kills it if it still runs, and drops its output. NULL is harmless. */
 void link_process_free(struct link_process *p);
 
-/* Standard input. data must fit the room, which is at most a chunk. */
+/*
+ * Standard input. data must fit the room, which is at most a chunk. While the
+ * guest is behind with its reading there is none, for any process.
+ */
 size_t link_input_room(const struct link_process *p);
 void link_input(struct link_process *p, struct slice data);
 void link_input_end(struct link_process *p);
@@ -104,6 +110,7 @@ void link_output_taken(struct link_process *p, enum guest_stream stream,
 /* Breaks the process's pipe, or hangs up its terminal. No more of it comes. */
 void link_output_close(struct link_process *p, enum guest_stream stream);
 
+/* While the guest is behind, a repeat of either replaces the earlier one. */
 void link_resize(struct link_process *p, const struct winsize *size);
 void link_signal(struct link_process *p, int signo);
 

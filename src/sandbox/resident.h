@@ -96,7 +96,9 @@ MUST_CHECK struct resident_call *resident_set_policy(const struct resident *r,
 
 /*
  * Keeps a command for the first attachment to start, for up to 15 minutes.
- * Repeating it does nothing, even after that session has been forgotten.
+ * Repeating it does nothing, even after that session has been forgotten. For
+ * that, ids must rise with time: one that is thousands behind counts as a
+ * repeat.
  */
 MUST_CHECK struct resident_call *
 resident_reserve(const struct resident *r, const char *session,
@@ -115,12 +117,19 @@ MUST_CHECK struct resident_call *resident_kill(const struct resident *r,
 					       resident_done *on_done,
 					       void *owner);
 
+struct resident_query {
+	const char *session; /* only this one; or NULL */
+	const char *after;   /* or else those with a greater id; NULL for all */
+	bool running;	     /* and of those, none in another phase */
+	bool brief;	     /* with argv, user, cwd and tag left empty */
+};
+
 /*
- * Reports one session, or for NULL all, oldest first and in every phase. One
+ * Reports sessions in the order of their ids, as fast as they are read. One
  * that has exited is kept for 15 minutes, among the last 128.
  */
 MUST_CHECK struct resident_call *
-resident_list(const struct resident *r, const char *session,
+resident_list(const struct resident *r, const struct resident_query *query,
 	      void (*on_process)(void *owner, const struct resident_process *p),
 	      resident_done *on_done, void *owner);
 
@@ -132,7 +141,7 @@ MUST_CHECK struct resident_call *resident_stats(const struct resident *r,
 
 /* Streams */
 
-/* In this order, but for on_drain. Only on_done is required. */
+/* In this order, but for the last two. Only on_done is required. */
 struct resident_stream_ops {
 	/* The keeper has accepted: any refusal comes instead of this. */
 	void (*on_attached)(void *owner);
@@ -149,6 +158,11 @@ struct resident_stream_ops {
 	resident_done *on_done;
 	/* resident_write() returned false, and now all of that has gone. */
 	void (*on_drain)(void *owner);
+	/*
+	 * Not for a pipe. The keeper has this much of the call's input, where
+	 * an end counts as a byte, so it would outlive us.
+	 */
+	void (*on_kept)(void *owner, uint64_t total);
 };
 
 struct resident_attach {
@@ -162,12 +176,16 @@ struct resident_attach {
 	bool read_only;
 	/* Only look: ERR_NOT_FOUND rather than start the command. */
 	bool never_start;
+	/* End an earlier attachment, with ERR_DENIED, rather than be refused.
+	 */
+	bool displace;
 };
 
 /*
  * The first attachment starts a session's command; it runs on without one. A
  * slow reader holds up the command and loses nothing. With no reader the newest
- * 4 MiB are kept, until 60 seconds after the exit. ops must outlive the call.
+ * 4 MiB are kept, until the sandbox has been watched for 60 seconds after the
+ * exit. ops must outlive the call.
  */
 MUST_CHECK struct resident_call *
 resident_attach(const struct resident *r, const struct resident_attach *how,
@@ -185,8 +203,13 @@ resident_pipe(const struct resident *r, const struct resident_command *command,
  */
 #define RESIDENT_UNSENT_MAX (32 * MIB)
 bool resident_write(struct resident_call *c, struct slice data);
-/* The end of file, after what has been written. A terminal gets its key. */
+/*
+ * The end of file, after what has been written. A terminal gets its key, and
+ * from on_attached onwards more may follow that.
+ */
 void resident_write_end(struct resident_call *c);
+/* From on_attached onwards. If not, those two do nothing. */
+bool resident_takes_input(const struct resident_call *c);
 /* These two overtake input that is waiting. */
 void resident_resize(struct resident_call *c, uint16_t cols, uint16_t rows);
 void resident_signal(struct resident_call *c, int signo);

@@ -1,6 +1,8 @@
 /* Calls on a resident keeper: questions and streams. */
 #include "sandbox/resident.h"
 
+#include <sys/ttydefaults.h>
+
 #include "base/mem.h"
 #include "wire/channel.h"
 #include "wire/control.h"
@@ -21,6 +23,7 @@ struct resident_call {
 
 	struct buf unsent; /* input that waits for credit */
 	size_t credit;
+	bool attached, terminal;
 	bool end_unsent, input_ended, writer_waits;
 };
 
@@ -104,7 +107,7 @@ static void flush_input(struct resident_call *c)
 	struct slice left = send_input(c, buf_slice(&c->unsent));
 
 	buf_consume(&c->unsent, buf_len(&c->unsent) - left.len);
-	if (left.len == 0 && c->end_unsent) {
+	if (left.len == 0 && c->end_unsent && c->attached) {
 		c->end_unsent = false;
 		send_frame(c, CONTROL_INPUT_END, S(""));
 	}
@@ -155,12 +158,20 @@ static int on_stats(void *owner, struct frame *f, struct err *e)
 	return f->body.bad ? malformed(f, e) : 0;
 }
 
-static int on_attached(void *owner, UNUSED struct frame *f,
-		       UNUSED struct err *e)
+static int on_attached(void *owner, struct frame *f, struct err *e)
 {
 	struct resident_call *c = owner;
+	bool terminal = rd_u8(&f->body), takes_input = rd_u8(&f->body);
 
+	if (f->body.bad)
+		return malformed(f, e);
 	timer_stop(&c->deadline);
+	c->attached = true;
+	c->terminal = terminal;
+	if (terminal && TAKE_LEAVING(c->end_unsent, false))
+		buf_u8(&c->unsent, CEOF);
+	c->input_ended = !terminal && (c->input_ended || !takes_input);
+	flush_input(c);
 	if (c->ops.on_attached != NULL)
 		c->ops.on_attached(c->owner);
 	return 0;
@@ -236,6 +247,18 @@ static int on_credit(void *owner, struct frame *f, struct err *e)
 	return 0;
 }
 
+static int on_kept(void *owner, struct frame *f, struct err *e)
+{
+	const struct resident_call *c = owner;
+	uint64_t total = rd_be64(&f->body);
+
+	if (f->body.bad)
+		return malformed(f, e);
+	if (c->ops.on_kept != NULL)
+		c->ops.on_kept(c->owner, total);
+	return 0;
+}
+
 static const struct frame_rule answers[] = {
 	{CONTROL_DONE, .on_frame = on_succeeded},
 	{CONTROL_FAILED, .on_frame = on_failed},
@@ -247,6 +270,7 @@ static const struct frame_rule answers[] = {
 	{CONTROL_OUTPUT, .on_frame = on_output},
 	{CONTROL_EXITED, .on_frame = on_exited},
 	{CONTROL_CREDIT, .on_frame = on_credit},
+	{CONTROL_KEPT, .on_frame = on_kept},
 };
 
 static const struct channel_ops channel_ops = {
@@ -342,13 +366,17 @@ struct resident_call *resident_kill(const struct resident *r,
 }
 
 struct resident_call *
-resident_list(const struct resident *r, const char *session,
+resident_list(const struct resident *r, const struct resident_query *query,
 	      void (*on_process)(void *owner, const struct resident_process *p),
 	      resident_done *on_done, void *owner)
 {
-	struct buf body = request_for(session != NULL ? session : "");
-	struct resident_call *c = ask(r, CONTROL_LIST, &body, on_done, owner);
+	struct buf body = request_for(NULL);
 
+	buf_str8(&body, slice_str(query->session));
+	buf_str8(&body, slice_str(query->after));
+	buf_u8(&body, query->running);
+	buf_u8(&body, query->brief);
+	struct resident_call *c = ask(r, CONTROL_LIST, &body, on_done, owner);
 	c->on_process = on_process;
 	return c;
 }
@@ -375,6 +403,7 @@ struct resident_call *resident_attach(const struct resident *r,
 	buf_be64(&body, how->after);
 	buf_u8(&body, how->read_only);
 	buf_u8(&body, how->never_start);
+	buf_u8(&body, how->displace);
 	struct resident_call *c = ask(r, CONTROL_ATTACH, &body, NULL, owner);
 	c->ops = *ops;
 	return c;
@@ -413,10 +442,17 @@ bool resident_write(struct resident_call *c, struct slice data)
 
 void resident_write_end(struct resident_call *c)
 {
-	if (c->input_ended)
-		return;
-	c->input_ended = c->end_unsent = true;
-	flush_input(c);
+	if (c->terminal) {
+		resident_write(c, slice_of(&(uint8_t){CEOF}, 1));
+	} else if (!c->input_ended) {
+		c->input_ended = c->end_unsent = true;
+		flush_input(c);
+	}
+}
+
+bool resident_takes_input(const struct resident_call *c)
+{
+	return !c->input_ended;
 }
 
 void resident_resize(struct resident_call *c, uint16_t cols, uint16_t rows)

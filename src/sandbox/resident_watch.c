@@ -118,6 +118,8 @@ static int on_keeper(void *owner, struct frame *f, UNUSED struct err *e)
 
 	if (w->keeper.pidfd < 0)
 		w->keeper.pidfd = TAKE_FD(f->fd);
+	if (w->killed)
+		child_kill(&w->keeper);
 	return 0;
 }
 

@@ -28,8 +28,10 @@ enum control_fd {
 enum control_request {
 	/* A policy. Answered once no flow has the older one. */
 	CONTROL_SET_POLICY = 1,
-	/* Answered by KEEPER, then STATUS at each change until the keeper
-	 * exits. */
+	/*
+	 * Answered by KEEPER, then STATUS at each change until the keeper
+	 * exits. Its form is fixed, so it is served whatever its version.
+	 */
 	CONTROL_WATCH,
 	/* session, command */
 	CONTROL_RESERVE,
@@ -37,11 +39,17 @@ enum control_request {
 	CONTROL_DROP,
 	/* session, u8 signal */
 	CONTROL_KILL,
-	/* session, or an empty one for all. Answered by PROCESS for each. */
+	/*
+	 * session or an empty one, the session to go on after, u8 only running,
+	 * u8 brief. Answered by PROCESS for each.
+	 */
 	CONTROL_LIST,
 	/* Answered by STATS. */
 	CONTROL_GET_STATS,
-	/* A stream: session, be64 last seq, u8 read only, u8 never start */
+	/*
+	 * A stream: session, be64 last seq, u8 read only, u8 never start, u8
+	 * displace
+	 */
 	CONTROL_ATTACH,
 	/* A stream: command */
 	CONTROL_PIPE,
@@ -50,6 +58,7 @@ enum control_request {
 	CONTROL_STOP = 64,
 	/* The rest are for streams. Data, within the CREDIT given. */
 	CONTROL_INPUT,
+	/* Not for a terminal, which has a key for that. */
 	CONTROL_INPUT_END,
 	/* be16 columns, be16 rows */
 	CONTROL_RESIZE,
@@ -72,7 +81,7 @@ enum control_answer {
 	/* stats */
 	CONTROL_STATS,
 
-	/* A stream's, which begins with this. */
+	/* A stream's, which begins with this: u8 terminal, u8 takes input */
 	CONTROL_ATTACHED,
 	/* be32 pid */
 	CONTROL_STARTED,
@@ -84,4 +93,6 @@ enum control_answer {
 	CONTROL_EXITED,
 	/* be32 more bytes of input that may be sent */
 	CONTROL_CREDIT,
+	/* be64 bytes and ends of input that have come on this connection */
+	CONTROL_KEPT,
 };

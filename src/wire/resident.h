@@ -10,6 +10,7 @@
 #include "wire/guest.h"
 
 #define RESIDENT_SESSION_ID_MAX 64
+#define RESIDENT_SIGNAL_MAX 64
 #define RESIDENT_COMMAND_MAX (4 * MIB) /* all of one, with its input */
 
 enum resident_state {

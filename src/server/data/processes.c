@@ -7,7 +7,12 @@
 #include "server/field.h"
 #include "server/sandboxes.h"
 
-#define SIGNAL_MAX 64
+#define PAGE_TEXT_MAX MIB /* of commands; the page ends with what passes it */
+
+struct listing {
+	struct page page;
+	size_t text_len;
+};
 
 const char *process_exit_name(const struct resident_exit *exit)
 {
@@ -46,50 +51,37 @@ static json_t *process_json(const struct resident_process *p)
 
 static int list(struct call *c)
 {
-	c->state = arena_alloc(&c->arena, 1, sizeof(struct page));
-	return keeper_require(c) < 0 ? -1 : page_begin(c, c->state);
+	struct listing *l = arena_alloc(&c->arena, 1, sizeof(*l));
+
+	c->state = l;
+	if (keeper_require(c) < 0 || page_begin(c, &l->page) < 0)
+		return -1;
+	return page_id(c, &l->page, "proc_");
 }
 
-static const char *id_of(const json_t *process)
-{
-	return json_string_value(json_object_get(process, "process_id"));
-}
-
-/* Keeps the page in the order of ids, and at most one past its limit. */
 static void on_listed(void *owner, const struct resident_process *p)
 {
-	const struct page *page = ((struct question *)owner)->call->state;
-	size_t at = json_array_size(page->data);
+	struct call *c = ((struct question *)owner)->call;
+	struct listing *l = c->state;
 
-	if (p->phase != PROCESS_RUNNING ||
-	    (page->after != NULL && strcmp(p->session, page->after) <= 0))
+	if (!page_add(c, &l->page, p->session, process_json(p))) {
+		question_done(owner, NULL);
 		return;
-	while (at > 0 && strcmp(p->session,
-				id_of(json_array_get(page->data, at - 1))) < 0)
-		at--;
-	json_array_insert_new(page->data, at, process_json(p));
-	json_array_remove(page->data, page->limit + 1);
-}
-
-static void finish_list(struct call *c, const struct err *e)
-{
-	struct page *page = c->state;
-	AUTO(json_freep) json_t *found = json_copy(page->data);
-	json_t *process;
-	size_t i;
-
-	json_array_clear(page->data);
-	json_array_foreach(found, i, process)
-		page_add(c, page, id_of(process), json_incref(process));
-	question_finish(c, e);
+	}
+	for (char *const *arg = p->argv; *arg != NULL; arg++)
+		l->text_len += strlen(*arg) + sizeof(*arg);
+	if (l->text_len > PAGE_TEXT_MAX)
+		l->page.limit = json_array_size(l->page.data);
 }
 
 static void ask_list(struct call *c)
 {
-	struct question *q = question_begin(c, finish_list);
+	const struct listing *l = c->state;
+	struct resident_query query = {.after = l->page.after, .running = true};
+	struct question *q = question_begin(c, question_finish);
 
 	q->pending =
-		resident_list(&q->keeper, NULL, on_listed, question_done, q);
+		resident_list(&q->keeper, &query, on_listed, question_done, q);
 }
 
 static void then_list(struct call *c)
@@ -133,8 +125,9 @@ static void ask_one(struct call *c)
 {
 	struct question *q = question_begin(c, finish_found);
 
-	q->pending = resident_list(&q->keeper, process_id(c), on_found,
-				   question_done, q);
+	q->pending = resident_list(&q->keeper,
+				   &(struct resident_query){process_id(c)},
+				   on_found, question_done, q);
 }
 
 static void then_get(struct call *c)
@@ -162,7 +155,8 @@ static int signal_process(struct call *c)
 {
 	int64_t signo = 0;
 
-	if (field_int(c, FIELD("signal", true, 1, SIGNAL_MAX), &signo) < 0)
+	if (field_int(c, FIELD("signal", true, 1, RESIDENT_SIGNAL_MAX),
+		      &signo) < 0)
 		return -1;
 	return prepare_signal(c, signo);
 }

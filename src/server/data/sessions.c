@@ -126,8 +126,9 @@ static void show_states(struct call *c)
 	if (has_commands && c->sandbox->state == SANDBOX_RUNNING) {
 		struct question *q = question_begin(c, finish_unless_broken);
 
-		q->pending = resident_list(&q->keeper, NULL, on_process,
-					   question_done, q);
+		q->pending = resident_list(
+			&q->keeper, &(struct resident_query){.brief = true},
+			on_process, question_done, q);
 	}
 }
 

@@ -246,7 +246,8 @@ static struct call list(const char *session)
 {
 	struct call c = {0};
 
-	c.call = resident_list(&sandbox, session, on_process, on_done, &c);
+	c.call = resident_list(&sandbox, &(struct resident_query){session},
+			       on_process, on_done, &c);
 	UNTIL(c.done);
 	return c;
 }
