@@ -40,7 +40,9 @@ static int find_route(struct call *c)
 	c->path = slice_cut(&c->query, '?');
 	route_find(c->head.method, c->path, &c->match);
 	c->route = c->match.route;
-	if (c->route == NULL && c->match.other_method) {
+	/* A verb that we lack is no part of an id. */
+	if (c->route == NULL && c->match.other_method &&
+	    !(slice_eq(c->head.method, S("POST")) && slice_has(c->path, ':'))) {
 		list_methods(c);
 		return call_fail(c, API_METHOD,
 				 "this path does not take that method");

@@ -72,6 +72,7 @@ static void wake(struct sandbox *sb, struct sandbox_waiter *w)
 	if (sb->facts.status.state != RESIDENT_FAILED || sb->facts.ran)
 		err_fill(&e, ERR_UNAVAILABLE, "the sandbox has ended");
 	sandbox_waiter_cancel(w);
+	w->out_of_memory = sb->facts.status.out_of_memory;
 	w->on_event(w, w->kind == WAITS_FOR_START && is_over(sb) ? &e : NULL);
 }
 

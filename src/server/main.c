@@ -1,5 +1,4 @@
-/* airlock-server: the API, and the commands that manage its keys and tenants.
- */
+/* airlock-server: the API, and the commands for its keys and tenants. */
 #include "server/commands.h"
 
 static const struct cli_command *const commands[] = {

@@ -3,6 +3,7 @@
 #include "image/template.h"
 #include "runtime/choice.h"
 #include "sandbox/vault.h"
+#include "server/log.h"
 
 #define RUNTIME_NAMES "auto, firecracker, qemu or namespace"
 
@@ -76,6 +77,35 @@ int placement_prepare(struct server *s, struct err *e)
 			       "--min-runtime %s: no microVM can run here: %s",
 			       set->min_runtime, why.text);
 	return 0;
+}
+
+bool placement_finds(const struct settings *set, const char *tenant,
+		     const char *name, struct err *e)
+{
+	AUTO(template_freep) struct template *t = NULL;
+	const char *target = follow(&set->template_alias, name);
+
+	return template_open(&set->home,
+			     target != NULL ? VAULT_TENANT_DEFAULT : tenant,
+			     target != NULL ? target : name, &t, e) == 0;
+}
+
+static void warn_if_missing(const struct settings *set, const char *name)
+{
+	struct err e;
+
+	if (!placement_finds(set, VAULT_TENANT_DEFAULT, name, &e))
+		server_log("warning", "template_missing",
+			   json_pack("{so}", "error", json_text(e.text)));
+}
+
+void placement_warn(const struct settings *set)
+{
+	if (set->template != NULL)
+		warn_if_missing(set, set->template);
+	for (size_t i = 0; i < set->template_alias.n; i++)
+		warn_if_missing(set,
+				strchr(set->template_alias.items[i], '=') + 1);
 }
 
 static int choose_template(struct call *c, struct sandbox_row *row)

@@ -7,6 +7,12 @@
 /* Checks those settings, before there are threads: it may boot a guest. */
 MUST_CHECK int placement_prepare(struct server *s, struct err *e);
 
+/* Then logs each template that they name and that is not there yet. */
+void placement_warn(const struct settings *set);
+/* Whether the tenant has a template of that name, or there is such an alias. */
+bool placement_finds(const struct settings *set, const char *tenant,
+		     const char *name, struct err *e);
+
 /* Without ":latest". */
 struct slice template_name_short(struct slice name);
 

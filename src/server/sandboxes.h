@@ -61,6 +61,7 @@ void sandboxes_destroy(struct server *s, const char *id);
 /* Embedded in its owner. Cancelling is harmless when it is idle or zeroed. */
 struct sandbox_waiter {
 	void (*on_event)(struct sandbox_waiter *w, const struct err *e);
+	bool out_of_memory; /* once it has ended: a process died at its limit */
 	struct sandbox *sandbox;
 	enum {
 		WAITS_FOR_START,

@@ -116,6 +116,7 @@ static int start(struct life *l, struct err *e)
 	    listener_new(s, &l->listener, e) < 0 || start_parts(l, e) < 0 ||
 	    upkeep_start(s, l->parts, &l->upkeep, e) < 0)
 		return -1;
+	placement_warn(s->settings);
 	timer_init(&l->check, s->loop, on_check);
 	sigwatch_start(&l->terminate, s->loop, SIGTERM, on_signal);
 	sigwatch_start(&l->interrupt, s->loop, SIGINT, on_signal);

@@ -47,6 +47,11 @@ int principal_authenticate(struct call *c)
 	struct key_row *key = NULL;
 	char hash[KEY_HASH_SIZE];
 
+	if (c->bearer.len == 0 &&
+	    http_next(&c->head, S("authorization"), NULL) != NULL)
+		return call_fail(
+			c, API_UNAUTHORIZED,
+			"Authorization must be the word Bearer, a space, and a key from `airlock key create NAME`");
 	if (c->bearer.len == 0)
 		return call_fail(c, API_UNAUTHORIZED,
 				 "this needs an API key: " REMEDY);

@@ -1,4 +1,5 @@
 /* airlock key create, list, set, revoke and webhook-secret */
+#include "base/log.h"
 #include "base/text.h"
 #include "crypto/crypto.h"
 #include "sandbox/vault.h"
@@ -6,7 +7,7 @@
 #include "server/admin/operator.h"
 #include "server/admin/terms.h"
 #include "server/commands.h"
-#include "server/values.h"
+#include "server/placement.h"
 
 static bool is_of_tenant(const struct errand *r, const struct key_row *key)
 {
@@ -44,6 +45,20 @@ static int find_key(struct errand *r, struct db *db, struct key_row **out,
 	return 0;
 }
 
+static void warn_of_missing_templates(const struct errand *r,
+				      const struct key_row *key)
+{
+	struct cli_list names = cli_values(r->args, "template");
+	struct err e;
+
+	for (size_t i = 0; i < names.count; i++)
+		if (!placement_finds(&r->settings, key->tenant, names.items[i],
+				     &e) &&
+		    !placement_finds(&r->settings, VAULT_TENANT_DEFAULT,
+				     names.items[i], &e))
+			log_say("warning: %s", e.text);
+}
+
 static int store_new_key(struct db *db, void *arg, struct err *e)
 {
 	struct errand *r = arg;
@@ -51,6 +66,7 @@ static int store_new_key(struct db *db, void *arg, struct err *e)
 	char id[KEY_ID_SIZE], hash[KEY_HASH_SIZE];
 	struct key_row row = *(const struct key_row *)r->state;
 
+	warn_of_missing_templates(r, &row);
 	key_new(key, id);
 	key_hash(slice_str(key), hash);
 	row.id = id;

@@ -1,4 +1,5 @@
 /* airlock tenant set and list */
+#include "base/log.h"
 #include "base/units.h"
 #include "server/admin/operator.h"
 #include "server/admin/quota.h"
@@ -42,6 +43,21 @@ static int parse_quota(enum quota which, struct slice text, int64_t *out,
 	return 0;
 }
 
+/* Its name may have been mistyped. */
+static int warn_if_keyless(struct db *db, struct errand *r, struct err *e)
+{
+	struct key_row *key = NULL;
+
+	if (key_row_list(db, &r->arena, &key, e) < 0)
+		return -1;
+	while (key != NULL && strcmp(key->tenant, r->state) != 0)
+		key = key->next;
+	if (key == NULL)
+		log_say("tenant %s has no key yet; `airlock tenant list` shows the others",
+			(const char *)r->state);
+	return 0;
+}
+
 static int change_quotas(struct db *db, void *arg, struct err *e)
 {
 	struct errand *r = arg;
@@ -56,7 +72,7 @@ static int change_quotas(struct db *db, void *arg, struct err *e)
 		    parse_quota(q, slice_str(text), &t.quotas[q], e) < 0)
 			return err_wrap(e, "--%s", set_options[q].name);
 	}
-	return tenant_row_put(db, &t, e);
+	return tenant_row_put(db, &t, e) < 0 ? -1 : warn_if_keyless(db, r, e);
 }
 
 static int tenant_set(const struct cli_args *args, struct err *e)

@@ -57,6 +57,10 @@ void task_result_write(struct task_result *r, const struct language *language,
 	if (lost) {
 		err_prefix(&r->loss, "the output was lost");
 		set(object, "error", json_text(r->loss.text));
+	} else if (r->out_of_memory && r->exit_code != 0) {
+		set(object, "error",
+		    json_string(
+			    "a process was killed at the memory limit; ask for more in resources.memory_mib"));
 	}
 	set(object, "exit_code",
 	    json_integer(lost && r->exit_code == 0 ? 1 : r->exit_code));

@@ -20,7 +20,7 @@ struct task_result {
 	struct printed out, err;
 	struct task_output output;
 	int exit_code;
-	bool timed_out;
+	bool timed_out, out_of_memory;
 	struct err loss; /* why the output could not be had, if it has a text */
 };
 

@@ -201,6 +201,7 @@ static void on_sandbox_gone(struct sandbox_waiter *w,
 		answer_failure(t);
 		return;
 	}
+	t->result.out_of_memory = w->out_of_memory;
 	t->composing = true;
 	t->composition = (struct job){compose, on_composed};
 	workers_submit(t->call->server->workers, &t->composition);

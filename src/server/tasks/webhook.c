@@ -185,6 +185,10 @@ static void on_dialled(void *owner, struct dial_result *r)
 	const struct webhook_url *url = &w->message.url;
 
 	if (r->fd < 0) {
+		if (r->error.code == ERR_DENIED)
+			err_prefix(
+				&r->error,
+				"only a key's own --webhook-url may be private");
 		report(w, &r->error);
 		return;
 	}

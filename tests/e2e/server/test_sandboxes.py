@@ -193,6 +193,7 @@ def test_kill_stops_a_sandbox_and_keeps_its_record(server, airlock):
     assert server.wait(server.api.post(f"{path}:kill"))["result"]["state"] == "stopped"
     assert airlock.pids("airlock-keeper") == []
     assert server.api.get(path).json()["state"] == "stopped"
+    assert server.api.post(f"{path}:start").status_code == 404
     for verb in "pause", "suspend", "wake":
         assert server.api.post(f"{path}:{verb}").json()["code"] == "failed_precondition"
 
@@ -308,3 +309,18 @@ def test_the_operator_names_aliases(serve):
     sandbox = server.create(template="seed:latest", runtime="fc")
     found = server.api.get(f"{SANDBOXES}/{sandbox}").json()
     assert (found["template"], found["runtime"]) == ("seed:latest", "namespace")
+
+
+def test_the_operator_is_warned_of_likely_slips(serve, airlock):
+    server = serve("--template-alias", "seed=unbuilt")
+    assert "unbuilt" in server.log("template_missing")[0]["error"]
+    assert "unbuilt" in airlock.cli("key", "create", "k", "--template", "unbuilt").stderr
+    assert "no key yet" in airlock.cli("tenant", "set", "defualt", "--sandboxes", "1").stderr
+    assert airlock.cli("tenant", "set", "default", "--sandboxes", "1").stderr == ""
+
+
+@pytest.mark.as_root
+def test_a_task_that_runs_out_of_memory_says_so(serve):
+    server = serve("--memory", "64M")
+    result = server.api.post("/api/tasks", json={"code": "x = b'a' * (200 << 20)"}).json()
+    assert result["exit_code"] == 137 and "memory limit" in result["error"]
