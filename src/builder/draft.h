@@ -1,7 +1,8 @@
 /*
  * A template in the making. All that it holds lies in a staging folder until a
  * commit, which is atomic; if the process dies, a later one clears the folder.
- * Blobs are untrusted, and are only ever parsed by a jailed process.
+ * Blobs are untrusted. Archives are only ever parsed by a jailed process; an
+ * image's JSON documents are parsed by the builder itself.
  *
  * A layer is a tar archive, plain or compressed, with OCI whiteouts (.wh.NAME
  * and .wh..wh..opq) and numeric owners. Folders that it leaves out are made,

@@ -8,15 +8,30 @@
 #include "builder/pack.h"
 #include "builder/saved.h"
 
+static int find_hidden(struct hide_set *out, struct err *e)
+{
+	AUTO(settings_fini) struct settings settings = {0};
+
+	settings_init(&settings);
+	if (settings_load(&settings, e) < 0)
+		return -1;
+	return hide_set_init(out, &settings, e);
+}
+
 /* Each returns 1 for an image, or 0 and the digest of a root's one layer. */
 
 static int from_folder(struct draft *d, int folder, struct arena *arena,
 		       struct manifest *m, char digest[static DIGEST_SIZE],
 		       struct err *e)
 {
+	AUTO(hide_set_fini) struct hide_set hidden = {0};
 	int found = saved_from_folder(d, folder, arena, m, e);
 
-	return found != 0 ? found : pack_folder(d, folder, digest, e);
+	if (found != 0)
+		return found;
+	if (find_hidden(&hidden, e) < 0)
+		return -1;
+	return pack_folder(d, folder, &hidden, digest, e);
 }
 
 /* From a copy, which cannot change and can be read twice. */

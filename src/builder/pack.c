@@ -15,7 +15,8 @@ struct packer {
 	struct archive *tar;
 	struct archive_entry_linkresolver *links;
 	struct blob *blob;
-	struct stat top, home;
+	const struct hide_set *hidden;
+	struct stat top;
 	struct err *e;
 	bool blob_failed; /* and *e says why */
 };
@@ -108,10 +109,10 @@ static int pack_tree(struct packer *p, int dir, const char *name,
 
 	if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
 		return err_sys(p->e, "%s", path);
-	if (st.st_dev == p->home.st_dev && st.st_ino == p->home.st_ino)
+	if (hide_set_has(p->hidden, &st))
 		return err_set(
 			p->e, ERR_DENIED,
-			"%s is airlock's state folder, which no template may hold",
+			"%s is airlock's state folder, a file of it or a master key, which no template may hold",
 			path);
 	if (depth > TREE_DEPTH_MAX)
 		return err_set(p->e, ERR_LIMIT, "its folders nest too deep");
@@ -152,13 +153,17 @@ static int pack_all(struct packer *p, int folder)
 	return archive_write_close(p->tar) != ARCHIVE_OK ? tar_failed(p) : 0;
 }
 
-int pack_folder(struct draft *d, int folder, char digest[static DIGEST_SIZE],
-		struct err *e)
+int pack_folder(struct draft *d, int folder, const struct hide_set *hidden,
+		char digest[static DIGEST_SIZE], struct err *e)
 {
 	AUTO(blob_freep) struct blob *blob = NULL;
-	struct packer p = {.e = e};
+	struct packer p = {.hidden = hidden, .e = e};
 
-	if (fstat(folder, &p.top) < 0 || fstat(draft_home(d)->fd, &p.home) < 0)
+	if (hide_set_holds(hidden, folder))
+		return err_set(
+			e, ERR_DENIED,
+			"it is in airlock's state folder, which no template may hold");
+	if (fstat(folder, &p.top) < 0)
 		return err_sys(e, "read it");
 	if (blob_begin(d, &blob, e) < 0)
 		return -1;

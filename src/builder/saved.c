@@ -34,9 +34,20 @@ struct saved {
 	struct arena *arena;
 	int folder; /* or else -1, and */
 	struct member *members;
+	size_t member_count;
+	bool has_strays; /* things that do not belong */
 };
 
-/* Whether an image may have this at its top. A root has other things. */
+/* This spares most roots from being read to the end in search of an image. */
+static bool shows_root(struct slice path)
+{
+	struct slice top = path_next(&path);
+
+	return slice_eq(top, S("bin")) || slice_eq(top, S("etc")) ||
+	       slice_eq(top, S("usr"));
+}
+
+/* Whether this, at the top, may be a part of an image. */
 static bool belongs(struct slice path)
 {
 	static const char *const patterns[] = {
@@ -203,30 +214,42 @@ static int load_docker_layers(struct saved *s, const json_t *paths,
 	return 0;
 }
 
-static int load_docker(struct saved *s, struct manifest *out, struct err *e)
+/* Docker's list of images, if the first is sound; or NULL. */
+static json_t *read_docker_images(struct saved *s, struct err *e)
 {
 	AUTO(buf_fini) struct buf text = buf_new(OCI_DOCUMENT_MAX);
-	char digest[DIGEST_SIZE];
 
 	if (read_document(s, DOCKER_MANIFEST, &text, e) < 0)
-		return -1;
+		return NULL;
 
 	json_auto_t *images = json_loadb((const char *)buf_slice(&text).ptr,
 					 buf_len(&text), 0, NULL);
 	const json_t *image = json_array_get(images, 0);
+
+	if (json_is_string(json_object_get(image, "Config")) &&
+	    json_is_array(json_object_get(image, "Layers")))
+		return TAKE(images);
+	err_fill(e, ERR_INVALID, DOCKER_MANIFEST " describes no image");
+	return NULL;
+}
+
+static int load_docker(struct saved *s, struct manifest *out, struct err *e)
+{
+	AUTO(buf_fini) struct buf text = buf_new(OCI_DOCUMENT_MAX);
+	json_auto_t *images = read_docker_images(s, e);
+	const json_t *image = json_array_get(images, 0);
 	const json_t *layers = json_object_get(image, "Layers");
 	const char *config =
 		json_string_value(json_object_get(image, "Config"));
+	char digest[DIGEST_SIZE];
 
-	if (config == NULL || !json_is_array(layers))
-		return err_set(e, ERR_INVALID,
-			       DOCKER_MANIFEST " describes no image");
+	if (config == NULL)
+		return -1;
 	if (json_array_size(images) > 1)
 		return err_set(
 			e, ERR_INVALID,
 			"it holds %zu images; save only the one you want",
 			json_array_size(images));
-	buf_clear(&text);
 	if (read_document(s, config, &text, e) < 0)
 		return -1;
 	digest_of(buf_slice(&text), digest);
@@ -242,10 +265,21 @@ static bool has(const struct saved *s, const char *name)
 			      : find_member(s, slice_str(name)) != NULL;
 }
 
+/* A root may well have an index.json or a manifest.json of its own. */
+static bool is_surely_image(struct saved *s)
+{
+	struct err ignored;
+	json_auto_t *images = read_docker_images(s, &ignored);
+
+	return images != NULL || has(s, OCI_MARK);
+}
+
 /* Docker writes both, and only its own says which platform was saved. */
 static int load(struct saved *s, struct manifest *out, struct err *e)
 {
 	*out = (struct manifest){0};
+	if (s->has_strays && !is_surely_image(s))
+		return 0;
 	if (has(s, DOCKER_MANIFEST))
 		return load_docker(s, out, e) < 0 ? -1 : 1;
 	if (has(s, OCI_INDEX))
@@ -277,6 +311,10 @@ static int add_member(struct saved *s, struct unpack *u,
 
 	if (entry->kind == ENTRY_FOLDER || entry->kind == ENTRY_FIFO)
 		return 0;
+	if (s->member_count++ == MEMBERS_MAX)
+		return err_set(e, ERR_LIMIT,
+			       "it seems to be an image of more than %d parts",
+			       MEMBERS_MAX);
 	while (slice_starts(link, S("../")))
 		slice_cut(&link, '/');
 	m->path = arena_copy(s->arena, entry->path);
@@ -305,9 +343,11 @@ int saved_from_archive(struct draft *d, int fd, struct arena *arena,
 	if (unpack_start(&u, fd, &allowance, e) < 0)
 		return -1;
 	while ((more = unpack_next(&u, &entry, e)) > 0) {
-		if (!belongs(entry.path) || allowance.files > MEMBERS_MAX)
+		if (shows_root(entry.path))
 			return 0;
-		if (add_member(&s, &u, &entry, e) < 0)
+		if (!belongs(entry.path))
+			s.has_strays = true;
+		else if (add_member(&s, &u, &entry, e) < 0)
 			return -1;
 	}
 	return more < 0 ? -1 : load(&s, out, e);
@@ -319,8 +359,10 @@ int saved_from_folder(struct draft *d, int folder, struct arena *arena,
 	struct saved s = {.draft = d, .arena = arena, .folder = folder};
 	AUTO(closedirp) DIR *list = dir_list(folder, ".");
 
-	for (const char *name; (name = dir_next(list)) != NULL;)
-		if (!belongs(slice_str(name)) && !has(&s, OCI_MARK))
+	for (const char *name; (name = dir_next(list)) != NULL;) {
+		if (shows_root(slice_str(name)))
 			return 0;
+		s.has_strays |= !belongs(slice_str(name));
+	}
 	return load(&s, out, e);
 }

@@ -1,12 +1,13 @@
 #include "builder/tree.h"
 
-#include <inttypes.h>
 #include <search.h>
 
 #define WHITEOUT ".wh."
 #define OPAQUE ".wh..wh..opq"
 /* Parts of a path and of the links on it, which bounds both time and loops. */
 #define STEPS_MAX 1024
+/* The allowance is for a disk, and could be far more than there is memory. */
+#define TEXT_MAX (256 * MIB)
 
 struct child {
 	struct slice name; /* in the tree, with a NUL after it */
@@ -24,6 +25,7 @@ static int by_name(const void *left, const void *right)
 
 static struct slice keep(struct tree *t, struct slice s)
 {
+	t->text_bytes += s.len;
 	return slice_of(arena_str(&t->arena, s), s.len);
 }
 
@@ -45,9 +47,9 @@ static void empty(struct node *folder)
 	tdestroy(TAKE(folder->children), in_arena);
 }
 
-void tree_init(struct tree *t, uint64_t max_count)
+void tree_init(struct tree *t, struct allowance allowance)
 {
-	*t = (struct tree){.max_count = max_count};
+	*t = (struct tree){.allowance = allowance};
 	t->root = node_new(t, S_IFDIR | 0755);
 	t->root->parent = t->root;
 }
@@ -109,11 +111,15 @@ static struct node *walk(struct walk *w, struct node *at, struct slice path);
 /* NOLINTNEXTLINE(misc-no-recursion): STEPS_MAX bounds it */
 static struct node *step(struct walk *w, struct node *at, struct slice part)
 {
+	if (++w->steps > STEPS_MAX)
+		return stop(w,
+			    "lies beyond a loop of links, or too long a way");
+	if (part.len == 0 || slice_eq(part, S(".")))
+		return at;
 	if (!S_ISDIR(at->mode))
 		return stop(w, "lies below something that is no folder");
-	if (++w->steps > STEPS_MAX || at->depth >= TREE_DEPTH_MAX ||
-	    part.len > NAME_MAX)
-		return stop(w, "lies too deep, or beyond a loop of links");
+	if (at->depth >= TREE_DEPTH_MAX || part.len > NAME_MAX)
+		return stop(w, "lies too deep");
 	if (slice_eq(part, S("..")))
 		return at->parent;
 
@@ -134,8 +140,8 @@ static struct node *step(struct walk *w, struct node *at, struct slice part)
 /* NOLINTNEXTLINE(misc-no-recursion): STEPS_MAX bounds it */
 static struct node *walk(struct walk *w, struct node *at, struct slice path)
 {
-	for (struct slice part; at != NULL && (part = path_next(&path)).len;)
-		at = step(w, at, part);
+	while (at != NULL && path.len > 0)
+		at = step(w, at, slice_cut(&path, '/'));
 	return at;
 }
 
@@ -209,6 +215,22 @@ static int find_original(struct tree *t, const struct tar_entry *entry,
 	return 0;
 }
 
+/* The folder for an entry, which is made if need be, and the name in it. */
+static int make_parent(struct tree *t, struct slice path, int layer,
+		       struct node **folder, struct slice *name, struct err *e)
+{
+	static const struct tar_entry implied = {.kind = ENTRY_FOLDER};
+	struct walk w = {.tree = t, .make = true, .layer = layer};
+	uint64_t before = t->count;
+
+	if (walk_to_parent(w, path, folder, name, e) < 0)
+		return -1;
+	for (uint64_t n = before; n < t->count; n++)
+		if (allowance_charge(&t->allowance, &implied, e) < 0)
+			return -1;
+	return 0;
+}
+
 static int apply_entry(struct tree *t, const struct tar_entry *entry, int layer,
 		       uint32_t number, struct err *e)
 {
@@ -218,11 +240,10 @@ static int apply_entry(struct tree *t, const struct tar_entry *entry, int layer,
 		[ENTRY_SYMLINK] = S_IFLNK | ACCESSPERMS,
 		[ENTRY_FIFO] = S_IFIFO,
 	};
-	struct walk w = {.tree = t, .make = true, .layer = layer};
 	struct node *folder = NULL, *n = NULL;
 	struct slice name;
 
-	if (walk_to_parent(w, entry->path, &folder, &name, e) < 0)
+	if (make_parent(t, entry->path, layer, &folder, &name, e) < 0)
 		return -1;
 	if (name.len == 0 && entry->kind != ENTRY_FOLDER)
 		return err_set(e, ERR_INVALID, "its root is no folder");
@@ -258,6 +279,8 @@ int tree_apply(struct tree *t, struct slice entries, int layer, struct err *e)
 		    entry_check(&entry, e) < 1)
 			return err_set(e, ERR_INVALID,
 				       "its list of entries is damaged");
+		if (allowance_charge(&t->allowance, &entry, e) < 0)
+			return -1;
 		apply_whiteout(t, entry.path);
 	}
 	for (struct reader r = rd_new(entries); rd_more(&r); number++) {
@@ -265,12 +288,10 @@ int tree_apply(struct tree *t, struct slice entries, int layer, struct err *e)
 		if (!is_whiteout(entry.path) &&
 		    apply_entry(t, &entry, layer, number, e) < 0)
 			return -1;
-		if (t->count - 1 > t->max_count)
+		if (t->text_bytes > TEXT_MAX)
 			return err_set(
 				e, ERR_LIMIT,
-				"it holds more than %" PRIu64
-				" files and folders; if that is no mistake, give --max-files",
-				t->max_count);
+				"its names and links take more than 256M");
 	}
 	return 0;
 }

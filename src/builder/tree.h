@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/arena.h"
-#include "builder/entry.h"
+#include "builder/allowance.h"
 
 #define TREE_DEPTH_MAX 200
 
@@ -32,16 +32,19 @@ struct node {
 struct tree {
 	struct node *root;
 	struct node *newest;
-	uint64_t count, max_count; /* of nodes ever made */
+	uint64_t count;	     /* of nodes ever made */
+	uint64_t text_bytes; /* of the names and links ever kept */
+	struct allowance allowance;
 	struct arena arena;
 };
 
-void tree_init(struct tree *t, uint64_t max_count);
+void tree_init(struct tree *t, struct allowance allowance);
 void tree_fini(struct tree *t);
 
 /*
  * Applies a layer, given as its encoded entries and the folder of its files,
- * which must outlive the tree.
+ * which must outlive the tree. Each entry, and each folder that one implies, is
+ * charged to the tree's allowance, however often the layer has been applied.
  */
 MUST_CHECK int tree_apply(struct tree *t, struct slice entries, int layer,
 			  struct err *e);

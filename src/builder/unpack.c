@@ -1,55 +1,10 @@
 #include "builder/unpack.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "base/units.h"
 #include "builder/unpacker.h"
-
-#define DEFAULT_FILES 2000000
-#define DEFAULT_BYTES ((uint64_t)64 << 30)
-#define DEFAULT_RATIO 100
-#define BYTES_AT_ANY_RATIO (128 * MIB)
-/* As in a tar archive, so that empty files count towards the ratio. */
-#define BYTES_PER_ENTRY 512
-
-struct allowance allowance_new(uint64_t max_bytes, uint64_t max_files,
-			       uint64_t packed_bytes)
-{
-	uint64_t by_ratio = BYTES_AT_ANY_RATIO +
-			    MIN(packed_bytes, DEFAULT_BYTES) * DEFAULT_RATIO;
-
-	return (struct allowance){
-		.max_bytes = max_bytes > 0
-				     ? max_bytes
-				     : MIN(by_ratio / MIB * MIB, DEFAULT_BYTES),
-		.max_files = max_files > 0 ? max_files : DEFAULT_FILES,
-	};
-}
-
-static int charge(struct allowance *a, const struct tar_entry *entry,
-		  struct err *e)
-{
-	uint64_t bytes = MIN(entry->size, INT64_MAX) + BYTES_PER_ENTRY +
-			 entry->path.len + entry->link.len;
-	char most[UNITS_TEXT_SIZE];
-
-	if (a->files++ == a->max_files)
-		return err_set(
-			e, ERR_LIMIT,
-			"it holds more than %" PRIu64
-			" files; if that is no mistake, give --max-files",
-			a->max_files);
-	if (bytes > a->max_bytes - a->bytes)
-		return err_set(
-			e, ERR_LIMIT,
-			"it unpacks to more than %s, and may be a decompression bomb; if it is not, give --max-size",
-			units_format_size(a->max_bytes, most));
-	a->bytes += bytes;
-	return 0;
-}
 
 int unpack_start(struct unpack *u, int fd, struct allowance *allowance,
 		 struct err *e)
@@ -136,7 +91,7 @@ int unpack_next(struct unpack *u, struct tar_entry *out, struct err *e)
 			return -1;
 		if (out->kind == ENTRY_END)
 			return 0;
-		if (charge(u->allowance, out, e) < 0)
+		if (allowance_charge(u->allowance, out, e) < 0)
 			return -1;
 		u->left = out->size;
 		result = entry_check(out, e);

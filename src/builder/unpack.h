@@ -4,17 +4,7 @@
 #include <stdio.h>
 
 #include "base/spawn.h"
-#include "builder/entry.h"
-
-/* How much may come out of the archives of one template. */
-struct allowance {
-	uint64_t max_bytes, max_files;
-	uint64_t bytes, files; /* so far */
-};
-
-/* A limit of 0 gets the default for archives of that size in all. */
-struct allowance allowance_new(uint64_t max_bytes, uint64_t max_files,
-			       uint64_t packed_bytes);
+#include "builder/allowance.h"
 
 /* Starts zeroed, and needs unpack_fini(). */
 struct unpack {

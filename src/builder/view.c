@@ -77,7 +77,8 @@ int view_open_for(int shelf, const struct template *t,
 			    allowance_new(errand->max_bytes, errand->max_files,
 					  packed_bytes(t))};
 
-	tree_init(&v->tree, o.allowance.max_files);
+	/* Ours stops a layer as it is unpacked; the tree counts for itself. */
+	tree_init(&v->tree, o.allowance);
 	v->staging = (struct staging)STAGING_NONE;
 	v->cache = home_subfolder(shelf, SHELF_UNPACKED, e);
 	if (v->cache < 0 || staging_begin(shelf, &v->staging, e) < 0)

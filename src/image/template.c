@@ -132,19 +132,16 @@ struct listing {
 };
 
 /* False if the template has just been removed. */
-static bool read_facts(int shelf, struct template_info *info)
+static bool read_size(int shelf, struct template_info *info)
 {
 	AUTO(freep)
 	char *path = xasprintf(SHELF_ROOTS "/%s", digest_hex(info->digest));
 	AUTO(closep) int root = openat(shelf, path, DIR_OPEN);
 	AUTO(buf_fini) struct buf size = buf_new(KIB);
 	struct err ignored;
-	struct stat st;
 
-	if (root < 0 || fstatat(root, ROOT_MANIFEST, &st, 0) < 0 ||
-	    file_read(root, ROOT_SIZE, &size, &ignored) < 0)
+	if (root < 0 || file_read(root, ROOT_SIZE, &size, &ignored) < 0)
 		return false;
-	info->built = st.st_mtime;
 	return slice_to_u64(slice_trim(buf_slice(&size)), UINT64_MAX,
 			    &info->size_bytes);
 }
@@ -161,9 +158,9 @@ static int on_listed(void *arg, const struct label *found, int folder,
 	memcpy(info.digest, found->digest, sizeof(info.digest));
 	if (strcmp(found->name, NAME_OF_STEPS) == 0 ||
 	    fstatat(folder, found->tag, &link, AT_SYMLINK_NOFOLLOW) < 0 ||
-	    !read_facts(l->shelf, &info))
+	    !read_size(l->shelf, &info))
 		return 0;
-	info.named = link.st_mtime;
+	info.built = info.named = link.st_mtime;
 	l->items = xreallocarray(l->items, l->count + 1, sizeof(info));
 	l->items[l->count++] = info;
 	return 0;
@@ -175,6 +172,25 @@ static int by_name(const void *left, const void *right)
 	int order = strcmp(a->name, b->name);
 
 	return order != 0 ? order : strcmp(a->tag, b->tag);
+}
+
+static int by_digest_and_age(const void *left, const void *right)
+{
+	const struct template_info *a = left, *b = right;
+	int order = strcmp(a->digest, b->digest);
+
+	return order != 0 ? order
+			  : (a->named > b->named) - (a->named < b->named);
+}
+
+/* The times of the content itself would tell of other tenants. */
+static void date_and_sort(struct template_info *items, size_t count)
+{
+	qsort(items, count, sizeof(*items), by_digest_and_age);
+	for (size_t i = 1; i < count; i++)
+		if (strcmp(items[i].digest, items[i - 1].digest) == 0)
+			items[i].built = items[i - 1].built;
+	qsort(items, count, sizeof(*items), by_name);
 }
 
 int template_list(const struct home *home, const char *tenant,
@@ -190,7 +206,7 @@ int template_list(const struct home *home, const char *tenant,
 		return -1;
 	}
 	if (l.count > 0)
-		qsort(l.items, l.count, sizeof(*l.items), by_name);
+		date_and_sort(l.items, l.count);
 	*out = l.items;
 	*count = l.count;
 	return 0;

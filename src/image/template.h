@@ -90,7 +90,7 @@ struct template_info {
 	char tag[TEMPLATE_TAG_MAX + 1];
 	char digest[TEMPLATE_DIGEST_SIZE];
 	uint64_t size_bytes; /* of the files in it */
-	time_t built;	     /* when this content first came here */
+	time_t built;	     /* when the tenant's oldest tag of it was set */
 	time_t named;	     /* when the tag was last set */
 };
 

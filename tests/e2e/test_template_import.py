@@ -104,6 +104,20 @@ def test_what_skopeo_writes_is_imported(airlock, transport):
     assert (form_of(airlock, "folder") / "hello").exists()
 
 
+@pytest.mark.parametrize("folder", [False, True])
+@pytest.mark.parametrize("make", [oci_layout, docker_save])
+def test_stray_files_do_not_make_an_image_a_root(airlock, make, folder):
+    files = {"._index.json": b"", "notes/README": b"text"} | make([HELLO], {})
+    path = templates.save(files, airlock.work / "image", folder)
+    airlock.cli("template", "import", "t", path, check=True)
+    assert (form_of(airlock, "folder") / "hello").exists()
+
+
+def test_a_root_may_have_a_manifest_of_its_own(airlock):
+    imported(airlock, tar(entry("manifest.json", "{}"), entry("index.json", "{}"), entry("app")))
+    assert (form_of(airlock, "folder") / "manifest.json").read_text() == "{}"
+
+
 def test_a_layer_may_be_empty(airlock):
     layers = [HELLO, gzip.compress(bytes(1024))]
     imported(airlock, templates.save(oci_layout(layers, {}), airlock.work / "i").read_bytes())
@@ -209,6 +223,18 @@ def test_tenants_share_room_but_not_names(airlock):
     airlock.cli("template", "rm", "mine", check=True)
     assert [t["name"] for t in listed(airlock, "--tenant=acme")] == ["t"]
     assert form_of(airlock, "folder").exists()
+
+
+def test_no_time_tells_of_another_tenants_import(airlock):
+    imported(airlock, HELLO, "t", "--tenant=acme")
+    for path in airlock.home.glob("templates/*/*/**/*"):
+        os.utime(path, (0, 0), follow_symlinks=False)
+    imported(airlock, HELLO, "t:1")
+    (first,) = listed(airlock)
+    assert first["built_at"] == first["named_at"] > "2000"
+    os.utime(airlock.home / "templates/names/default/t/1", (60, 60), follow_symlinks=False)
+    imported(airlock, HELLO, "another")
+    assert [t["built_at"] for t in listed(airlock)] == ["1970-01-01T00:01:00Z"] * 2
 
 
 def test_rm_and_prune_free_the_room(airlock, ids):

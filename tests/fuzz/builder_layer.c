@@ -58,10 +58,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct slice text = slice_of(data, size);
 	struct err e;
 
-	tree_init(&listed, NODES_MAX);
+	tree_init(&listed, allowance_new(0, NODES_MAX, 0));
 	if (tree_apply(&listed, text, NO_FOLDER, &e) == 0)
 		check_tree(&listed);
-	tree_init(&written, NODES_MAX);
+	tree_init(&written, allowance_new(0, NODES_MAX, 0));
 	for (int layer = NO_FOLDER; text.len > 0; layer++) {
 		AUTO(buf_fini) struct buf entries = buf_new(MIB);
 

@@ -48,6 +48,10 @@ def escapes(outside):
         "hard link to a folder": ([entry("a"), hardlink("a/b", "a")], "no file in the archive"),
         "whiteout": ([entry(f"{climb}/.wh.kept", "")], 'has ".." in it'),
         "loop": ([symlink("a", "a"), entry("a/b", "x")], "loop of links"),
+        "long way": (
+            [entry("d"), symlink("a", "./" * 2000 + "d"), entry("a/b", "x")],
+            "too long a way",
+        ),
         "depth": ([entry("a/" * 300 + "b", "x")], "too deep"),
         "root as a link": ([symlink(".", outside)], "its root is no folder"),
         "disk": ([device("dev/sda", 8, 0, tarfile.BLKTYPE)], "is a device"),
@@ -136,6 +140,32 @@ def test_folders_that_an_archive_only_implies_count(airlock):
 
 
 @pytest.mark.parametrize(
+    "names",
+    [[f"{n}/{'a/' * 190}f" for n in range(2)], [str(n) for n in range(300)]],
+    ids=["implied folders", "small files"],
+)
+def test_each_file_and_folder_counts_as_a_block(airlock, names):
+    bomb = tar(*(entry(name, "x") for name in names), compression="gz")
+    assert "decompression bomb" in refused(airlock, bomb, "--max-size=1M")
+
+
+def repeated(airlock, entries, times):
+    layers = [tar(*entries, compression="gz")] * times
+    return templates.save(oci_layout(layers, {}), airlock.work / "i", folder=True)
+
+
+def test_a_layer_counts_each_time_that_it_is_named(airlock):
+    path = repeated(airlock, [entry("f", ""), *(hardlink(str(n), "f") for n in range(99))], 3)
+    assert "layer 3 of 3: it unpacks to more than 1M" in refused(airlock, path, "--max-size=1M")
+    assert "layer 2 of 3: it holds more than 150" in refused(airlock, path, "--max-files=150")
+
+
+def test_no_allowance_lets_links_fill_the_memory(airlock):
+    path = repeated(airlock, [symlink(str(n), "x" * 4000) for n in range(500)], 140)
+    assert "names and links take more" in refused(airlock, path, "--max-size=1G")
+
+
+@pytest.mark.parametrize(
     "data",
     [
         b"",
@@ -168,6 +198,23 @@ def test_an_image_cannot_name_a_file_of_the_hosts(airlock):
 
 def test_the_state_folder_never_enters_a_template(airlock):
     assert "state folder" in refused(airlock, airlock.folder)
+    assert "state folder" in refused(airlock, airlock.mkdir(airlock.home / "inner"))
+
+
+@pytest.mark.parametrize("way", ["configured", "once used", "symbolic link", "hard link"])
+def test_the_master_key_never_enters_a_template(airlock, way):
+    key, usual = airlock.mkdir("root") / "key", airlock.home / "vault/master.key"
+    if way in ("configured", "once used"):
+        airlock.write(key, os.urandom(32).hex(), 0o600)
+        airlock.env["AIRLOCK_MASTER_KEY_FILE"] = str(key)
+    if way != "configured":
+        airlock.secret("name")
+        airlock.env.pop("AIRLOCK_MASTER_KEY_FILE", None)
+    if way == "symbolic link":
+        usual.symlink_to(usual.rename(key))
+    if way == "hard link":
+        os.link(usual, key)
+    assert "./key is airlock's" in refused(airlock, key.parent)
 
 
 def test_archives_are_parsed_in_a_jail(airlock):
