@@ -45,6 +45,18 @@ void close_shared(int *fd)
 	timer_delete(id);
 }
 
+/* One may sit where another must go, so all first move out of the way. */
+int fds_arrange(int *fds, int count, int *kept)
+{
+	*kept = fcntl(*kept, F_DUPFD_CLOEXEC, count);
+	for (int i = 0; i < count; i++)
+		fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, count);
+	for (int i = 0; i < count; i++)
+		if (dup2(fds[i], i) < 0)
+			return -1;
+	return 0;
+}
+
 int fd_nonblock(int fd, struct err *e)
 {
 	int flags = fcntl(fd, F_GETFL);

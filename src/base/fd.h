@@ -16,6 +16,12 @@ void closep(int *fd);
  */
 void close_shared(int *fd);
 
+/*
+ * For a program about to be executed: makes descriptor i a copy of fds[i], and
+ * not CLOEXEC. *kept moves out of the way. Returns -1 and errno.
+ */
+MUST_CHECK int fds_arrange(int *fds, int count, int *kept);
+
 MUST_CHECK int fd_nonblock(int fd, struct err *e);
 MUST_CHECK int fd_write_all(int fd, struct slice s, struct err *e);
 

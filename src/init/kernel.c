@@ -96,7 +96,7 @@ static int limit(const char *controller, const char *knob, uint64_t most,
 
 int limits_make(const struct boot_settings *settings, struct err *e)
 {
-	/* With nsdelegate, root cannot raise the limits of its own cgroup. */
+	/* With nsdelegate, root cannot simply write itself higher limits. */
 	if (mount_at(INIT_CGROUPS, "cgroup2", "cgroup2", 0, "nsdelegate", e) <
 	    0)
 		return -1;

@@ -28,9 +28,11 @@
 
 #define STREAM_FD 3
 #define UPPER_FD 4
+#define STATUS_SAID 111 /* of a child that has said why it failed */
 #define DESCRIPTORS_SOFT 65536
 #define DESCRIPTORS_HARD 524288
 
+/* Once at most: the host takes the last such line for the cause. */
 static void say(const struct err *e)
 {
 	AUTO(closep)
@@ -63,20 +65,13 @@ static int seed_random(struct boot_settings *settings, struct err *e)
 	return 0;
 }
 
-/* One may sit where another must go, so all first move out of the way. */
 static int arrange_descriptors(int stream, int upper, int *initramfs)
 {
 	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
 	int fds[] = {null, null,
 		     null, [STREAM_FD] = stream, [UPPER_FD] = upper};
 
-	*initramfs = fcntl(*initramfs, F_DUPFD_CLOEXEC, UPPER_FD + 1);
-	for (int i = 0; i <= UPPER_FD; i++)
-		fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, UPPER_FD + 1);
-	for (int i = 0; i <= UPPER_FD; i++)
-		if (dup2(fds[i], i) < 0)
-			return -1;
-	return 0;
+	return fds_arrange(fds, ARRAY_LEN(fds), initramfs);
 }
 
 static int restrain(struct err *e)
@@ -112,7 +107,8 @@ static int become_guest(int stream, struct err *e)
 	return err_sys(e, "execute the guest");
 }
 
-/* Always fails, if only to say that the guest has ended. */
+/* Fails, if only to say that the guest has ended, unless the child has said it.
+ */
 static int run_guest(int stream, int cgroup, struct err *e)
 {
 	struct clone_args args = {.flags = CLONE_NEWPID | CLONE_INTO_CGROUP,
@@ -124,14 +120,15 @@ static int run_guest(int stream, int cgroup, struct err *e)
 	if (pid == 0) {
 		become_guest(stream, e);
 		say(e);
-		_exit(1);
+		_exit(STATUS_SAID);
 	}
 	if (pid < 0 || waitpid(pid, &status, 0) < 0)
 		return err_sys(e, "run the guest");
 	if (WIFSIGNALED(status))
-		return err_set(e, ERR_FAILED,
-			       "the guest was ended by signal %d",
+		return err_set(e, ERR_FAILED, BOOT_SIGNALLED "%d",
 			       WTERMSIG(status));
+	if (WEXITSTATUS(status) == STATUS_SAID)
+		return 0;
 	return err_set(e, ERR_FAILED, "the guest exited with status %d",
 		       WEXITSTATUS(status));
 }
@@ -171,8 +168,8 @@ int main(void)
 		log_say("airlock-init runs only inside a microVM");
 		return 125;
 	}
-	run(&e);
-	say(&e);
+	if (run(&e) < 0)
+		say(&e);
 	/* Either VMM takes this as the end. */
 	reboot(RB_AUTOBOOT);
 	return 1;

@@ -9,6 +9,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "runtime/restriction.h"
@@ -51,6 +52,16 @@ pid_t birth_fork(uint64_t namespaces, int cgroup, int *pidfd, struct err *e)
 	if (namespaces & CLONE_NEWUSER && e->sys != EAGAIN && e->sys != ENOMEM)
 		restriction_explain(e);
 	return -1;
+}
+
+/* The kernel lets PID 1 be reaped only when all its namespace has gone. */
+void birth_end(pid_t *pid, int pidfd, int *status)
+{
+	if (*pid == 0)
+		return;
+	syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0);
+	TEMP_FAILURE_RETRY(waitpid(*pid, status, 0));
+	*pid = 0;
 }
 
 int birth_send(int socket, const struct birth_report *report, const int *fds,

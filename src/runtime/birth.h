@@ -22,6 +22,12 @@ MUST_CHECK int birth_pair(int type, int *ours, int *theirs, struct err *e);
 MUST_CHECK pid_t birth_fork(uint64_t namespaces, int cgroup, int *pidfd,
 			    struct err *e);
 
+/*
+ * Unless *pid is 0: kills the child, waits until all its pid namespace has
+ * gone, and sets *pid to 0.
+ */
+void birth_end(pid_t *pid, int pidfd, int *status);
+
 /* In the child: reports on a packet socket. Returns -1 and errno. */
 int birth_send(int socket, const struct birth_report *report, const int *fds,
 	       size_t count);

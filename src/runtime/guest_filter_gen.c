@@ -130,11 +130,19 @@ static const struct filter_rule set_id_rules[] = {
 	FAIL(ENOSYS, openat2), /* its mode is in memory; callers fall back */
 };
 
+/* Added for a VMM. RLIMIT_FSIZE does not count what these would reserve. */
+static const struct filter_rule vmm_rules[] = {
+	FAIL(EOPNOTSUPP, fallocate),
+	FAIL(ENOTTY, ioctl, ARG_BITS(1, 0xff00, 'X' << 8)), /* FS_IOC_RESVSP */
+};
+
 int main(void)
 {
 	filter_print("guest_filter", SCMP_ACT_ALLOW, guest_rules,
 		     ARRAY_LEN(guest_rules));
 	filter_print("set_id_filter", SCMP_ACT_ALLOW, set_id_rules,
 		     ARRAY_LEN(set_id_rules));
+	filter_print("vmm_filter", SCMP_ACT_ALLOW, vmm_rules,
+		     ARRAY_LEN(vmm_rules));
 	return 0;
 }

@@ -96,9 +96,12 @@ struct runtime {
 	const struct cgroups *cgroups;
 	/* A guest that is silent for this long has hung; 0 if it cannot. */
 	uint64_t patience_ms;
-	/* Lines for the operator, on limits that are not enforced; or "". */
+	/* Lines for the operator, on what is not enforced as asked; or "". */
 	char caveats[1024];
 };
+
+/* Adds a line, given without its newline. What does not fit is cut. */
+void runtime_add_caveat(struct runtime *rt, const char *fmt, ...) PRINTF(2, 3);
 
 /* How the guest ended. */
 struct runtime_end {
@@ -111,8 +114,7 @@ struct runtime_ops {
 	int (*prepare)(const struct runtime_shape *shape, struct runtime **out,
 		       struct err *e);
 	bool (*out_of_memory)(struct runtime *rt);
-	/* Optional: adds to *e what it knows of why the guest has failed. */
-	void (*explain)(struct runtime *rt, struct err *e);
+	bool (*explain)(struct runtime *rt, struct err *e); /* optional */
 	struct runtime_end (*stop)(struct runtime *rt);
 	void (*destroy)(struct runtime *rt);
 	int (*sweep)(int folder, struct err *e);
@@ -130,6 +132,9 @@ MUST_CHECK int runtime_select(const char *name,
  * Blocks until the guest has been executed: for a few milliseconds, or for as
  * long as a machine takes to boot. The caller must have one thread and must not
  * reap children that it did not start. After a failure nothing is left behind.
+ *
+ * A signal that would end the caller fails a boot instead. It stays blocked and
+ * pending, for the caller to unblock once it has tidied up.
  */
 MUST_CHECK static inline int runtime_prepare(const struct runtime_ops *ops,
 					     const struct runtime_shape *shape,
@@ -147,6 +152,16 @@ MUST_CHECK static inline int runtime_prepare(const struct runtime_ops *ops,
 static inline bool runtime_out_of_memory(struct runtime *rt)
 {
 	return rt->ops->out_of_memory(rt);
+}
+
+/*
+ * Once the guest has failed: adds to *e what is known of why, and says whether
+ * it was the memory limit that ended it.
+ */
+static inline bool runtime_explain(struct runtime *rt, struct err *e)
+{
+	return rt->ops->explain != NULL ? rt->ops->explain(rt, e)
+					: runtime_out_of_memory(rt);
 }
 
 /* Kills whatever still runs, waits until it has gone, and says how it ended. */

@@ -4,6 +4,7 @@ A boot is dear, so the tests of a class share one sandbox.
 """
 
 import ctypes
+import errno
 import hashlib
 import os
 import random
@@ -68,10 +69,21 @@ def failure(sandbox, source):
     return raised.value.kind
 
 
+def plain(stderr):
+    """Less the warning that an emulated machine always has."""
+    return re.sub("airlock: the machine is emulated.*\n", "", stderr)
+
+
 def footprint(sandbox):
     """The host's processes and cgroups that a running sandbox has."""
     pids = [p.pid for p in machine.descendants(sandbox.process.pid) if p.name != "airlock-vault"]
     return pids, {folder for pid in pids for folder in hosts.cgroups_of(pid)}
+
+
+def knobs(sandbox, *names):
+    """The first words of the files of these names in its cgroups."""
+    paths = (Path(folder) / name for folder in footprint(sandbox)[1] for name in names)
+    return {path.read_text().split()[0] for path in paths if path.exists()}
 
 
 def vmm_of(sandbox):
@@ -224,9 +236,30 @@ class TestAnOrdinarySandbox:
         root = Path(f"/proc/{pid}/root")
         for path in lab.home, "/proc", "/etc/passwd", "/home":
             assert not (root / str(path).lstrip("/")).exists()
-        for name in "vmlinux", "root.ext4":
+        for name in "vmlinux", "root.ext4", *["usr"] * (root / "usr").exists():
             assert os.statvfs(root / name).f_flag & os.ST_RDONLY
         assert Path(f"/proc/{pid}/environ").read_bytes() == b""
+
+    def test_the_vmm_is_limited(self, machine_only, sandbox):
+        pid = vmm_of(sandbox)
+        limits = Path(f"/proc/{pid}/limits").read_text()
+        assert int(re.search(r"Max file size +\d+ +(\d+)", limits)[1]) < 11 << 30
+        if not hosts.cgroups_of(pid):
+            pytest.skip("airlock cannot make a cgroup here")
+        (memory,) = knobs(sandbox, "memory.max", "memory.limit_in_bytes")
+        ram = (1024 + 32 + 80) << 20
+        assert int(memory) - ram - ram // 128 in (64 << 20, 128 << 20, 384 << 20)
+        assert knobs(sandbox, "pids.max") <= {"257", "258"}
+
+    def test_its_memory_is_not_merged_with_others(self, machine_only, sandbox):
+        maps = Path(f"/proc/{vmm_of(sandbox)}/smaps").read_text()
+        assert "VmFlags" in maps
+        assert not re.search("VmFlags:.* mg", maps)
+
+    def test_emulation_is_named(self, sandbox, runtime, lab):
+        if runtime == "qemu" and os.geteuid() != 0:
+            pytest.skip("needs a machine without KVM, which root makes")
+        assert ("the machine is emulated" in sandbox.stderr) == (runtime == "qemu")
 
     def test_the_kernel_keeps_its_defences(self, machine_only, sandbox):
         options = sandbox.sh("cat /proc/cmdline").stdout
@@ -244,7 +277,7 @@ class TestRoot:
     @pytest.fixture(scope="class")
     @classmethod
     def sandbox(cls, lab):
-        started = lab.start("--user=root")
+        started = lab.start("--user=root", "--memory=96M")
         yield started
         started.stop()
 
@@ -264,7 +297,7 @@ class TestRoot:
     def test_the_guest_is_out_of_reach(self, sandbox):
         assert failure(sandbox, "open('/proc/1/mem', 'rb')") == "PermissionError"
 
-    def test_it_changes_neither_the_template_nor_its_limits(self, machine_only, sandbox):
+    def test_it_cannot_write_to_the_template_or_its_cgroup(self, machine_only, sandbox):
         for path in "/dev/vda", "/sys/fs/cgroup/memory.max":
             assert failure(sandbox, f"open('{path}', 'r+b', 0).write(b'max')") == "PermissionError"
 
@@ -307,7 +340,31 @@ class TestRoot:
                     take()
         assert "tap0" not in Path(f"/proc/{vmm_of(sandbox)}/net/if_inet6").read_text()
 
+    def test_frames_from_another_address_are_dropped(self, machine_only, sandbox):
+        def delivered():
+            lines = Path(f"/proc/{vmm_of(sandbox)}/net/snmp").read_text().splitlines()
+            names, values = (line.split() for line in lines if line.startswith("Udp:"))
+            return int(values[names.index("InDatagrams")])
+
+        source = """
+            import struct
+            query = bytes.fromhex("000101000001000000000000" "016100" "00010001")
+            raw = socket.socket(type=socket.SOCK_RAW, proto=socket.IPPROTO_RAW)
+            head = struct.pack(">BBHIBBH", 0x45, 0, 0, 0, 64, 17, 0)
+            head += socket.inet_aton(elsewhere) + socket.inet_aton(gateway)
+            body = struct.pack(">4H", 4000, 53, 8 + len(query), 0) + query
+            raw.sendto(head + body, (gateway, 0))
+            with socket.socket(type=socket.SOCK_DGRAM) as udp:
+                udp.sendto(query, (gateway, 53))
+                udp.recv(512)
+        """
+        before = delivered()
+        sandbox.eval(source, gateway=GATEWAY, elsewhere=ELSEWHERE)
+        assert delivered() == before + 1
+
     def test_a_panic_fails_the_sandbox_with_its_reason(self, machine_only, sandbox):
+        """And not with that of a kill which it has outlived."""
+        assert sandbox.sh("python3 -c 'b\"x\" * (110 << 20)'; echo $?").stdout == "137\n"
         sandbox.begin(r"""
             open("/dev/kmsg", "wb", 0).write(b"<0>last words \033]0;title\007\n")
             open("/proc/sysrq-trigger", "wb", 0).write(b"c")
@@ -358,22 +415,22 @@ class TestLimits:
         assert "No space left" in done.stderr
         assert 16 << 20 <= int(done.stdout) <= 19 << 20
 
-    def test_disk_rate(self, machine_only, sandbox):
+    def test_disk_rate(self, machine_only, sandbox, runtime):
         """However slow the machine, this cannot be fast."""
         started = time.monotonic()
         script = "cd; for n in 1 2 3; do dd if=/dev/zero of=a bs=1M count=10 conv=fsync; done; rm a"
         assert sandbox.sh(script).returncode == 0
         assert time.monotonic() - started > 2
+        if runtime != "firecracker":  # an emulated machine may be as slow with no limit
+            arguments = Path(f"/proc/{vmm_of(sandbox)}/cmdline").read_text()
+            assert arguments.count(f"throttling.bps-total={8 << 20}\0") == 2
 
     def test_cpu(self, sandbox, enforced):
-        quotas = set()
-        for folder in map(Path, footprint(sandbox)[1]):
-            for name in "cpu.max", "cpu.cfs_quota_us":
-                if (folder / name).exists():
-                    quotas.add((folder / name).read_text().split()[0])
-        assert quotas == {"90000"}
+        assert knobs(sandbox, "cpu.max", "cpu.cfs_quota_us") == {"90000"}
 
-    def test_memory(self, sandbox, enforced):
+    def test_memory(self, sandbox, runtime, request):
+        if runtime == "namespace":
+            request.getfixturevalue("enforced")
         allocate = "python3 -c 'b\"x\" * ({} << 20)'; echo $?"
         assert sandbox.sh(allocate.format(48)).stdout == "0\n"
         assert sandbox.sh(allocate.format(110)).stdout == "137\n"
@@ -383,7 +440,7 @@ class TestLimits:
 
 def test_streams_and_the_status_arrive_and_nothing_is_left(lab):
     done = lab.sh("cat; echo aside >&2; sleep 999 & exit 42", input=BULK, text=False)
-    assert (done.returncode, done.stderr) == (42, b"aside\n")
+    assert (done.returncode, plain(done.stderr.decode())) == (42, "aside\n")
     assert done.stdout == BULK
     assert lab.live() == []
     assert all(path.name.startswith("audit") for path in lab.home.glob("ended/*/*"))
@@ -403,7 +460,7 @@ class TestEndings:
 
     def test_the_time_limit(self, lab):
         done = lab.run("sleep", "999", options=["--timeout=1s"])
-        assert (done.returncode, done.stderr) == (124, "airlock: timed out after 1s\n")
+        assert (done.returncode, plain(done.stderr)) == (124, "airlock: timed out after 1s\n")
 
     def test_a_terminal(self, lab):
         terminal = Terminal(lab)
@@ -481,6 +538,21 @@ class TestAMachineThatFails:
         assert done.returncode == 125
         assert "load /modules/missing.ko: No such file or directory" in done.stderr
 
+    @pytest.fixture
+    def stand_in(self, lab, runtime):
+        """Has a script stand in for QEMU, to do what no sound one would. Gives the environment."""
+        if runtime != "qemu":
+            pytest.skip("what is under test is the same for every VMM")
+
+        def install(script):
+            folder = lab.work_path("stand-in")
+            folder.mkdir(exist_ok=True)
+            text = f"#!/usr/bin/dash\n{script}\nexec /usr/bin/sleep 999\n"
+            lab.write(folder / "qemu-system-x86_64", text, 0o755)
+            return {"PATH": f"{folder}:{machine.SYSTEM_PATH}"}
+
+        return install
+
     READY = r"printf 'airlock-init: ready\n' >&4;"
     # The keeper's greeting will do for the guest's.
     HELLO = "/usr/bin/python3 -c 'import os; os.set_blocking(4, 1); os.write(4, os.read(4, 10))';"
@@ -496,18 +568,61 @@ class TestAMachineThatFails:
         ],
         ids=["silent", "exits", "garbage", "garbage-later", "hangs-later"],
     )
-    def test_one_that_misbehaves(self, lab, runtime, script, reason):
-        """A script stands in for QEMU, to say what no sound kernel would."""
-        if runtime != "qemu":
-            pytest.skip("what is under test is the same for every VMM")
-        folder = lab.work_path("stand-in")
-        folder.mkdir(exist_ok=True)
+    def test_one_that_misbehaves(self, lab, stand_in, script, reason):
         flood = r"/usr/bin/seq 20000; printf 'last \033[2J words\n'"
-        text = f"#!/usr/bin/dash\n{flood}\n{script}\nexec /usr/bin/sleep 999\n"
-        lab.write(folder / "qemu-system-x86_64", text, 0o755)
-        env = {"PATH": f"{folder}:{machine.SYSTEM_PATH}"}
+        env = stand_in(f"{flood}\n{script}")
         done = lab.run("true", options=[f"--boot-timeout={SLOW}s"], env=env)
         assert done.returncode == 125
         assert reason.replace("1s", f"{SLOW}s") in done.stderr
         assert done.stderr.endswith("  | 20000\n  | last \\x1b[2J words\n")
         assert lab.live() == []
+
+    @pytest.mark.parametrize(
+        ("console", "status"),
+        [
+            ("out of memory: Killed\nairlock-init: the guest was ended by signal 9", 137),
+            ("out of memory: Killed\nKernel panic", 125),
+            ("airlock-init: the guest was ended by signal 9", 125),
+        ],
+        ids=["for-memory", "after-a-kill", "for-another-reason"],
+    )
+    def test_only_an_end_for_memory_has_its_status(self, lab, stand_in, console, status):
+        env = stand_in(f"{self.READY}{self.HELLO} echo '{console}'; exit")
+        assert lab.run("true", env=env).returncode == status
+
+    def test_a_vmm_that_is_taken_over_is_filtered(self, lab, stand_in):
+        source = """if True:
+            import ctypes, errno, resource
+            libc = ctypes.CDLL(None, use_errno=True)
+            def call(*numbers):
+                failed = libc.syscall(*map(ctypes.c_long, numbers)) < 0
+                return errno.errorcode[ctypes.get_errno()] if failed else "allowed"
+            disk = open("/disk.ext4", "r+b")
+            print("keyctl", call(250, 0, -2, 0), "io_uring", call(425, 0, 0))
+            print("vsock", call(41, 40, 1, 0), "bpf", call(321, -1, 0, 0))
+            print("fallocate", call(285, disk.fileno(), 1, 1 << 30, 4096))
+            print("reserve", call(16, disk.fileno(), 0x40305828, 0))
+            print("threads", resource.getrlimit(resource.RLIMIT_NPROC)[1])
+        """
+        done = lab.run("true", env=stand_in(f"/usr/bin/python3 -c '{source}'; exit"))
+        assert re.findall(r"  \| (.*)", done.stderr) == [
+            "keyctl ENOSYS io_uring ENOSYS",
+            "vsock EAFNOSUPPORT bpf EPERM",
+            f"fallocate {errno.errorcode[errno.EOPNOTSUPP]}",
+            "reserve ENOTTY",
+            "threads 257",
+        ]
+
+    @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+    def test_a_signal_during_the_boot_leaves_nothing(self, lab, stand_in, number):
+        process = lab.popen("run", *lab.options, "--", "true", env=stand_in(""))
+        wait_until(
+            lambda: any(p.name == "sleep" for p in machine.descendants(process.pid)), "the VMM"
+        )
+        process.send_signal(number)
+        assert process.wait(PATIENCE) == -number
+        assert lab.live() == []
+
+    def test_a_limit_that_is_lowered_is_named(self, lab, thorough):
+        done = lab.run("true", options=["--disk=9T"])
+        assert "the disk limit is lowered to 8T" in done.stderr

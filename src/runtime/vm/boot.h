@@ -27,6 +27,8 @@ enum vm_transport {
 #define BOOT_READY "airlock-init: ready\n"
 /* On the console, before the reason why it is not. The machine then stops. */
 #define BOOT_FAILED "airlock-init: "
+/* One such reason, before the signal's number. */
+#define BOOT_SIGNALLED "the guest was ended by signal "
 
 /* The content of BOOT_SETTINGS. */
 struct boot_settings {

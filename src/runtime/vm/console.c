@@ -9,34 +9,49 @@
 #include "runtime/vm/boot.h"
 
 #define READ_BYTES (4 * KIB)
-#define READS_MAX 16   /* at one time: as much as a pipe holds */
+#define READS_MAX 16 /* at one time: as much as a pipe holds */
+#define REST_MS 100  /* between times, so that a flood costs the keeper little \
+		      */
 #define LINE_SHOWN 160 /* bytes of one line */
 #define LINES_SHOWN 12
 #define INDENT "\n  | "
 
-/* What marks the line that says why a machine stopped. */
+/* What starts the line that says why a machine stopped. */
 static const struct slice failures[] = {
 	S_INIT(BOOT_FAILED),
 	S_INIT("Kernel panic"),
 	S_INIT("KVM internal error"),
 };
 
-static struct slice from_mark(struct slice line, struct slice mark)
+/* The kernel puts the time, and perhaps the caller, in brackets. */
+static struct slice unstamped(struct slice line)
 {
-	while (line.len > 0 && !slice_starts(line, mark))
-		line = slice_skip(line, 1);
-	return line;
+	while (slice_starts(line, S("[")))
+		slice_cut(&line, ']');
+	return slice_trim(line);
 }
 
+/* The machine has outlived any earlier cause. */
 static void note_cause(struct vm_console *c, struct slice line)
 {
-	for (size_t i = 0; i < ARRAY_LEN(failures) && c->cause[0] == '\0';
-	     i++) {
-		struct slice cause = slice_trim(from_mark(line, failures[i]));
+	for (size_t i = 0; i < ARRAY_LEN(failures); i++) {
+		if (!slice_starts(line, failures[i]))
+			continue;
 		struct buf out = buf_over(c->cause, sizeof(c->cause) - 1);
 
-		text_printable(&out, slice_head(cause, out.cap));
+		memset(c->cause, 0, sizeof(c->cause));
+		text_printable(&out, slice_head(line, out.cap));
+		c->cause_end = buf_len(&c->text);
 	}
+}
+
+/* A cause goes with its line: the machine cannot have stopped for it. */
+static void forget_oldest(struct vm_console *c, size_t len)
+{
+	buf_consume(&c->text, len);
+	c->cause_end -= MIN(c->cause_end, len);
+	if (c->cause_end == 0)
+		c->cause[0] = '\0';
 }
 
 static struct slice last_line(const struct vm_console *c)
@@ -51,7 +66,7 @@ static void extend_line(struct vm_console *c, struct slice piece)
 {
 	piece = slice_head(piece, READ_BYTES - c->line_len);
 	if (buf_len(&c->text) + piece.len >= VM_CONSOLE_KEPT)
-		buf_consume(&c->text, VM_CONSOLE_KEPT / 2);
+		forget_oldest(c, VM_CONSOLE_KEPT / 2);
 	buf_put(&c->text, piece);
 	c->line_len += piece.len;
 	/* Not only at the line's end: the victim may be reported by then. */
@@ -61,14 +76,13 @@ static void extend_line(struct vm_console *c, struct slice piece)
 
 void vm_console_put(struct vm_console *c, struct slice text)
 {
-	/* What led up to the cause says more than the registers after it. */
-	while (text.len > 0 && c->cause[0] == '\0') {
+	while (text.len > 0) {
 		bool ends = slice_has(text, '\n');
 
 		extend_line(c, slice_cut(&text, '\n'));
 		if (!ends)
 			return;
-		note_cause(c, last_line(c));
+		note_cause(c, unstamped(last_line(c)));
 		buf_u8(&c->text, '\n');
 		c->line_len = 0;
 	}
@@ -94,12 +108,25 @@ void vm_console_read(struct vm_console *c)
 
 static void on_readable(struct watch *w, UNUSED int events)
 {
-	vm_console_read(CONTAINER_OF(w, struct vm_console, watch));
+	struct vm_console *c = CONTAINER_OF(w, struct vm_console, watch);
+
+	watch_stop(w);
+	timer_start(&c->rest, REST_MS);
+	vm_console_read(c);
+}
+
+static void on_rested(struct timer *t)
+{
+	struct vm_console *c = CONTAINER_OF(t, struct vm_console, rest);
+
+	if (c->fd >= 0)
+		watch_set(&c->watch, WATCH_READ);
 }
 
 void vm_console_init(struct vm_console *c, struct loop *loop, int fd)
 {
 	*c = (struct vm_console){.fd = fd, .text = buf_new(VM_CONSOLE_KEPT)};
+	timer_init(&c->rest, loop, on_rested);
 	watch_init(&c->watch, loop, fd, on_readable);
 	watch_set(&c->watch, WATCH_READ);
 }
@@ -107,6 +134,7 @@ void vm_console_init(struct vm_console *c, struct loop *loop, int fd)
 void vm_console_fini(struct vm_console *c)
 {
 	watch_stop(&c->watch);
+	timer_stop(&c->rest);
 	closep(&c->fd);
 	buf_fini(&c->text);
 }
@@ -142,16 +170,20 @@ static void quote_lines(struct buf *out, struct slice text)
 
 void vm_console_explain(const struct vm_console *c, struct err *e)
 {
+	struct slice text = buf_slice(&c->text);
 	size_t len = strlen(e->text);
 
-	if (c->cause[0] != '\0')
+	if (c->cause[0] != '\0') {
 		snprintf(e->text + len, sizeof(e->text) - len, ": %s",
 			 c->cause);
+		/* What led up to it says more than the registers after it. */
+		text = slice_head(text, c->cause_end);
+	}
 	len = strlen(e->text);
 	for (size_t count = LINES_SHOWN; count > 0; count--) {
 		struct buf out = buf_over(e->text + len, sizeof(e->text) - len);
 
-		quote_lines(&out, last_lines(buf_slice(&c->text), count));
+		quote_lines(&out, last_lines(text, count));
 		buf_u8(&out, '\0');
 		if (!out.bad)
 			return;

@@ -13,13 +13,16 @@
 struct vm_console {
 	int fd; /* or -1 */
 	struct watch watch;
+	struct timer rest;
 	struct buf text;
 	size_t line_len;    /* of the last line, which has not ended */
-	char cause[256];    /* the first line to tell of a failure, or "" */
+	char cause[256];    /* the last line to tell of a failure, or "" */
+	size_t cause_end;   /* where it ends in text */
 	bool out_of_memory; /* the kernel has said that it killed for memory */
 };
 
-/* Takes fd, which is non-blocking, and reads it whenever the loop runs. */
+/* Takes fd, which is non-blocking, and reads it on the loop at a bounded rate.
+ */
 void vm_console_init(struct vm_console *c, struct loop *loop, int fd);
 void vm_console_fini(struct vm_console *c);
 

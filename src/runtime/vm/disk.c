@@ -14,7 +14,6 @@
 /* For the file system's own tables, and for the certificates. */
 #define SPARE_BYTES (2 * MIB)
 #define SPARE_SHARE 30
-#define ROOM_MOST ((uint64_t)8 << 40)
 
 /* No journal and no copies of the tables: the disk ends with the machine. */
 static const char features[] =
@@ -24,9 +23,18 @@ static const char options[] =
 
 uint64_t disk_size_for(uint64_t room_bytes)
 {
-	uint64_t room = MIN(room_bytes, ROOM_MOST);
+	uint64_t room = MIN(room_bytes, DISK_ROOM_MOST);
 
 	return roundup(room + room / SPARE_SHARE + SPARE_BYTES, MIB);
+}
+
+int disk_find_formatter(char path[static PATH_MAX], struct err *e)
+{
+	/* An ordinary user's PATH may lack it. */
+	if (program_at("/sbin/mke2fs", path) || program_find("mke2fs", path))
+		return 0;
+	return err_set(e, ERR_NOT_FOUND,
+		       "mke2fs is missing; install e2fsprogs");
 }
 
 /* Returns 0 or an errno. */
@@ -57,10 +65,8 @@ static int format(int disk, struct err *e)
 	int ends[2], status = -1;
 	pid_t pid = -1;
 
-	/* An ordinary user's PATH may lack it. */
-	if (!program_at("/sbin/mke2fs", path) && !program_find("mke2fs", path))
-		return err_set(e, ERR_NOT_FOUND,
-			       "mke2fs is missing; install e2fsprogs");
+	if (disk_find_formatter(path, e) < 0)
+		return -1;
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return err_sys(e, "make a pipe");
 	errno = start_mke2fs(path, disk, ends[1], &pid);

@@ -6,7 +6,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/close_range.h>
+#include <linux/filter.h>
 #include <linux/if_tun.h>
+#include <linux/keyctl.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/ioctl.h>
@@ -19,12 +21,15 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/jail.h"
 #include "runtime/birth.h"
+#include "runtime/guest_filter.h"
 #include "runtime/path.h"
 #include "runtime/vm/site.h"
 #include "runtime/vm/vm.h"
 
-#define THREADS_MAX 256 /* beyond one for each processor */
+#define THREADS_MAX 256	 /* beyond one for each processor */
+#define TABLES_SHARE 128 /* of the guest's RAM, for the host's page tables */
 #define FILE_BYTES_LEAST (128 * MIB)
 #define FDS_GIVEN (VM_STREAM_FD + 1)
 
@@ -64,6 +69,41 @@ static int leave_tap(struct launch *l, uid_t owner, struct err *e)
 	return 0;
 }
 
+static int lower_limit(unsigned resource, rlim_t most)
+{
+	struct rlimit limit;
+
+	if (getrlimit(resource, &limit) < 0)
+		return -1;
+	limit.rlim_cur = limit.rlim_max = MIN(most, limit.rlim_max);
+	return setrlimit(resource, &limit);
+}
+
+/* The VMM may do no more than a guest of the namespace runtime. */
+static int restrain(const struct vm *vm, struct err *e)
+{
+	/* It counts within our user namespace, and needs no cgroup. */
+	if (lower_limit(RLIMIT_NPROC, vm->cpus + THREADS_MAX) < 0)
+		return err_sys(e, "limit threads");
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0)
+		return err_sys(e, "give up privileges");
+	if (jail_load_filter(guest_filter, ARRAY_LEN(guest_filter), e) < 0)
+		return -1;
+	return jail_load_filter(vmm_filter, ARRAY_LEN(vmm_filter), e);
+}
+
+/*
+ * For a jailer, which needs what the filters deny. Whoever holds a keyring may
+ * read it, under any id. Where the call is refused, it is to the VMM too.
+ */
+static int leave_keyring(struct err *e)
+{
+	if (syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL) < 0 &&
+	    errno != ENOSYS && errno != EPERM)
+		return err_sys(e, "leave the caller's keyring");
+	return 0;
+}
+
 static int confine(struct launch *l, int *site, struct err *e)
 {
 	char mapped = 0;
@@ -78,9 +118,7 @@ static int confine(struct launch *l, int *site, struct err *e)
 	*site = site_enter(&l->site, e);
 	if (*site < 0 || birth_drop_capabilities(0, e) < 0)
 		return -1;
-	if (prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0)
-		return err_sys(e, "give up privileges");
-	return 0;
+	return restrain(l->vm, e);
 }
 
 static int enter(struct launch *l, int sent[SENT_COUNT], struct err *e)
@@ -98,14 +136,13 @@ static int enter(struct launch *l, int sent[SENT_COUNT], struct err *e)
 	sent[SENT_DNS] = sockets.dns_socket;
 	if (l->command->jail == NULL)
 		return confine(l, &sent[SENT_SITE], e);
-	if (leave_tap(l, l->vm->ids.host_uid, e) < 0)
+	if (leave_keyring(e) < 0 || leave_tap(l, l->vm->ids.host_uid, e) < 0)
 		return -1;
 	sent[SENT_SITE] = site_for_jailer(&l->site, l->vm->folder_path,
 					  l->command->jail, e);
 	return sent[SENT_SITE] < 0 ? -1 : 0;
 }
 
-/* One may sit where another must go, so all first move out of the way. */
 static int arrange_descriptors(struct launch *l)
 {
 	int fds[FDS_GIVEN] = {
@@ -113,23 +150,9 @@ static int arrange_descriptors(struct launch *l)
 		l->console, [VM_TAP_FD] = l->tap, [VM_STREAM_FD] = l->stream};
 	int count = l->tap >= 0 ? FDS_GIVEN : VM_TAP_FD;
 
-	l->report = fcntl(l->report, F_DUPFD_CLOEXEC, FDS_GIVEN);
-	for (int i = 0; i < count; i++)
-		fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, FDS_GIVEN);
-	for (int i = 0; i < count; i++)
-		if (dup2(fds[i], i) < 0)
-			return -1;
-	return (int)syscall(SYS_close_range, count, ~0u, CLOSE_RANGE_CLOEXEC);
-}
-
-static int lower_limit(unsigned resource, rlim_t most)
-{
-	struct rlimit limit;
-
-	if (getrlimit(resource, &limit) < 0)
+	if (fds_arrange(fds, count, &l->report) < 0)
 		return -1;
-	limit.rlim_cur = limit.rlim_max = MIN(most, limit.rlim_max);
-	return setrlimit(resource, &limit);
+	return (int)syscall(SYS_close_range, count, ~0u, CLOSE_RANGE_CLOEXEC);
 }
 
 /* Returns only on failure. */
@@ -186,10 +209,10 @@ static int limit_vmm(struct vm *vm, const struct mount_table *table,
 {
 	struct runtime_shape outer = *vm->shape;
 	uint32_t millicpus = outer.limits.millicpus;
-	struct buf caveats =
-		buf_over(vm->base.caveats, sizeof(vm->base.caveats) - 1);
+	uint64_t ram = vm->ram_mib * MIB;
 
-	outer.limits.memory_bytes = vm->ram_mib * MIB + vm->vmm->overhead_bytes;
+	outer.limits.memory_bytes =
+		ram + ram / TABLES_SHARE + vm->vmm->overhead_bytes;
 	/* A fraction waits until the machine has booted. */
 	outer.limits.millicpus = millicpus > 0 ? vm->cpus * 1000 : 0;
 	outer.limits.pids = vm->cpus + THREADS_MAX;
@@ -197,9 +220,9 @@ static int limit_vmm(struct vm *vm, const struct mount_table *table,
 		return -1;
 	if (millicpus > 0 && millicpus < vm->cpus * 1000 &&
 	    vm->cgroups.of[CONTROLLER_CPU] == NULL)
-		buf_printf(
-			&caveats,
-			"the CPU limit is rounded up to %u: airlock cannot make a cgroup here\n",
+		runtime_add_caveat(
+			&vm->base,
+			"the CPU limit is rounded up to %u: airlock cannot make a cgroup here",
 			vm->cpus);
 	return 0;
 }

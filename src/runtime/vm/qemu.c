@@ -24,7 +24,8 @@
 static const char *const fixed_arguments[] = {
 	"-nodefaults", "-no-user-config", "-no-reboot",
 	"-display", "none",
-	"-machine", "microvm,rtc=on",
+	/* Pages merged with another tenant's would tell what that one holds. */
+	"-machine", "microvm,rtc=on,mem-merge=off",
 	"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
 	"-global", "virtio-mmio.force-legacy=false",
 	"-kernel", VM_KERNEL,
@@ -109,9 +110,10 @@ static void add_processor(struct arguments *a, const struct vm *vm)
 	bool emulated = vm->vmm->emulated;
 
 	add(a, "-accel", xstrdup(emulated ? "tcg,tb-size=128" : "kvm"));
-	/* No machines within the machine, and no fifth level of page tables. */
+	/* No nested machines, counters of the host's, or fifth level of tables.
+	 */
 	add(a, "-cpu",
-	    xasprintf("%s,vmx=off,svm=off,la57=off",
+	    xasprintf("%s,vmx=off,svm=off,pmu=off,la57=off",
 		      emulated ? "max" : "host"));
 	add(a, "-smp", xasprintf("%u", vm->cpus));
 	add(a, "-m", xasprintf("%" PRIu64 "M", vm->ram_mib));
@@ -165,6 +167,7 @@ static int start(struct vm *vm, const struct runtime_shape *shape,
 			 &(struct vm_command){
 				 .program = path,
 				 .argv = (const char *const *)a.items,
+				 .nearby = {"lib", "share/qemu"},
 			 },
 			 e);
 }
@@ -184,6 +187,23 @@ static const struct vmm emulated_vmm = {
 	.start = start,
 };
 
+/* On entry, *e says why KVM will not do. */
+static int emulate(const struct runtime_shape *shape, struct runtime **out,
+		   struct err *e)
+{
+	const struct err no_kvm = *e;
+	struct slice why = slice_str(no_kvm.text);
+
+	if (vm_prepare(&qemu_runtime, &emulated_vmm, shape, out, e) < 0)
+		return -1;
+	why = slice_cut(&why, '\n');
+	runtime_add_caveat(
+		*out,
+		"the machine is emulated, which is no security boundary: %.*s",
+		SLICE_FMT(why));
+	return 0;
+}
+
 static int prepare(const struct runtime_shape *shape, struct runtime **out,
 		   struct err *e)
 {
@@ -192,7 +212,7 @@ static int prepare(const struct runtime_shape *shape, struct runtime **out,
 	if (kvm_check(shape, e) == 0)
 		return vm_prepare(&qemu_runtime, &qemu_kvm_vmm, shape, out, e);
 	if (shape->machine.emulate)
-		return vm_prepare(&qemu_runtime, &emulated_vmm, shape, out, e);
+		return emulate(shape, out, e);
 	return err_wrap(e, "the qemu runtime needs KVM, or --emulate");
 }
 

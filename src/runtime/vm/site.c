@@ -29,12 +29,14 @@ static int add_system(struct site *s, const char *path, struct err *e)
 	return binds_add(&s->system, path, path, BIND_OPTIONAL, e);
 }
 
-/* One that is installed outside /usr has its libraries and firmware by it. */
-static int add_program(struct site *s, const char *program, struct err *e)
+/* One that is installed outside /usr may have its libraries and firmware by it.
+ */
+static int add_program(struct site *s, const struct vm_command *command,
+		       struct err *e)
 {
 	static const char *const usual[] = {"/usr", "/lib", "/lib64",
 					    "/etc/ld.so.cache"};
-	static const char *const nearby[] = {"lib", "share/qemu"};
+	const char *program = command->program;
 	AUTO(freep) char *copy = xstrdup(program);
 	char *folder = dirname(copy);
 
@@ -47,8 +49,8 @@ static int add_program(struct site *s, const char *program, struct err *e)
 	    !slice_ends(slice_str(folder), S("/bin")))
 		return 0;
 	const char *prefix = dirname(folder);
-	for (size_t i = 0; i < ARRAY_LEN(nearby); i++) {
-		AUTO(freep) char *path = path_join(prefix, nearby[i]);
+	for (size_t i = 0; command->nearby[i] != NULL; i++) {
+		AUTO(freep) char *path = path_join(prefix, command->nearby[i]);
 
 		if (add_system(s, path, e) < 0)
 			return -1;
@@ -124,8 +126,8 @@ int site_plan(struct site *s, const struct vm *vm,
 {
 	const struct runtime_shape *shape = vm->shape;
 
-	if (command->jail == NULL && (add_devices(s, vm, e) < 0 ||
-				      add_program(s, command->program, e) < 0))
+	if (command->jail == NULL &&
+	    (add_devices(s, vm, e) < 0 || add_program(s, command, e) < 0))
 		return -1;
 	for (size_t i = 0; i < shape->hidden_count; i++)
 		if (hidden_add(&s->hidden, shape->hidden[i], table, e) < 0)

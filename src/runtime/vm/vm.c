@@ -6,8 +6,8 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/signalfd.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -15,6 +15,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/units.h"
+#include "runtime/birth.h"
 #include "runtime/vm/disk.h"
 #include "runtime/vm/initramfs.h"
 
@@ -54,15 +55,9 @@ bool vm_out_of_memory(struct runtime *rt)
 	return vm->console.out_of_memory || cgroups_out_of_memory(&vm->cgroups);
 }
 
-/* The kernel lets PID 1 be reaped only when all its namespace has gone. */
 static void end_vmm(struct vm *vm)
 {
-	pid_t pid = TAKE_LEAVING(vm->pid, 0);
-
-	if (pid == 0)
-		return;
-	syscall(SYS_pidfd_send_signal, vm->base.pidfd, SIGKILL, NULL, 0);
-	TEMP_FAILURE_RETRY(waitpid(pid, &vm->status, 0));
+	birth_end(&vm->pid, vm->base.pidfd, &vm->status);
 }
 
 struct runtime_end vm_stop(struct runtime *rt)
@@ -91,7 +86,8 @@ static void say_if_ended(struct vm *vm, int wait_ms, struct err *e)
 			 vm->vmm->name, code);
 }
 
-void vm_explain(struct runtime *rt, struct err *e)
+/* An earlier kill, which the guest outlived, is not why it has ended. */
+bool vm_explain(struct runtime *rt, struct err *e)
 {
 	struct vm *vm = vm_of(rt);
 
@@ -100,6 +96,9 @@ void vm_explain(struct runtime *rt, struct err *e)
 		say_if_ended(vm, EXIT_WAIT_MS, e);
 	vm_console_read(&vm->console);
 	vm_console_explain(&vm->console, e);
+	return cgroups_out_of_memory(&vm->cgroups) ||
+	       (vm->console.out_of_memory &&
+		strcmp(vm->console.cause, BOOT_FAILED BOOT_SIGNALLED "9") == 0);
 }
 
 /* The VMM has its own copies, and the disk goes with the sandbox's folder. */
@@ -111,6 +110,7 @@ static void close_files(struct vm *vm)
 	closep(&vm->initramfs);
 	closep(&vm->root);
 	closep(&vm->disk);
+	closep(&vm->signals);
 	vm->shape = NULL;
 }
 
@@ -137,12 +137,16 @@ int vm_wait(struct vm *vm, int fd, struct err *e)
 	for (uint64_t now; (now = now_ms()) < vm->deadline_ms;) {
 		struct pollfd fds[] = {{fd, POLLIN},
 				       {vm->base.pidfd, POLLIN},
-				       {vm->console.fd, POLLIN}};
+				       {vm->console.fd, POLLIN},
+				       {vm->signals, POLLIN}};
 		uint64_t wait_ms = fd < 0 ? 1 : vm->deadline_ms - now;
 
 		if (poll(fds, ARRAY_LEN(fds), (int)MIN(wait_ms, INT_MAX)) < 0 &&
 		    errno != EINTR)
 			return err_sys(e, "wait for %s", vm->vmm->name);
+		if (fds[3].revents != 0)
+			return err_set(e, ERR_FAILED,
+				       "the boot was interrupted");
 		vm_console_read(&vm->console);
 		/* It would sit there, paused. */
 		if (slice_starts(slice_str(vm->console.cause), S("KVM")))
@@ -202,20 +206,36 @@ static uint64_t or_default(uint64_t given, uint64_t otherwise)
 	return given > 0 ? given : otherwise;
 }
 
+static uint64_t at_most(struct vm *vm, const char *what, uint64_t bytes,
+			uint64_t most)
+{
+	char text[UNITS_TEXT_SIZE];
+
+	if (bytes > most)
+		runtime_add_caveat(
+			&vm->base,
+			"the %s limit is lowered to %s, the most that a virtual machine has",
+			what, units_format_size(most, text));
+	return MIN(bytes, most);
+}
+
 static void size_machine(struct vm *vm)
 {
 	const struct runtime_shape *shape = vm->shape;
-	uint64_t memory = vm->trial ? MEMORY_TRIAL
-				    : MIN(or_default(shape->limits.memory_bytes,
-						     MEMORY_DEFAULT),
-					  MEMORY_MOST);
+	uint64_t memory =
+		vm->trial ? MEMORY_TRIAL
+			  : at_most(vm, "memory",
+				    or_default(shape->limits.memory_bytes,
+					       MEMORY_DEFAULT),
+				    MEMORY_MOST);
 
 	vm->cpus = choose_cpus(vm);
 	vm->ram_mib = roundup(memory + memory / KERNEL_SHARE + KERNEL_BYTES,
 			      2 * MIB) /
 		      MIB;
-	vm->disk_bytes = disk_size_for(
-		or_default(shape->limits.disk_bytes, DISK_DEFAULT));
+	vm->disk_bytes = disk_size_for(at_most(
+		vm, "disk", or_default(shape->limits.disk_bytes, DISK_DEFAULT),
+		DISK_ROOM_MOST));
 	vm->boot_timeout_ms =
 		or_default(shape->machine.boot_timeout_ms,
 			   vm->vmm->emulated ? BOOT_TIMEOUT_EMULATED_MS
@@ -272,6 +292,39 @@ static int open_disks(struct vm *vm, struct err *e)
 	return vm->disk < 0 ? -1 : hand_over(vm, vm->disk, e);
 }
 
+/* What would have ended the keeper makes vm->signals readable instead. */
+static int hold_signals(struct vm *vm, sigset_t *before, struct err *e)
+{
+	static const int fatal[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+	struct sigaction action;
+	sigset_t held;
+
+	sigemptyset(&held);
+	for (size_t i = 0; i < ARRAY_LEN(fatal) && !vm->trial; i++)
+		if (sigaction(fatal[i], NULL, &action) == 0 &&
+		    action.sa_handler == SIG_DFL)
+			sigaddset(&held, fatal[i]);
+	vm->signals = signalfd(-1, &held, SFD_CLOEXEC);
+	if (vm->signals < 0 || sigprocmask(SIG_BLOCK, &held, before) < 0)
+		return err_sys(e, "watch for signals");
+	return 0;
+}
+
+static int start_machine(struct vm *vm, struct err *e)
+{
+	sigset_t before;
+
+	if (hold_signals(vm, &before, e) < 0)
+		return -1;
+	vm->deadline_ms = now_ms() + vm->boot_timeout_ms;
+	int result =
+		vm->vmm->start(vm, vm->shape, e) < 0 ? -1 : await_ready(vm, e);
+	if (result == 0 ||
+	    poll(&(struct pollfd){vm->signals, POLLIN}, 1, 0) == 0)
+		sigprocmask(SIG_SETMASK, &before, NULL);
+	return result;
+}
+
 static int boot(struct vm *vm, struct err *e)
 {
 	const struct runtime_shape *shape = vm->shape;
@@ -287,9 +340,9 @@ static int boot(struct vm *vm, struct err *e)
 	    kernel_open(shape->machine.home, &vm->kernel, e) < 0 ||
 	    (!vm->trial && open_disks(vm, e) < 0) || make_initramfs(vm, e) < 0)
 		return -1;
-	/* Not before: making the template's block form may have taken long. */
-	vm->deadline_ms = now_ms() + vm->boot_timeout_ms;
-	if (vm->vmm->start(vm, shape, e) == 0 && await_ready(vm, e) == 0)
+	/* Making the template's block form may have taken long, and does not
+	 * count. */
+	if (start_machine(vm, e) == 0)
 		return cgroups_limit(
 			&vm->cgroups, CONTROLLER_CPU,
 			MIN(shape->limits.millicpus, vm->cpus * 1000), e);
@@ -320,6 +373,7 @@ static struct vm *vm_new(const struct runtime_ops *ops, const struct vmm *vmm,
 		.initramfs = -1,
 		.root = -1,
 		.disk = -1,
+		.signals = -1,
 		.console.fd = -1,
 	};
 	int result = boot(vm, e);

@@ -36,8 +36,9 @@ struct vmm {
 	const char *name; /* for messages */
 	/* With VM_SERIAL, the VMM is given VM_TAP_FD and VM_STREAM_FD. */
 	enum vm_transport transport;
-	bool emulated;		 /* it is slow, and is not shown /dev/kvm */
-	uint64_t overhead_bytes; /* what it may use beyond the guest's RAM */
+	bool emulated; /* it is slow, and is not shown /dev/kvm */
+	uint64_t
+		overhead_bytes; /* beyond the guest's RAM and its page tables */
 	/*
 	 * Calls vm_launch() and has the machine boot. With VM_VSOCK, it also
 	 * accepts the guest's connection, non-blocking, as vm->base.stream.
@@ -66,6 +67,7 @@ struct vm {
 	const struct runtime_shape *shape;
 	struct kernel kernel;
 	int initramfs, root, disk;
+	int signals; /* readable once the keeper has been told to end */
 
 	uint64_t disk_bytes;
 	struct cgroups cgroups;
@@ -80,14 +82,17 @@ struct vm_command {
 	const char *const *argv;
 	/*
 	 * NULL has the program confined: it gets user, mount, pid and network
-	 * namespaces, no privilege, and a root with the files above, itself,
-	 * the host's /usr, and in /dev what it needs.
+	 * namespaces, no privilege, a seccomp filter, and a root with the files
+	 * above, itself, the host's /usr, and in /dev what it needs.
 	 *
 	 * Otherwise it is a jailer, which runs as root in new mount, pid and
 	 * network namespaces. There a tmpfs covers folder_path, and this
 	 * relative path below it holds the files and becomes vm->site.
 	 */
 	const char *jail;
+	/* If it is in PREFIX/bin, it also needs these of PREFIX. Up to a NULL.
+	 */
+	const char *nearby[3];
 };
 
 /*
@@ -100,7 +105,8 @@ MUST_CHECK int vm_launch(struct vm *vm, const struct vm_command *command,
 /*
  * During start(): waits for fd to be readable, or with -1 for a millisecond,
  * and keeps the console flowing. Fails once the VMM has gone or the boot has
- * taken too long. vm_prepare() adds the console's last lines to any failure.
+ * taken too long or been interrupted. vm_prepare() adds the console's last
+ * lines to any failure.
  */
 MUST_CHECK int vm_wait(struct vm *vm, int fd, struct err *e);
 
@@ -121,7 +127,7 @@ MUST_CHECK int vm_try(const struct vmm *vmm, const struct runtime_shape *shape,
 		      struct err *e);
 
 bool vm_out_of_memory(struct runtime *rt);
-void vm_explain(struct runtime *rt, struct err *e);
+bool vm_explain(struct runtime *rt, struct err *e);
 struct runtime_end vm_stop(struct runtime *rt);
 void vm_destroy(struct runtime *rt);
 

@@ -1,3 +1,7 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/fd.h"
 #include "runtime/vm/console.h"
 #include "unit/unit.h"
 
@@ -25,6 +29,10 @@ TEST(the_reason_gains_the_cause_and_the_last_lines_however_they_arrive)
 		 "stopped\nthe console's last lines:\n  | a\n  | b\\x1b[H"},
 		{"a\n[1] Kernel panic: b\r\nRAX: 0\n",
 		 "stopped: Kernel panic: b\nthe console's last lines:\n  | a\n  | [1] Kernel panic: b"},
+		{"[1] task=Kernel panic\nb\n",
+		 "stopped\nthe console's last lines:\n  | [1] task=Kernel panic\n  | b"},
+		{"Kernel panic: not so\nKernel panic: b\n",
+		 "stopped: Kernel panic: b\nthe console's last lines:\n  | Kernel panic: not so\n  | Kernel panic: b"},
 	};
 
 	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
@@ -46,7 +54,7 @@ TEST(a_flood_keeps_its_end_and_does_not_hide_a_kill)
 {
 	AUTO(vm_console_fini) struct vm_console c = console_new();
 
-	vm_console_put(&c, S("Memory cgroup out of mem"));
+	vm_console_put(&c, S("Kernel panic\nMemory cgroup out of mem"));
 	assert_false(c.out_of_memory);
 	vm_console_put(&c, S("ory: Killed process 9"));
 	for (size_t i = 0; i < 4 * VM_CONSOLE_KEPT; i++)
@@ -56,9 +64,30 @@ TEST(a_flood_keeps_its_end_and_does_not_hide_a_kill)
 	vm_console_put(&c, S("the end\n"));
 	assert_true(c.out_of_memory);
 	assert_false(c.text.bad);
+	assert_string_equal(c.cause, "");
 
 	struct err e = explained(&c);
 	assert_true(slice_ends(slice_str(e.text), S("\n  | the end")));
+}
+
+TEST(the_loop_rests_between_reads_and_then_reads_on)
+{
+	struct loop *loop = loop_new();
+	struct vm_console c;
+	int ends[2];
+
+	assert_int_equal(pipe2(ends, O_NONBLOCK | O_CLOEXEC), 0);
+	vm_console_init(&c, loop, ends[0]);
+	assert_int_equal(write(ends[1], "a", 1), 1);
+	loop_poll(loop);
+	assert_true(timer_running(&c.rest));
+	assert_false(ev_is_active(&c.watch.ev));
+	assert_int_equal(write(ends[1], "b", 1), 1);
+	closep(&ends[1]);
+	loop_run(loop);
+	assert_int_equal(buf_len(&c.text), 2);
+	vm_console_fini(&c);
+	loop_free(loop);
 }
 
 int main(void)
@@ -68,6 +97,8 @@ int main(void)
 			the_reason_gains_the_cause_and_the_last_lines_however_they_arrive),
 		cmocka_unit_test(
 			a_flood_keeps_its_end_and_does_not_hide_a_kill),
+		cmocka_unit_test(
+			the_loop_rests_between_reads_and_then_reads_on),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
