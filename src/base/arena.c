@@ -2,6 +2,7 @@
 
 #include <stdalign.h>
 
+#include "base/buf.h"
 #include "base/mem.h"
 
 #define ARENA_BLOCK_SIZE 960 /* small enough for malloc's fastest path */
@@ -51,6 +52,17 @@ char *arena_str(struct arena *a, struct slice s)
 struct slice arena_copy(struct arena *a, struct slice s)
 {
 	return slice_of(arena_str(a, s), s.len);
+}
+
+struct slice arena_join(struct arena *a, struct slice first,
+			struct slice second)
+{
+	size_t len = first.len + second.len;
+	struct buf both = buf_over(arena_alloc(a, len + 1, 1), len);
+
+	buf_put(&both, first);
+	buf_put(&both, second);
+	return buf_slice(&both);
 }
 
 void arena_fini(struct arena *a)

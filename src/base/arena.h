@@ -17,5 +17,9 @@ MUST_CHECK void *arena_alloc(struct arena *a, size_t count, size_t size);
 MUST_CHECK struct slice arena_copy(struct arena *a, struct slice s);
 MUST_CHECK char *arena_str(struct arena *a, struct slice s);
 
+/* A copy of the one followed by the other. */
+MUST_CHECK struct slice arena_join(struct arena *a, struct slice first,
+				   struct slice second);
+
 /* Wipes and frees everything. The arena stays usable. */
 void arena_fini(struct arena *a);

@@ -12,7 +12,8 @@ const char session_tables_1[] =
 	" created_at BIGINT, updated_at BIGINT,"
 	" port INTEGER, protocol TEXT, path TEXT, run_as TEXT,"
 	" is_recursive INTEGER);"
-	"CREATE INDEX sessions_of_sandbox ON sessions (sandbox_id, serial);"
+	"CREATE INDEX sessions_of_sandbox ON sessions"
+	" (sandbox_id, serial, kind, revoked, token_expires_at);"
 	"CREATE INDEX sessions_expiring ON sessions (token_expires_at);"
 	"CREATE TABLE exposures ("
 	" sandbox_id TEXT NOT NULL REFERENCES sandboxes (id) ON DELETE CASCADE,"
@@ -26,15 +27,10 @@ const char session_tables_1[] =
 	" run_as, is_recursive"
 #define SELECT_SESSION "SELECT serial, " SESSION_COLUMNS " FROM sessions "
 
-static int change(struct db *db, const struct db_statement *st, struct err *e)
-{
-	return db_change(db, st, e) < 0 ? -1 : 0;
-}
-
 int session_row_insert(struct db *db, const struct session_row *row,
 		       struct err *e)
 {
-	return change(
+	return db_apply(
 		db,
 		DB_SQL("INSERT INTO sessions (" SESSION_COLUMNS ") VALUES"
 		       " ($1, $2, $3, 0, 0, $4, $5, $6, $6, $7, $8, $9, $10, $11)",
@@ -50,7 +46,7 @@ int session_row_insert(struct db *db, const struct session_row *row,
 int session_row_update(struct db *db, const struct session_row *row,
 		       struct err *e)
 {
-	return change(
+	return db_apply(
 		db,
 		DB_SQL("UPDATE sessions SET revoked = $1, attachments = $2,"
 		       " token_hash = $3, token_expires_at = $4,"
@@ -132,16 +128,58 @@ int session_row_list(struct db *db, const struct session_filter *f,
 
 int session_row_expire(struct db *db, int64_t before, struct err *e)
 {
-	return change(db,
-		      DB_SQL("DELETE FROM sessions WHERE token_expires_at < $1",
-			     DB_INT(before)),
-		      e);
+	return db_apply(
+		db,
+		DB_SQL("DELETE FROM sessions WHERE token_expires_at < $1",
+		       DB_INT(before)),
+		e);
+}
+
+int session_row_delete(struct db *db, const char *id, struct err *e)
+{
+	return db_apply(
+		db, DB_SQL("DELETE FROM sessions WHERE id = $1", DB_TEXT(id)),
+		e);
+}
+
+/* With the time as $2, and the first kind that is no command as $3. */
+#define IS_INVITING "(kind >= $3 AND revoked = 0 AND token_expires_at > $2)"
+
+int session_row_count(struct db *db, const char *sandbox_id, int64_t now,
+		      struct session_count *out, struct err *e)
+{
+	AUTO(arena_fini) struct arena a = {0};
+	struct db_row *row = NULL;
+
+	if (db_select(
+		    db,
+		    DB_SQL("SELECT COUNT(*), COUNT(*) FILTER (WHERE " IS_INVITING
+			   ") FROM sessions WHERE sandbox_id = $1",
+			   DB_TEXT(sandbox_id), DB_INT(now),
+			   DB_INT(SESSION_FILE_WATCH)),
+		    &a, &row, e) < 0)
+		return -1;
+	*out = (struct session_count){row->at[0].number, row->at[1].number};
+	return 0;
+}
+
+int session_row_list_old(struct db *db, const char *sandbox_id, int64_t now,
+			 size_t spared, struct arena *a, struct db_row **ids,
+			 struct err *e)
+{
+	return db_select(db,
+			 DB_SQL("SELECT id FROM sessions WHERE sandbox_id = $1"
+				" AND NOT " IS_INVITING
+				" ORDER BY serial DESC LIMIT 10000 OFFSET $4",
+				DB_TEXT(sandbox_id), DB_INT(now),
+				DB_INT(SESSION_FILE_WATCH), DB_INT(spared)),
+			 a, ids, e);
 }
 
 int exposure_row_put(struct db *db, const char *sandbox_id,
 		     const struct exposure_row *row, struct err *e)
 {
-	return change(
+	return db_apply(
 		db,
 		DB_SQL("INSERT INTO exposures (sandbox_id, port, is_open,"
 		       " is_public, created_at, updated_at)"

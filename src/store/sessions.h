@@ -60,6 +60,21 @@ MUST_CHECK int session_row_list(struct db *db, const struct session_filter *f,
 /* Drops those whose last token expired before that time. */
 MUST_CHECK int session_row_expire(struct db *db, int64_t before, struct err *e);
 
+MUST_CHECK int session_row_delete(struct db *db, const char *id, struct err *e);
+
+struct session_count {
+	int64_t all;
+	int64_t inviting; /* watches and ports whose token is good now */
+};
+
+MUST_CHECK int session_row_count(struct db *db, const char *sandbox_id,
+				 int64_t now, struct session_count *out,
+				 struct err *e);
+/* Those that are not inviting, but for so many of the newest. */
+MUST_CHECK int session_row_list_old(struct db *db, const char *sandbox_id,
+				    int64_t now, size_t spared, struct arena *a,
+				    struct db_row **ids, struct err *e);
+
 struct exposure_row {
 	int64_t port;
 	bool open, public;

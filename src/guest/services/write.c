@@ -20,7 +20,7 @@
 struct staged {
 	char *path;
 	int fd;
-	bool append;
+	bool append, parents;
 	bool has_mode;
 	mode_t mode;
 	bool beside; /* fd can be given a name in the path's folder */
@@ -83,11 +83,18 @@ static int begin_file(struct batch *b, struct reader *body, struct err *e)
 	/* A link stays a link: what it leads to is written. */
 	struct staged *f = &b->files[b->count++];
 	char *real = realpath(path, NULL);
-	*f = (struct staged){real != NULL ? real : xstrdup(path), -1,
-			     flags & WRITE_APPEND, flags & WRITE_MODE, mode};
+	*f = (struct staged){real != NULL ? real : xstrdup(path),
+			     -1,
+			     flags & WRITE_APPEND,
+			     flags & WRITE_PARENTS,
+			     flags & WRITE_MODE,
+			     mode};
 	path_parent(f->path, folder);
-	if (flags & WRITE_PARENTS && path_make_folders(folder, e) < 0)
-		return -1;
+	/* Missing folders are made last, so the nearest stands in for them. */
+	while (f->parents && access(folder, F_OK) < 0 && errno == ENOENT) {
+		memcpy(path, folder, sizeof(path));
+		path_parent(path, folder);
+	}
 	if (check_target(f->path, folder, e) < 0)
 		return -1;
 	return open_stage(f, folder, e);
@@ -152,19 +159,50 @@ static bool replace_at_once(const struct staged *f)
 	return false;
 }
 
+/* So that a full disk is found before the old content is touched. */
+static int claim_room(int fd, const struct staged *f, off_t size, struct err *e)
+{
+	struct stat old;
+
+	if (fstat(fd, &old) < 0)
+		return err_sys(e, "stat");
+	if (size == 0 ||
+	    fallocate(fd, FALLOC_FL_KEEP_SIZE, f->append ? old.st_size : 0,
+		      size) == 0 ||
+	    (errno != ENOSPC && errno != EDQUOT))
+		return 0;
+	err_fill_sys(e, "make room");
+	/* A claim that has failed may have taken all that was free. */
+	UNUSED int returned = ftruncate(fd, old.st_size);
+	return -1;
+}
+
 static int write_in_place(const struct staged *f, struct err *e)
 {
 	int flags = TARGET_FLAGS | O_CREAT | (f->append ? O_APPEND : 0);
 	AUTO(closep) int fd = open(f->path, flags, 0666);
+	struct stat content;
 
-	if (fd < 0)
+	if (fd < 0 || fstat(f->fd, &content) < 0)
 		return err_sys(e, "open");
+	if (claim_room(fd, f, content.st_size, e) < 0)
+		return -1;
 	if (f->has_mode && fchmod(fd, f->mode) < 0)
 		return err_sys(e, "set the mode");
+	if (copy_content(f->fd, fd, e) < 0)
+		return -1;
 	/* A device has no length. */
-	if (!f->append && ftruncate(fd, 0) < 0 && errno != EINVAL)
+	if (!f->append && ftruncate(fd, content.st_size) < 0 && errno != EINVAL)
 		return err_sys(e, "truncate");
-	return copy_content(f->fd, fd, e);
+	return 0;
+}
+
+static int make_parents(const struct staged *f, struct err *e)
+{
+	char folder[PATH_MAX];
+
+	path_parent(f->path, folder);
+	return f->parents ? path_make_folders(folder, e) : 0;
 }
 
 static int commit(const struct staged *f, struct err *e)
@@ -180,6 +218,9 @@ int serve_write(UNUSED char *const *args, struct err *e)
 
 	if (gather(&b, e) < 0)
 		return -1;
+	for (size_t i = 0; i < b.count; i++)
+		if (make_parents(&b.files[i], e) < 0)
+			return -1;
 	for (size_t i = 0; i < b.count; i++)
 		if (commit(&b.files[i], e) < 0)
 			return -1;

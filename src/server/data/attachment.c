@@ -5,29 +5,31 @@
 #include "http/sse.h"
 #include "server/data/base64.h"
 #include "server/data/keeper.h"
+#include "server/share.h"
 
 #define TOKEN_WAIT_MS 10000
 #define TOKEN_MESSAGE_MAX (4 * KIB)
-#define MESSAGE_MAX BODY_MAX_USUAL
+
 #define EVENT_MAX (256 * KIB)
 /* How much a client that does not read may still make us say. */
 #define UNREAD_REPLIES_MAX MIB
+/* Reading stops past this. What had been read by then fits in the second. */
+#define RECEIPTS_PAUSE (16 * KIB)
+#define RECEIPTS_MAX (RECEIPTS_PAUSE + 2 * (HTTP_UNPAUSED_MAX + CONN_READ_MAX))
 
 static void release(struct attachment *a)
 {
 	a->closed = true;
-	/* Whom the server's end cuts off must find the output on returning. */
-	if (a->command != NULL && !a->call->server->draining)
-		resident_leave(a->command);
 	resident_call_free(TAKE(a->command));
 	service_free(TAKE(a->service));
 	sandbox_waiter_cancel(&a->waiter);
 	live_leave(&a->live);
 	timer_stop(&a->clock);
 	ws_reader_fini(&a->frames);
+	buf_fini(&a->receipts);
 }
 
-static void update_flow(struct attachment *a)
+void attachment_update_flow(struct attachment *a)
 {
 	if (a->command != NULL)
 		resident_pause(a->command, a->output_full);
@@ -37,6 +39,7 @@ static void update_flow(struct attachment *a)
 	if (a->websocket)
 		call_pause(a->call,
 			   a->input_full ||
+				   buf_len(&a->receipts) > RECEIPTS_PAUSE ||
 				   a->unread_replies > UNREAD_REPLIES_MAX ||
 				   (a->row != NULL && !a->attached));
 }
@@ -47,7 +50,7 @@ static void send_bytes(struct attachment *a, struct slice bytes)
 		a->unread_replies += bytes.len;
 	if (!call_write(a->call, bytes)) {
 		a->output_full = true;
-		update_flow(a);
+		attachment_update_flow(a);
 	}
 }
 
@@ -138,6 +141,13 @@ void attachment_close(struct attachment *a, const char *reason)
 	finish(a, reason, WS_NORMAL);
 }
 
+void attachment_leave(struct attachment *a)
+{
+	if (a->command != NULL)
+		resident_leave(a->command);
+	attachment_close(a, "client_closed");
+}
+
 static void fail_with(struct attachment *a, const char *code,
 		      enum ws_status status)
 {
@@ -197,22 +207,8 @@ void attachment_accept(struct attachment *a)
 			json_pack("{ss si ss}", "session_id", a->row->id,
 				  "route_generation", 1, "current_node_id",
 				  "local"));
-	update_flow(a);
+	attachment_update_flow(a);
 	on_body(a, TAKE_LEAVING(a->early, S("")));
-}
-
-void attachment_write(struct attachment *a, struct slice data)
-{
-	if (!a->backend->write(a, data)) {
-		a->input_full = true;
-		update_flow(a);
-	}
-}
-
-void attachment_input_drained(struct attachment *a)
-{
-	a->input_full = false;
-	update_flow(a);
 }
 
 /* Attachments to a command are counted by its keeper. */
@@ -263,6 +259,15 @@ static void take_token(struct attachment *a, const struct ws_message *m,
 	call_continue(a->call, admit_late, start_late);
 }
 
+static void charge_frames(struct attachment *a)
+{
+	size_t size = a->frames.message.size;
+
+	if (size > a->charged &&
+	    share_hold(a->call, size - TAKE_LEAVING(a->charged, size)) < 0)
+		fail_with(a, NULL, WS_TOO_BIG);
+}
+
 static void on_body(void *owner, struct slice data)
 {
 	struct attachment *a = owner;
@@ -272,7 +277,8 @@ static void on_body(void *owner, struct slice data)
 	while (!a->closed && data.len > 0) {
 		int got = ws_read(&a->frames, &data, &m, &e);
 
-		if (got == 0)
+		charge_frames(a);
+		if (got == 0 || a->closed)
 			return;
 		if (got < 0) {
 			call_refuse(a->call, API_INVALID, "%s", e.text);
@@ -280,7 +286,7 @@ static void on_body(void *owner, struct slice data)
 				  e.code == ERR_LIMIT ? WS_TOO_BIG
 						      : WS_PROTOCOL_ERROR);
 		} else if (m.opcode == WS_CLOSE) {
-			attachment_close(a, "client_closed");
+			attachment_leave(a);
 		} else if (m.opcode == WS_PING) {
 			send_frame(a, WS_PONG, m.data);
 		} else if (m.opcode != WS_PONG && a->row == NULL) {
@@ -303,7 +309,7 @@ static void on_drain(void *owner)
 
 	a->output_full = false;
 	a->unread_replies = 0;
-	update_flow(a);
+	attachment_update_flow(a);
 }
 
 static void on_end(void *owner)
@@ -338,7 +344,7 @@ void attachment_start(struct call *c)
 	timer_init(&a->clock, c->server->loop, on_clock);
 	ws_reader_init(&a->frames, HTTP_SERVER,
 		       a->row != NULL ? MESSAGE_MAX : TOKEN_MESSAGE_MAX);
-	update_flow(a);
+	attachment_update_flow(a);
 	if (a->row == NULL) {
 		begin(a, 101);
 		timer_start(&a->clock, TOKEN_WAIT_MS);
@@ -374,7 +380,7 @@ int attachment_new(struct call *c, struct session_row *row,
 		   struct attachment **out)
 {
 	*out = arena_alloc(&c->arena, 1, sizeof(**out));
-	**out = (struct attachment){c, row};
+	**out = (struct attachment){c, row, .receipts = buf_new(RECEIPTS_MAX)};
 	return read_cursor(*out);
 }
 

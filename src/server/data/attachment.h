@@ -9,6 +9,8 @@
 #include "server/data/service.h"
 #include "server/sandboxes.h"
 
+#define MESSAGE_MAX (256 * KIB)
+
 /* In the call's arena; in c->state once it is started. */
 struct attachment {
 	struct call *call;
@@ -22,7 +24,11 @@ struct attachment {
 	struct resident_call *command;
 	struct service *service;
 	uint64_t seq;
-	unsigned retries;
+	bool input_ended;
+
+	/* Input, in bytes, where an end counts as one. */
+	uint64_t written, kept;
+	struct buf receipts; /* answers that wait until their input is kept */
 
 	struct live live;
 	struct sandbox_waiter waiter;
@@ -33,6 +39,7 @@ struct attachment {
 	size_t unread_replies; /* bytes added since the output filled */
 
 	struct ws_reader frames;
+	size_t charged;		   /* of its memory, to the tenant */
 	struct slice token, early; /* the first frame's, and what followed it */
 };
 
@@ -46,6 +53,8 @@ struct backend {
 	void (*write_end)(struct attachment *a);
 	void (*resize)(struct attachment *a, uint16_t cols, uint16_t rows);
 	void (*signal)(struct attachment *a, int signo);
+	/* Input is acknowledged only after attachment_input_kept(). */
+	bool keeps_input;
 };
 
 extern const struct backend command_backend, watch_backend, port_backend;
@@ -77,11 +86,17 @@ void attachment_emit_error(struct attachment *a, const char *code);
  */
 void attachment_fail(struct attachment *a, const char *code);
 void attachment_close(struct attachment *a, const char *reason);
+/* For a client that has said that it goes. Any other may have been cut off. */
+void attachment_leave(struct attachment *a);
 void attachment_input_drained(struct attachment *a);
+/* So much of it would now outlive the server. */
+void attachment_input_kept(struct attachment *a, uint64_t total);
+/* Pauses or resumes each side, after a change in what waits. */
+void attachment_update_flow(struct attachment *a);
 
 /* Carries out one of a client's messages. */
 void attachment_obey(struct attachment *a, const struct ws_message *m);
-void attachment_write(struct attachment *a, struct slice data);
+
 /* The token of an `attach` message, in the call's arena; or else nothing. */
 struct slice attachment_token_of(struct attachment *a,
 				 const struct ws_message *m);

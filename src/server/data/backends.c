@@ -4,7 +4,6 @@
 #include "server/data/processes.h"
 
 #define STREAM_ERROR "backend_stream_error"
-#define RETRIES_MAX 8
 
 /*
  * An event's id is its output's seq, above a mark of the session that tells
@@ -46,7 +45,15 @@ static void on_input_drain(void *owner)
 
 static void on_attached(void *owner)
 {
-	attachment_accept(owner);
+	struct attachment *a = owner;
+
+	a->input_ended = !resident_takes_input(a->command);
+	attachment_accept(a);
+}
+
+static void on_kept(void *owner, uint64_t total)
+{
+	attachment_input_kept(owner, total);
 }
 
 static void on_started(void *owner, uint32_t pid)
@@ -95,13 +102,6 @@ static void on_command_done(void *owner, const struct err *e)
 		attachment_close(a, "backend_closed");
 		return;
 	}
-	/* The keeper may have yet to see that the last attachment has gone. */
-	if (e->code == ERR_DENIED && !a->attached &&
-	    a->retries++ < RETRIES_MAX) {
-		resident_call_free(TAKE(a->command));
-		a->backend->start(a);
-		return;
-	}
 	keeper_refuse(a->call, e);
 	attachment_fail(a, STREAM_ERROR);
 }
@@ -109,8 +109,8 @@ static void on_command_done(void *owner, const struct err *e)
 static void command_start(struct attachment *a)
 {
 	static const struct resident_stream_ops ops = {
-		on_attached, on_started,      on_resync,     on_output,
-		on_exited,   on_command_done, on_input_drain};
+		on_attached, on_started,      on_resync,      on_output,
+		on_exited,   on_command_done, on_input_drain, on_kept};
 	struct resident keeper =
 		sandboxes_keeper(a->call->server, a->row->sandbox_id);
 	char id[ID_SIZE];
@@ -118,6 +118,8 @@ static void command_start(struct attachment *a)
 		.session = session_process_id(a->row, id),
 		.after = seq_of_cursor(a),
 		.read_only = !a->websocket,
+		/* The keeper may have yet to see that the last one has gone. */
+		.displace = true,
 	};
 
 	a->command = resident_attach(&keeper, &how, &ops, a);
@@ -131,6 +133,7 @@ static bool command_write(struct attachment *a, struct slice data)
 static void command_write_end(struct attachment *a)
 {
 	resident_write_end(a->command);
+	a->input_ended = !resident_takes_input(a->command);
 }
 
 static void command_resize(struct attachment *a, uint16_t cols, uint16_t rows)
@@ -143,9 +146,9 @@ static void command_signal(struct attachment *a, int signo)
 	resident_signal(a->command, signo);
 }
 
-const struct backend command_backend = {command_start, command_write,
+const struct backend command_backend = {command_start,	   command_write,
 					command_write_end, command_resize,
-					command_signal};
+					command_signal,	   .keeps_input = true};
 
 /* Watches, which last only as long as their attachment */
 
@@ -245,6 +248,7 @@ static bool port_write(struct attachment *a, struct slice data)
 static void port_write_end(struct attachment *a)
 {
 	service_send(a->service, RECORD_DONE, S(""));
+	a->input_ended = true;
 }
 
 const struct backend port_backend = {port_start, port_write, port_write_end};

@@ -4,6 +4,8 @@
 
 #include "server/data/attachment.h"
 #include "server/data/keeper.h"
+#include "server/data/retention.h"
+#include "server/data/states.h"
 #include "server/field.h"
 
 #define ARGV_ITEMS_MAX 4096
@@ -11,8 +13,7 @@
 #define TAG_MAX 256
 
 struct creation {
-	struct session_row row;
-	const char *token;
+	struct session_grant grant;
 	struct resident_command command;
 	struct attachment *attachment; /* if the answer is the stream */
 };
@@ -127,9 +128,9 @@ static int create(struct call *c, enum session_kind kind)
 	struct creation *n = arena_alloc(&c->arena, 1, sizeof(*n));
 
 	c->state = n;
-	n->row.kind = kind;
+	n->grant.row.kind = kind;
 	if (read_command(c, kind == SESSION_TERMINAL, &n->command) < 0 ||
-	    session_open(c, &n->row, &n->token) < 0)
+	    session_open(c, &n->grant) < 0)
 		return -1;
 	return 0;
 }
@@ -140,7 +141,7 @@ static int create_session(struct call *c, enum session_kind kind)
 		return -1;
 
 	const struct creation *n = c->state;
-	return call_answer(c, 201, session_json(&n->row, n->token));
+	return call_answer(c, 201, session_json(&n->grant.row, n->grant.token));
 }
 
 int commands_create_process(struct call *c)
@@ -155,11 +156,10 @@ int commands_create_terminal(struct call *c)
 
 static json_t *command_json(const struct session_row *row, const char *token)
 {
-	return json_pack("{ss ss ss ss so so so so}", "session_id", row->id,
+	return json_pack("{ss ss ss sn so so so so}", "session_id", row->id,
 			 "process_id", row->id, "sandbox_id", row->sandbox_id,
-			 "state", "pending", "attach",
-			 session_attach_json(row, token), "created_at",
-			 json_time(row->created_at), "updated_at",
+			 "state", "attach", session_attach_json(row, token),
+			 "created_at", json_time(row->created_at), "updated_at",
 			 json_time(row->updated_at), "expires_at",
 			 json_time(row->token_expires_at));
 }
@@ -175,21 +175,34 @@ int commands_create(struct call *c)
 			c, API_INVALID, "pty",
 			"a command with a pty needs input: attach to it by WebSocket");
 	if (call_wants_events(c) &&
-	    attachment_new(c, &n->row, &n->attachment) < 0)
+	    attachment_new(c, &n->grant.row, &n->attachment) < 0)
 		return -1;
-	return call_answer(c, 201, command_json(&n->row, n->token));
+	return call_answer(c, 201, command_json(&n->grant.row, n->grant.token));
+}
+
+static void answer(struct call *c)
+{
+	const struct creation *n = c->state;
+
+	if (n->attachment == NULL)
+		return;
+	c->state = n->attachment;
+	attachment_start(c);
+}
+
+static void answer_replay(struct call *c)
+{
+	states_show(c, &((const struct creation *)c->state)->grant.row, answer);
 }
 
 static void on_reserved(struct call *c, const struct err *e)
 {
-	const struct creation *n = c->state;
-
-	if (e != NULL || n->attachment == NULL) {
+	states_show_new(c);
+	if (e != NULL)
 		question_finish(c, e);
-		return;
-	}
-	c->state = n->attachment;
-	attachment_start(c);
+	else
+		call_continue(c, NULL,
+			      c->replay != NULL ? answer_replay : answer);
 }
 
 static void reserve(struct call *c)
@@ -198,12 +211,22 @@ static void reserve(struct call *c)
 	struct question *q = question_begin(c, on_reserved);
 	char id[ID_SIZE];
 
-	q->pending =
-		resident_reserve(&q->keeper, session_process_id(&n->row, id),
-				 &n->command, question_done, q);
+	q->pending = resident_reserve(&q->keeper,
+				      session_process_id(&n->grant.row, id),
+				      &n->command, question_done, q);
+}
+
+static void reserve_when_running(struct call *c)
+{
+	sandboxes_when_running(c, reserve);
 }
 
 void commands_reserve(struct call *c)
 {
-	sandboxes_when_running(c, reserve);
+	const struct creation *n = c->state;
+
+	if (c->sandbox->state > SANDBOX_RUNNING)
+		answer_replay(c);
+	else
+		retention_apply(c, &n->grant, reserve_when_running);
 }

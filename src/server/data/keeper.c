@@ -12,7 +12,6 @@ static const struct {
 	[ERR_DENIED] = {API_BUSY},
 	[ERR_LIMIT] = {API_RATE_LIMITED},
 	[ERR_TIMEOUT] = {API_UNAVAILABLE},
-	[ERR_UNAVAILABLE] = {API_CONFLICT, "sandbox_not_running"},
 };
 
 void keeper_refuse(struct call *c, const struct err *e)
@@ -20,6 +19,10 @@ void keeper_refuse(struct call *c, const struct err *e)
 	size_t row = e->code < ARRAY_LEN(refusals) ? e->code : ERR_FAILED;
 	enum api_error kind = refusals[row].kind;
 
+	if (e->code == ERR_UNAVAILABLE) {
+		keeper_refuse_absent(c, e);
+		return;
+	}
 	if (kind == API_UNAVAILABLE && c->route->access == ACCESS_ATTACH)
 		kind = API_STREAM_UNAVAILABLE;
 	call_refuse(c, kind, "%s", e->text);
@@ -29,10 +32,18 @@ void keeper_refuse(struct call *c, const struct err *e)
 
 void keeper_refuse_absent(struct call *c, const struct err *e)
 {
-	struct err absent = *e;
+	call_refuse(c, API_CONFLICT, "%s", e->text);
+	call_detail(c, "reason", "sandbox_not_running");
+	call_detail(c, "state",
+		    sandbox_state_name(e->code == ERR_UNAVAILABLE
+					       ? SANDBOX_STOPPED
+					       : SANDBOX_FAILED));
+}
 
-	absent.code = ERR_UNAVAILABLE;
-	keeper_refuse(c, &absent);
+bool keeper_is_broken(const struct err *e)
+{
+	return e != NULL && e->code != ERR_NOT_FOUND &&
+	       e->code != ERR_UNAVAILABLE;
 }
 
 int keeper_require(struct call *c)

@@ -9,6 +9,9 @@ void keeper_refuse(struct call *c, const struct err *e);
 /* The same for the reason why a sandbox will never run. */
 void keeper_refuse_absent(struct call *c, const struct err *e);
 
+/* Whether it failed for another reason than that session or sandbox is gone. */
+bool keeper_is_broken(const struct err *e);
+
 /* In work(): as sandboxes_use(), but looking at a sandbox is not using it. */
 MUST_CHECK int keeper_require(struct call *c);
 

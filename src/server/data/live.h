@@ -5,6 +5,7 @@
 #pragma once
 
 #include "server/data/session.h"
+#include "server/field.h"
 
 /* Embedded in its owner. Leaving is harmless when it is zeroed. */
 struct live {
@@ -26,8 +27,9 @@ MUST_CHECK int live_join(struct call *c, struct live *l);
 void live_leave(struct live *l);
 
 bool live_has(const char *session_id);
+/* Adds the ids of the sandbox's sessions that have a stream. */
+void live_list(const char *sandbox_id, struct arena *a, struct strings *ids);
 
-/* For after the change has been committed. */
 void live_revoke(const char *session_id);
-void live_close_port(const char *sandbox_id, int64_t port);
-void live_open_port(const char *sandbox_id, int64_t port);
+/* After the commit. Changes may come in any order: the latest is what holds. */
+void live_set_port(const char *sandbox_id, const struct exposure_row *row);

@@ -5,6 +5,8 @@
 #include "server/data/live.h"
 #include "server/field.h"
 
+#define EXPOSURES_MAX 256
+
 static json_t *exposure_json(const struct exposure_row *row)
 {
 	return json_pack("{sI ss ss ss ss sn sn sn so so so}", "port",
@@ -32,6 +34,26 @@ static int list(struct call *c)
 	return call_answer(c, 200, json_pack("{so}", "exposures", all));
 }
 
+static int new_exposure(struct call *c, int64_t port, struct exposure_row **out)
+{
+	size_t count = 0;
+
+	if (exposure_row_list(c->db, c->sandbox->id, 0, &c->arena, out,
+			      &c->error) < 0)
+		return -1;
+	for (const struct exposure_row *row = *out; row != NULL;
+	     row = row->next)
+		count++;
+	if (count >= EXPOSURES_MAX)
+		return call_fail(
+			c, API_QUOTA,
+			"at most %d of a sandbox's ports can be opened or closed",
+			EXPOSURES_MAX);
+	*out = arena_alloc(&c->arena, 1, sizeof(**out));
+	**out = (struct exposure_row){port, .created_at = now_ms()};
+	return 0;
+}
+
 /* The path's exposure, as it is stored or else new. */
 static int find(struct call *c, struct exposure_row **out)
 {
@@ -48,18 +70,14 @@ static int find(struct call *c, struct exposure_row **out)
 	    exposure_row_list(c->db, c->sandbox->id, (int64_t)port, &c->arena,
 			      out, &c->error) < 0)
 		return -1;
-	if (*out == NULL) {
-		*out = arena_alloc(&c->arena, 1, sizeof(**out));
-		**out = (struct exposure_row){(int64_t)port,
-					      .created_at = now_ms()};
-	}
-	return 0;
+	return *out != NULL ? 0 : new_exposure(c, (int64_t)port, out);
 }
 
 static int keep(struct call *c, struct exposure_row *row, bool open)
 {
 	row->open = open;
-	row->updated_at = now_ms();
+	/* It orders the changes, so it always rises. */
+	row->updated_at = MAX(now_ms(), row->updated_at + 1);
 	c->state = row;
 	call_answer(c, 200, json_pack("{so}", "exposure", exposure_json(row)));
 	return exposure_row_put(c->db, c->sandbox->id, row, &c->error);
@@ -88,10 +106,7 @@ static int close_port(struct call *c)
 
 static void apply(struct call *c)
 {
-	const struct exposure_row *row = c->state;
-
-	(row->open ? live_open_port : live_close_port)(c->sandbox->id,
-						       row->port);
+	live_set_port(c->sandbox->id, c->state);
 }
 
 #define PORTS "/v1/sandboxes/{id}/ports"

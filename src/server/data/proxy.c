@@ -7,6 +7,8 @@
 #include "server/sandboxes.h"
 
 #define LEAF "/proxy"
+/* For the answer to begin, from the last of the request that was sent. */
+#define HEAD_WAIT_MS 120000
 
 /* In the call's arena. */
 struct proxy {
@@ -18,6 +20,7 @@ struct proxy {
 	struct port_link *link;
 	struct http_session *session;
 	struct http_stream *stream;
+	struct timer patience;
 	bool sending, begun;
 };
 
@@ -28,6 +31,7 @@ static void release(struct proxy *p)
 	struct err e;
 
 	live_leave(&p->live);
+	timer_stop(&p->patience);
 	sandbox_waiter_cancel(&p->waiter);
 	port_link_free(TAKE(p->link));
 	if (stream != NULL)
@@ -51,6 +55,16 @@ static void finish(struct proxy *p)
 }
 
 /* The guest's side */
+
+static void on_patience_over(struct timer *t)
+{
+	struct proxy *p = CONTAINER_OF(t, struct proxy, patience);
+
+	call_refuse(p->call, API_UPSTREAM,
+		    "port %d in the sandbox has not answered in %d seconds",
+		    (int)p->row->port, HEAD_WAIT_MS / 1000);
+	fail(p);
+}
 
 static void grant_websocket(struct proxy *p)
 {
@@ -83,6 +97,7 @@ static void on_head(void *owner, struct http_msg *head)
 	if (head->websocket)
 		grant_websocket(p);
 	p->begun = true;
+	timer_stop(&p->patience);
 	call_begin(c, head->status, NULL);
 	if (head->websocket)
 		call_pause(c, false);
@@ -132,17 +147,6 @@ static void on_session_close(void *owner)
 	((struct proxy *)owner)->session = NULL;
 }
 
-static struct slice join(struct arena *a, struct slice first,
-			 struct slice second)
-{
-	size_t len = first.len + second.len;
-	struct buf text = buf_over(arena_alloc(a, len + 1, 1), len);
-
-	buf_put(&text, first);
-	buf_put(&text, second);
-	return buf_slice(&text);
-}
-
 static void send_request(struct proxy *p)
 {
 	struct call *c = p->call;
@@ -157,14 +161,15 @@ static void send_request(struct proxy *p)
 	};
 
 	request.target =
-		join(&request.arena,
-		     slice_starts(rest, S("/")) ? S("") : S("/"), rest);
-	request.authority =
-		join(&request.arena, S("localhost:"),
-		     slice_str(service_number(c, (uint64_t)p->row->port)));
+		arena_join(&request.arena,
+			   slice_starts(rest, S("/")) ? S("") : S("/"), rest);
+	request.authority = arena_join(
+		&request.arena, S("localhost:"),
+		slice_str(service_number(c, (uint64_t)p->row->port)));
 	proxy_request_fields(&c->head, session_find_token(c), &request);
 	http_add(&request, S("x-forwarded-prefix"), p->prefix);
 	p->stream->ops->send_head(p->stream, &request);
+	timer_start(&p->patience, HEAD_WAIT_MS);
 	p->sending = request.has_body;
 	call_pause(c, !p->sending);
 }
@@ -214,8 +219,10 @@ static void on_caller_drain(void *owner)
 
 static void on_request_body(void *owner, struct slice data)
 {
-	const struct proxy *p = owner;
+	struct proxy *p = owner;
 
+	if (!p->begun)
+		timer_start(&p->patience, HEAD_WAIT_MS);
 	if (p->sending && !p->stream->ops->send_body(p->stream, data))
 		call_pause(p->call, true);
 }
@@ -261,6 +268,7 @@ void proxy_start(struct call *c)
 		.resumable = true};
 	struct proxy *p = c->state;
 
+	timer_init(&p->patience, c->server->loop, on_patience_over);
 	p->live = (struct live){p->row, false, on_withdrawn};
 	if (live_join(c, &p->live) < 0)
 		return;

@@ -1,10 +1,10 @@
 #include "server/data/session.h"
 
-#include <openssl/sha.h>
 #include <stdio.h>
 
 #include "base/text.h"
 #include "crypto/crypto.h"
+#include "server/data/retention.h"
 #include "server/sandboxes.h"
 
 #define RANDOM_LEN 32
@@ -22,34 +22,21 @@ const char *session_process_id(const struct session_row *row,
 	return out;
 }
 
-static const char *hex_text(struct arena *a, const char *prefix,
-			    struct slice bytes)
+bool session_ids_match(const char *a, const char *b)
 {
-	size_t len = strlen(prefix) + 2 * bytes.len;
-	char *text = arena_alloc(a, len + 1, 1);
-	struct buf out = buf_over(text, len);
-
-	buf_str(&out, prefix);
-	text_hex(&out, bytes);
-	return text;
-}
-
-static const char *hash_token(struct arena *a, struct slice token)
-{
-	uint8_t digest[SHA256_DIGEST_LENGTH];
-
-	REQUIRE(SHA256(token.ptr, token.len, digest) != NULL);
-	return hex_text(a, "", slice_of(digest, sizeof(digest)));
+	return strcmp(strchrnul(a, '_'), strchrnul(b, '_')) == 0;
 }
 
 static const char *issue_token(struct call *c, struct session_row *row)
 {
+	char *token = arena_alloc(&c->arena, TOKEN_LEN + 1, 1);
+	struct buf text = buf_over(token, TOKEN_LEN);
 	uint8_t bytes[RANDOM_LEN];
 
 	crypto_random(bytes, sizeof(bytes));
-	const char *token = hex_text(&c->arena, TOKEN_PREFIX,
-				     slice_of(bytes, sizeof(bytes)));
-	row->token_hash = hash_token(&c->arena, slice_str(token));
+	buf_str(&text, TOKEN_PREFIX);
+	text_hex(&text, slice_of(bytes, sizeof(bytes)));
+	row->token_hash = hash_text(&c->arena, slice_str(token));
 	row->updated_at = now_ms();
 	row->token_expires_at = row->updated_at + TOKEN_LIFE_MS;
 	return token;
@@ -80,22 +67,26 @@ static int reopen(struct call *c, struct session_row *row, const char **token)
 		return -1;
 	if (first == NULL)
 		return refuse_ended(c, API_CONFLICT);
+	if (c->sandbox->state <= SANDBOX_RUNNING && sandboxes_use(c) < 0)
+		return -1;
 	*row = *first;
 	return session_renew(c, row, token);
 }
 
-int session_open(struct call *c, struct session_row *row, const char **token)
+int session_open(struct call *c, struct session_grant *g)
 {
-	if (sandboxes_use(c) < 0)
-		return -1;
+	struct session_row *row = &g->row;
+
 	if (c->replay != NULL)
-		return reopen(c, row, token);
+		return reopen(c, row, &g->token);
+	if (sandboxes_use(c) < 0 || retention_admit(c, g) < 0)
+		return -1;
 
 	char *id = arena_alloc(&c->arena, ID_SIZE, 1);
 	id_new(prefixes[row->kind], id);
 	row->id = id;
 	row->sandbox_id = c->sandbox->id;
-	*token = issue_token(c, row);
+	g->token = issue_token(c, row);
 	row->created_at = row->updated_at;
 	/* In place of the answer, which holds the token. */
 	c->remembered = json_pack("{ss}", "session_id", id);
@@ -178,7 +169,7 @@ static int find_by_token(struct call *c, struct slice token,
 			c, API_INVALID, "token",
 			"this route takes the session's attach.token (" TOKEN_PREFIX
 			"...), not an API key");
-	if (session_row_of_token(c->db, hash_token(&c->arena, token), &c->arena,
+	if (session_row_of_token(c->db, hash_text(&c->arena, token), &c->arena,
 				 out, &c->error) < 0)
 		return -1;
 	if (*out == NULL || (*out)->token_expires_at <= now_ms())
@@ -245,15 +236,15 @@ json_t *session_json(const struct session_row *row, const char *token)
 {
 	const char *kind = session_kind_names[row->kind];
 
-	return json_pack(
-		"{ss ss ss ss si sn s[o] so so so so so so so}", "id", row->id,
-		"sandbox_id", row->sandbox_id, "kind", kind, "state", "pending",
-		"reconnect_count", 0, "last_reconnect_reason", "scopes",
-		json_sprintf("%s:connect", kind), "target_port",
-		json_count(row->port), "target_protocol",
-		json_text(row->protocol), "target_path", json_text(row->path),
-		"attach", session_attach_json(row, token), "created_at",
-		json_time(row->created_at), "updated_at",
-		json_time(row->updated_at), "expires_at",
-		json_time(row->token_expires_at));
+	return json_pack("{ss ss ss sn sn sn s[o] so so so so so so so}", "id",
+			 row->id, "sandbox_id", row->sandbox_id, "kind", kind,
+			 "state", "reconnect_count", "last_reconnect_reason",
+			 "scopes", json_sprintf("%s:connect", kind),
+			 "target_port", json_count(row->port),
+			 "target_protocol", json_text(row->protocol),
+			 "target_path", json_text(row->path), "attach",
+			 session_attach_json(row, token), "created_at",
+			 json_time(row->created_at), "updated_at",
+			 json_time(row->updated_at), "expires_at",
+			 json_time(row->token_expires_at));
 }

@@ -35,12 +35,21 @@ static inline bool session_is_port(const struct session_row *row)
 const char *session_process_id(const struct session_row *row,
 			       char out[static ID_SIZE]);
 
+/* Whether two ids, of sessions or processes, are of one session. */
+bool session_ids_match(const char *a, const char *b);
+
+struct session_grant {
+	struct session_row row;
+	const char *token;
+	bool crowded; /* see server/data/retention.h */
+};
+
 /*
- * Adds a session of c->sandbox, with the kind and target that *row has. For a
- * replay, *row becomes the first request's, and its older token is void.
+ * Adds a session of c->sandbox, with the kind and target that g->row has; then
+ * retention_apply() is due. For a replay, the row becomes the first request's,
+ * its older token is void, and the sandbox need not run.
  */
-MUST_CHECK int session_open(struct call *c, struct session_row *row,
-			    const char **token);
+MUST_CHECK int session_open(struct call *c, struct session_grant *g);
 
 /* Gives a session a new token, which voids the older one. */
 MUST_CHECK int session_renew(struct call *c, struct session_row *row,
@@ -60,6 +69,7 @@ MUST_CHECK int session_check_target(struct call *c);
 MUST_CHECK int session_authorize(struct call *c, struct slice token,
 				 struct session_row **out);
 
-/* New values. Without a token, `attach` is null. */
+/* New values. Without a token, `attach` is null. states_show() fills in the
+ * state. */
 json_t *session_attach_json(const struct session_row *row, const char *token);
 json_t *session_json(const struct session_row *row, const char *token);

@@ -5,15 +5,29 @@
 #include "server/data/commands.h"
 #include "server/data/keeper.h"
 #include "server/data/proxy.h"
+#include "server/data/retention.h"
+#include "server/data/states.h"
 #include "server/field.h"
 
-static int create(struct call *c, struct session_row *row)
+static int create(struct call *c, const struct session_row *row)
 {
-	const char *token;
+	struct session_grant *g = arena_alloc(&c->arena, 1, sizeof(*g));
 
-	if (session_open(c, row, &token) < 0)
+	g->row = *row;
+	c->state = g;
+	if (session_open(c, g) < 0)
 		return -1;
-	return call_answer(c, 201, session_json(row, token));
+	return call_answer(c, 201, session_json(&g->row, g->token));
+}
+
+static void show_created(struct call *c)
+{
+	states_show(c, &((const struct session_grant *)c->state)->row, NULL);
+}
+
+static void finish_creating(struct call *c)
+{
+	retention_apply(c, c->state, show_created);
 }
 
 static int create_for_port(struct call *c, enum session_kind kind,
@@ -54,82 +68,10 @@ static int create_watch(struct call *c)
 	return create(c, &row);
 }
 
-static void show_state(json_t *session, const char *state, int64_t attachments)
-{
-	json_object_set_new(session, "state", json_string(state));
-	json_object_set_new(session, "reconnect_count",
-			    json_integer(MAX(attachments - 1, 0)));
-}
-
-/* A command is closed unless its keeper says otherwise. */
-static const char *state_of(const struct call *c, const struct session_row *row)
-{
-	if (row->revoked)
-		return "revoked";
-	if (c->sandbox->state == SANDBOX_CREATING)
-		return "pending";
-	if (c->sandbox->state != SANDBOX_RUNNING || session_is_command(row))
-		return "closed";
-	if (live_has(row->id))
-		return "open";
-	if (row->token_expires_at <= now_ms())
-		return "closed";
-	return row->attachments > 0 ? "reconnecting" : "pending";
-}
-
-/* The answer's object for the row at that place. */
-static json_t *shown_at(const struct call *c, size_t index)
-{
-	const json_t *page = json_object_get(c->answer, "data");
-
-	return page != NULL ? json_array_get(page, index) : c->answer;
-}
-
-static void on_process(void *owner, const struct resident_process *p)
-{
-	const struct call *c = ((struct question *)owner)->call;
-	const char *state = p->phase == PROCESS_RESERVED ? "pending"
-			    : p->phase == PROCESS_EXITED ? "closed"
-			    : p->attached		 ? "open"
-							 : "reconnecting";
-	char id[ID_SIZE];
-	size_t index = 0;
-
-	for (const struct session_row *row = c->state; row != NULL;
-	     row = row->next, index++)
-		if (session_is_command(row) && !row->revoked &&
-		    strcmp(session_process_id(row, id), p->session) == 0)
-			show_state(shown_at(c, index), state, p->attachments);
-}
-
-/* A sandbox that has just ended has closed its sessions. */
-static void finish_unless_broken(struct call *c, const struct err *e)
-{
-	bool is_gone = e != NULL &&
-		       (e->code == ERR_NOT_FOUND || e->code == ERR_UNAVAILABLE);
-
-	question_finish(c, is_gone ? NULL : e);
-}
-
 /* c->state has the rows of the answer. */
 static void show_states(struct call *c)
 {
-	bool has_commands = false;
-	size_t index = 0;
-
-	for (const struct session_row *row = c->state; row != NULL;
-	     row = row->next) {
-		show_state(shown_at(c, index++), state_of(c, row),
-			   row->attachments);
-		has_commands |= session_is_command(row);
-	}
-	if (has_commands && c->sandbox->state == SANDBOX_RUNNING) {
-		struct question *q = question_begin(c, finish_unless_broken);
-
-		q->pending = resident_list(
-			&q->keeper, &(struct resident_query){.brief = true},
-			on_process, question_done, q);
-	}
+	states_show(c, c->state, NULL);
 }
 
 static int read_kind(struct call *c, int *out)
@@ -204,23 +146,32 @@ static int revoke_row(struct call *c)
 	if (!TAKE_LEAVING(row->revoked, true))
 		row->updated_at = now_ms();
 	call_answer(c, 200, session_json(row, NULL));
-	show_state(c->answer, state_of(c, row), row->attachments);
 	return session_row_update(c->db, row, &c->error);
 }
 
-static void end_revoked(struct call *c)
+static void on_dropped(struct call *c, const struct err *e)
+{
+	if (keeper_is_broken(e))
+		question_finish(c, e);
+	else
+		call_continue(c, revoke_row, show_states);
+}
+
+/* The record comes last, so that no crash leaves a revoked command running. */
+static void revoke_session(struct call *c)
 {
 	const struct session_row *row = c->state;
 	char id[ID_SIZE];
 
 	live_revoke(row->id);
-	if (session_is_command(row)) {
-		struct question *q = question_begin(c, finish_unless_broken);
-
-		q->pending =
-			resident_drop(&q->keeper, session_process_id(row, id),
-				      question_done, q);
+	if (!session_is_command(row)) {
+		on_dropped(c, NULL);
+		return;
 	}
+
+	struct question *q = question_begin(c, on_dropped);
+	q->pending = resident_drop(&q->keeper, session_process_id(row, id),
+				   question_done, q);
 }
 
 #define CREATION(leaf, ...)                                                    \
@@ -236,9 +187,11 @@ const struct route session_routes[] = {
 		 .then = commands_reserve),
 	CREATION("terminal-sessions", .work = commands_create_terminal,
 		 .then = commands_reserve),
-	CREATION("port-sessions", .work = create_port),
-	CREATION("protocol-sessions", .work = create_protocol),
-	CREATION("file-watch-sessions", .work = create_watch),
+	CREATION("port-sessions", .work = create_port, .then = finish_creating),
+	CREATION("protocol-sessions", .work = create_protocol,
+		 .then = finish_creating),
+	CREATION("file-watch-sessions", .work = create_watch,
+		 .then = finish_creating),
 	{"GET", "/v1/sandboxes/{id}/sessions", ACCESS_KEY, .of_sandbox = true,
 	 .work = list, .then = show_states},
 	{"GET", "/v1/sandboxes/{id}/sessions/{session_id}", ACCESS_KEY,
@@ -246,7 +199,7 @@ const struct route session_routes[] = {
 	{"POST", "/v1/sandboxes/{id}/sessions/{session_id}:token", ACCESS_KEY,
 	 .of_sandbox = true, .work = renew, .then = show_states},
 	{"DELETE", "/v1/sandboxes/{id}/sessions/{session_id}", ACCESS_KEY,
-	 .of_sandbox = true, .work = revoke_row, .then = end_revoked},
+	 .of_sandbox = true, .work = get, .then = revoke_session},
 	{"GET", "/v1/sessions/{session_id}/events", ACCESS_ATTACH,
 	 .writes = true, .work = attachment_prepare_events,
 	 .then = attachment_start},

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 
 import pytest
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
@@ -9,6 +10,7 @@ from websockets.exceptions import ConnectionClosedError, InvalidStatus
 from support import PATIENCE
 from support.sessions import MIB, b64, bearer, messages, output, refusal, types, until
 
+PIECE = 128 << 10
 SHOUTER = """
     import socket
     listener = socket.create_server(("127.0.0.1", 7000))
@@ -20,6 +22,11 @@ SHOUTER = """
 
 def send(websocket, kind, **fields):
     websocket.send(json.dumps({"type": kind, **fields}))
+
+
+def send_input(websocket, data):
+    for seq, at in enumerate(range(0, len(data), PIECE), 1):
+        send(websocket, "input", seq=seq, data_base64=b64(data[at : at + PIECE]))
 
 
 def test_a_terminal(box):
@@ -51,7 +58,8 @@ def test_a_terminal(box):
 def test_input_and_signals(box):
     data = os.urandom(MIB)
     with box.attach(box.session("process-sessions", command=["cat"], stdin=True)) as ws:
-        text = json.dumps({"type": "input", "seq": 1, "data_base64": b64(data)})
+        send_input(ws, data[:-9])
+        text = json.dumps({"type": "input", "seq": 1, "data_base64": b64(data[-9:])})
         ws.send([text[:5], text[5:]])
         send(ws, "close_stdin", seq=2)
         events = list(messages(ws))
@@ -60,11 +68,64 @@ def test_input_and_signals(box):
 
     with box.attach(box.command("cat", stdin=False)) as ws:
         assert list(messages(ws))[-2]["exit_code"] == 0
-    for signal in (15, "SIGTERM"):
+    for name in (15, "SIGTERM"):
         with box.attach(box.command("echo up; exec sleep 600")) as ws:
             until(messages(ws), b"up")
-            send(ws, "signal", seq=1, signal=signal)
+            send(ws, "signal", seq=1, signal=name)
             assert list(messages(ws))[-2]["exit_code"] == 143
+
+
+def test_input_that_was_acknowledged_outlives_the_server(box):
+    command = box.command("until [ -e go ]; do sleep 0.02; done; wc -c")
+    with box.attach(command) as ws:
+        send_input(ws, bytes(4 * PIECE))
+        acknowledged = until(messages(ws), "input_accepted")
+        box.server.kill()
+        with pytest.raises(ConnectionClosedError):
+            acknowledged.extend(messages(ws))
+    box.server.start()
+    box.sh("touch go")
+    with box.attach(command) as ws:
+        send(ws, "close_stdin", seq=1)
+        assert int(output(messages(ws))) >= types(acknowledged).count("input_accepted") * PIECE
+
+
+def test_input_is_acknowledged_only_once_the_keeper_has_it(box, airlock):
+    (keeper,) = airlock.pids("airlock-keeper")
+    with box.attach(box.command("cat")) as ws:
+        events = messages(ws)
+        until(events, "process_started")
+        os.kill(keeper, signal.SIGSTOP)
+        send(ws, "input", seq=1, data_base64=b64("x"))
+        send(ws, "close_stdin", seq=2)
+        send(ws, "heartbeat", seq=3)
+        first = next(events)
+        os.kill(keeper, signal.SIGCONT)
+        assert [e["seq"] for e in (first, *events) if "accepted" in e["type"]] == [3, 1, 2]
+
+    with box.attach(box.command("wc -c")) as ws:
+        for seq in range(3000):
+            send(ws, "input", seq=seq, data_base64=b64("x"))
+        send(ws, "close_stdin", seq=3000)
+        events = list(messages(ws))
+    assert [e["seq"] for e in events if "accepted" in e["type"]] == list(range(3001))
+    assert output(events) == b"3000\n"
+
+
+def test_input_after_its_end(box):
+    terminal = box.session("terminal-sessions", command=["sh", "-c", "cat; tr a-z A-Z"])
+    with box.attach(terminal) as ws:
+        send(ws, "close_stdin", seq=1)
+        send(ws, "input", seq=2, data_base64=b64("more\n"))
+        until(messages(ws), b"MORE")
+
+    command = box.command("sleep 600")
+    for first in ("close_stdin", "heartbeat"):
+        with box.attach(command) as ws:
+            send(ws, first, seq=1)
+            until(messages(ws), "control_accepted")
+            send(ws, "input", seq=2, data_base64=b64("late"))
+            assert until(messages(ws), "error")[-1]["code"] == "conflict"
 
 
 def test_the_three_ways_to_give_a_token(box):
@@ -119,6 +180,7 @@ def test_bad_messages(box):
         for message, field in [
             ("{", "type"),
             ('{"type": "dance"}', "type"),
+            (json.dumps({"type": "heartbeat", "unknown": [{}] * 100}), "type"),
             ('{"type": "input", "data_base64": "abc"}', "data_base64"),
             ('{"type": "resize", "cols": 0, "rows": 1}', "cols"),
             ('{"type": "signal", "signal": 65}', "signal"),
@@ -127,7 +189,7 @@ def test_bad_messages(box):
             assert until(events, "error")[-1]["details"] == [{"key": "field", "value": field}]
         ws.send(b"still here")
         until(events, b"still here")
-        ws.socket.sendall(b"\x81\xff" + (1 << 40).to_bytes(8, "big") + b"mask")
+        ws.socket.sendall(b"\x81\xff" + (2 * PIECE + 1).to_bytes(8, "big") + b"mask")
         assert types(events) == ["error", "closed"]
         with pytest.raises(ConnectionClosedError, match="1009"):
             ws.recv(PATIENCE)
@@ -136,7 +198,7 @@ def test_bad_messages(box):
 def test_a_tcp_port(box):
     box.background(SHOUTER)
     with box.attach(box.session("port-sessions", port=7000, protocol="tcp")) as ws:
-        send(ws, "input", seq=1, data_base64=b64("a" * MIB))
+        send_input(ws, "a" * MIB)
         ws.send(b"b")
         send(ws, "close_stdin", seq=2)
         events = list(messages(ws))

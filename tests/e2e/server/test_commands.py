@@ -2,14 +2,26 @@
 
 import contextlib
 import json
+import os
 import re
+import signal
 import sqlite3
 
 import httpx
 import pytest
 
 from support import canary, wait_until
-from support.sessions import Box, bearer, invalid, output, parse_events, refusal, types, until
+from support.sessions import (
+    Box,
+    bearer,
+    invalid,
+    messages,
+    output,
+    parse_events,
+    refusal,
+    types,
+    until,
+)
 
 UUID7 = r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}"
 NO_SUCH_PROCESS = "proc_00000000-0000-7000-8000-000000000000"
@@ -126,7 +138,9 @@ def test_how_commands_end(box):
     with box.follow(box.command("echo up; sleep 600")) as events:
         until(events, b"up")
         box.server.wait(box.api.post(f"{box.path}:kill"))
-        assert types(events)[-1] == "closed"
+        *_, error, closed = events
+    assert closed["type"] == "closed"
+    assert error["type"] != "error" or {"key": "state", "value": "stopped"} in error["details"]
     status, _, details = refusal(box.post("commands", command=["true"]))
     assert (status, details["reason"]) == (409, "sandbox_not_running")
 
@@ -203,6 +217,70 @@ def test_one_attachment_at_a_time_until_revoked(box):
     assert box.get("processes")["data"] == []
     replay = box.post("commands", key="k", command=["sh", "-c", "echo up; sleep 600"])
     assert refusal(replay) == (409, "conflict", {"reason": "session_ended"})
+
+
+def test_a_replay_tells_the_state_even_of_a_sandbox_that_has_stopped(box):
+    def made():
+        command = box.command("echo up; sleep 600", key="c")
+        return command, box.session("port-sessions", port=80, key="p")
+
+    command, port = made()
+    with box.follow(command) as events:
+        until(events, b"up")
+        assert [s["state"] for s in made()] == ["open", "pending"]
+    box.server.wait(box.api.post(f"{box.path}:kill"))
+    same_command, same_port = made()
+    assert (same_command["process_id"], same_port["id"]) == (command["process_id"], port["id"])
+    assert (same_command["state"], same_port["state"]) == ("closed", "closed")
+
+
+def test_a_revocation_is_recorded_only_once_the_command_is_dead(box, airlock):
+    command = box.command("echo up; sleep 600")
+    path = f"{box.path}/sessions/{command['session_id']}"
+    (keeper,) = airlock.pids("airlock-keeper")
+    with box.follow(command) as events:
+        until(events, b"up")
+        os.kill(keeper, signal.SIGSTOP)
+        with box.raw(f"DELETE {path}", {"authorization": f"Bearer {box.server.key}"}):
+            until(events, "closed")
+            box.server.kill()
+    os.kill(keeper, signal.SIGCONT)
+    box.server.start()
+    assert box.api.get(path).json()["state"] != "revoked"
+    assert box.api.delete(path).json()["state"] == "revoked"
+    assert box.get("processes")["data"] == []
+
+
+def test_old_sessions_that_have_ended_make_way(box, airlock):
+    def sql(statement, *values):
+        with contextlib.closing(sqlite3.connect(airlock.home / "server.db")) as db, db:
+            return db.execute(statement, values).fetchall()
+
+    def copy(session_id, times):
+        sql(
+            "WITH RECURSIVE n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n WHERE i < ?)"
+            " INSERT INTO sessions (id, sandbox_id, kind, revoked, token_hash, token_expires_at)"
+            " SELECT id || i, sandbox_id, kind, 0, token_hash || i, token_expires_at"
+            " FROM sessions, n WHERE id = ?",
+            times,
+            session_id,
+        )
+
+    terminal, port = box.session("terminal-sessions"), box.session("port-sessions", port=80)
+    watch, expired = (box.session("file-watch-sessions", path="/tmp") for _ in range(2))
+    with box.follow(watch) as events:
+        next(events)
+        sql("UPDATE sessions SET token_expires_at = token_expires_at - 300000 WHERE kind != 3")
+        copy(box.command("true")["session_id"], 4000)
+        assert box.sh("echo room") == "room\n"
+    assert sql("SELECT COUNT(*) FROM sessions") == [(1004,)]
+    for session, status in [(terminal, 200), (port, 200), (watch, 200), (expired, 404)]:
+        assert box.api.get(f"{box.path}/sessions/{session['id']}").status_code == status
+
+    copy(port["id"], 999)
+    assert refusal(box.post("port-sessions", port=80))[:2] == (429, "rate_limited")
+    box.api.delete(f"{box.path}/sessions/{port['id']}")
+    box.session("port-sessions", port=80)
 
 
 def test_sessions_are_listed_by_page_and_kind(box):
@@ -298,10 +376,22 @@ def test_a_flood_waits_for_the_server_s_return(box):
     assert output(seen + rest) == b"".join(b"%d\n" % n for n in range(1, 2000001))
 
 
+def test_a_flood_waits_for_a_reader_that_was_cut_off(box):
+    command = box.command(f"echo up; {AWAIT_GO}; head -c 6000000 /dev/zero")
+    with box.follow(command) as events:
+        cursor = until(events, b"up")[-1]["id"]
+    wait_until(lambda: box.get("sessions")["data"][0]["state"] == "reconnecting")
+    box.sh("touch go; sleep 1")
+    assert output(box.events(command, after=cursor)) == bytes(6000000)
+
+
 def test_output_that_nobody_reads_is_bounded(box):
     command = box.command(f"echo up; {AWAIT_GO}; head -c 6000000 /dev/zero; echo end")
     with box.follow(command) as events:
         cursor = until(events, b"up")[-1]["id"]
+    wait_until(lambda: box.get("sessions")["data"][0]["state"] == "reconnecting")
+    with box.attach(command) as ws:
+        until(messages(ws), b"up")
     box.sh("touch go")
     wait_until(lambda: not box.get("processes")["data"])
     events = box.events(command, after=cursor)

@@ -12,7 +12,7 @@ import subprocess
 import pytest
 
 from support import PATIENCE, wait_until
-from support.sessions import MIB, b64, invalid, refusal
+from support.sessions import MIB, Box, b64, invalid, refusal
 
 MISSING = 404, "not_found", {"resource": "path"}
 
@@ -90,6 +90,23 @@ def test_writes(box):
     entries = [{"path": path, "data_base64": b64("x")} for path in ("batch/0", "none/1")]
     assert refusal(box.post("files:write_batch", entries=entries)) == MISSING
     assert box.sh("cat batch/0 batch/255; ls -A batch | wc -l") == "0255256\n"
+
+
+def test_a_write_that_is_refused_makes_no_folder(box):
+    entries = [{"path": path, "data_base64": ""} for path in ("new/deep/f", "/usr/new/f")]
+    assert box.post("files:write_batch", entries=entries, parents=True).status_code == 403
+    assert box.sh("ls") == ""
+
+
+@pytest.mark.parametrize("append", [False, True])
+def test_a_full_disk_leaves_the_old_content(server, append):
+    box = Box(server, resources={"disk_mib": 8})
+    box.sh("mkdir d; echo old > d/f; chmod 555 d")
+    params = {"path": "d/f", "append": append}
+    assert box.api.put(f"{box.path}/files", params=params, content=bytes(6 * MIB)).status_code == 412
+    assert box.files("read", path="d/f", length=9) == b"old\n"
+    assert box.api.put(f"{box.path}/files", params=params, content=b"n").status_code == 200
+    assert box.sh("cat d/f") == ("old\nn" if append else "n")
 
 
 def test_mkdir_remove_and_rename(box):

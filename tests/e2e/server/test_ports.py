@@ -1,13 +1,15 @@
 """The proxy to a sandbox's ports, and opening and closing them."""
 
+import contextlib
 import hashlib
 import os
 import ssl
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
 
-from support import PATIENCE, canary
+from support import PATIENCE, canary, wait_until
 from support.sessions import MIB, Box, bearer, invalid, refusal
 
 SITE = r"""
@@ -62,6 +64,7 @@ SITE = r"""
 
         do_HEAD = do_POST = do_PROPFIND = do_GET
 
+    http.server.HTTPServer.request_queue_size = 128
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 8000), Handler)
     print("ready")
     server.serve_forever()
@@ -176,6 +179,37 @@ def test_closing_a_port_or_revoking_ends_its_streams(box, site):
     assert site.get("").status_code == 401
     assert refusal(box.post("ports/65536/open")) == invalid("port")
     assert refusal(box.post("ports/80/open", visibility="all")) == invalid("visibility")
+
+
+def test_the_last_change_of_a_port_is_the_one_that_holds(box):
+    session = box.session("port-sessions", port=1)
+    proxy = f"/v1/sessions/{session['id']}/proxy"
+    with ThreadPoolExecutor(8) as pool:
+        for _ in range(10):
+            answers = pool.map(box.post, ["ports/1/open", "ports/1/close"] * 4)
+            changes = {e["updated_at"]: e for e in (a.json()["exposure"] for a in answers)}
+            assert len(changes) == 8
+            expected = {"open": 502, "closed": 412}[changes[max(changes)]["desired_state"]]
+            assert box.plane.get(proxy, headers=bearer(session)).status_code == expected
+
+
+def test_only_so_many_ports_are_recorded(box):
+    statuses = [box.post(f"ports/{n}/close").status_code for n in range(1, 258)]
+    assert statuses == [200] * 256 + [429]
+    assert box.post("ports/1/open").status_code == 200
+
+
+def test_connections_leave_room_for_other_sessions_and_for_commands(box, site):
+    other = box.session("port-sessions", port=8000)
+    with contextlib.ExitStack() as held:
+        for session, count in [(site.session, 100), (other, 28)]:
+            line = f"GET /v1/sessions/{session['id']}/proxy/drip"
+            for connection in [box.raw(line, bearer(session)) for _ in range(count)]:
+                assert held.enter_context(connection).recv(12) == b"HTTP/1.1 200"
+            with box.raw(line, bearer(session)) as refused:
+                assert refused.recv(12) == b"HTTP/1.1 429"
+        assert box.sh("echo room") == "room\n"
+    wait_until(lambda: site.get("").status_code == 200)
 
 
 def test_bodies_stream_over_http2_too(serve, ca):
