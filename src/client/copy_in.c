@@ -48,8 +48,9 @@ static int send_link(struct copy *c, const struct place *p, struct err *e)
 		return copy_skip(c, p->remote, "it is not UTF-8");
 	if (text_set(body, "user", c->user, e) < 0)
 		return -1;
-	int status = attach_new(c->api, body,
-				(struct attach_options){c->sandbox}, e);
+	int status = attach_new(
+		c->api, body,
+		(struct attach_options){c->sandbox, .escape = true}, e);
 	if (status > 0)
 		return copy_skip(c, p->remote, "ln failed in the sandbox");
 	c->links++;

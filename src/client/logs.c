@@ -1,8 +1,10 @@
 /* airlock sandbox logs */
 #include <inttypes.h>
+#include <signal.h>
 #include <unistd.h>
 
 #include "audit/line.h"
+#include "base/log.h"
 #include "base/mem.h"
 #include "client/attach.h"
 #include "client/commands.h"
@@ -52,24 +54,55 @@ static int show_audit(struct api *a, const char *sandbox, struct err *e)
 	}
 }
 
+static int get(struct api *a, const char *sandbox, const char *kind,
+	       const char *id, json_t **out, struct err *e)
+{
+	AUTO(freep) char *escaped = api_escape(id);
+	AUTO(freep) char *path = xasprintf("%s/%s/%s", sandbox, kind, escaped);
+
+	return api_call(a, &(struct api_request){"GET", path}, out, e);
+}
+
+/* A terminal's session has its process's UUID after another prefix. */
+static int find_session(struct api *a, const char *sandbox, const char *process,
+			json_t **out, struct err *e)
+{
+	AUTO(freep)
+	char *terminal = xasprintf("term%s", strchrnul(process, '_'));
+
+	/* This makes sure that attaching starts nothing. */
+	if (get(a, sandbox, "processes", process, NULL, e) < 0)
+		return -1;
+	if (get(a, sandbox, "sessions", process, out, e) == 0)
+		return 0;
+	return e->code == ERR_NOT_FOUND
+		       ? get(a, sandbox, "sessions", terminal, out, e)
+		       : -1;
+}
+
 static int show_output(struct api *a, const char *sandbox, const char *process,
 		       struct err *e)
 {
-	AUTO(freep) char *id = api_escape(process);
-	AUTO(freep) char *record = xasprintf("%s/processes/%s", sandbox, id);
-	AUTO(freep)
-	char *token = xasprintf("%s/sessions/%s:token", sandbox, id);
-	json_auto_t *session = NULL;
+	json_auto_t *found = NULL, *session = NULL;
 
-	/* The first request makes sure that attaching starts nothing. */
-	if (api_call(a, &(struct api_request){"GET", record}, NULL, e) < 0 ||
-	    api_call(a, &(struct api_request){"POST", token}, &session, e) <
-		    0 ||
+	if (find_session(a, sandbox, process, &found, e) < 0)
+		return -1;
+	if (strcmp(text_of(found, "state"), "open") == 0)
+		return err_set(
+			e, ERR_DENIED,
+			"another client is attached to %s, and would be cut off; try again when it has left",
+			process);
+	if (attach_renew(a, sandbox, text_of(found, "id"), &session, e) < 0 ||
 	    text_set(session, "process_id", process, e) < 0)
 		return -1;
+
 	const struct attach_options options = {
 		sandbox, session, .json = cli_flag(a->args, "json")};
-	return attach(a, &options, e) < 0 ? -1 : 0;
+	int status = attach(a, &options, e);
+
+	if (status > 0 && status != 128 + SIGPIPE)
+		log_say("the command ended with status %d", status);
+	return status < 0 ? -1 : 0;
 }
 
 static int logs(const struct cli_args *args, struct err *e)

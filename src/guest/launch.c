@@ -42,14 +42,11 @@ static void reset_signals(void)
 
 static int enter_folder(const struct launch *l, struct err *e)
 {
-	if (l->cwd != NULL && l->cwd[0] != '\0')
-		return chdir(l->cwd) < 0
-			       ? err_sys(e,
-					 "--workdir: cannot enter %s in the sandbox",
-					 l->cwd)
-			       : 0;
 	if (chdir(l->account->home) < 0 && chdir("/") < 0)
 		return err_sys(e, "enter /");
+	if (l->cwd != NULL && l->cwd[0] != '\0' && chdir(l->cwd) < 0)
+		return err_sys(e, GUEST_CAUSE_NO_FOLDER " %s in the sandbox",
+			       l->cwd);
 	return 0;
 }
 
@@ -82,10 +79,10 @@ static void explain_not_found(const char *program, struct err *e)
 			 program);
 	else if (is_path && program[0] != '/' &&
 		 getcwd(here, sizeof(here)) != NULL)
-		err_fill(
-			e, ERR_NOT_FOUND,
-			"%s: not found in the sandbox, where the working folder is %s; to start in a mounted folder, give --workdir, as in --mount .:/src --workdir /src",
-			program, here);
+		err_fill(e, ERR_NOT_FOUND,
+			 "%s: not found in the sandbox, " GUEST_CAUSE_ELSEWHERE
+			 " %s",
+			 program, here);
 	else
 		err_fill(e, ERR_NOT_FOUND, "%s: not found in the sandbox",
 			 program);

@@ -67,10 +67,23 @@ static void detach(struct console *c)
 	c->reported = true;
 }
 
+/* The guest knows nothing of our options. */
+static char *with_advice(const char *cause)
+{
+	if (slice_starts(slice_str(cause), S(GUEST_CAUSE_NO_FOLDER)))
+		return xasprintf("--workdir: %s", cause);
+	if (strstr(cause, GUEST_CAUSE_ELSEWHERE) != NULL)
+		return xasprintf(
+			"%s; to start in a mounted folder, give --workdir, as in --mount .:/src --workdir /src",
+			cause);
+	return xstrdup(cause);
+}
+
 static void on_report(struct deferred *d)
 {
 	struct console *c = CONTAINER_OF(d, struct console, report);
-	const char *cause = c->exit.cause;
+	AUTO(freep) char *advised = with_advice(c->exit.cause);
+	const char *cause = advised;
 
 	detach(c);
 	if (c->lost[0] != '\0' && c->exit.end <= END_KILLED) {

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/random.h>
@@ -17,6 +18,9 @@
 #define LIVE "live"
 #define ENDED "ended"
 #define LATEST "latest"
+/* Marks: links that only hold their text, and are never followed. */
+#define TENANT "tenant"
+#define PINNED "pinned"
 #define PLACE_SIZE (sizeof(ENDED "/") + SANDBOX_ID_LEN)
 #define DIGITS "0123456789abcdef"
 #define CREATE_TRIES 8
@@ -181,6 +185,7 @@ void folder_close(struct folder *f)
 static bool is_kept(const char *name)
 {
 	return strcmp(name, FOLDER_LOG) == 0 || strcmp(name, FOLDER_END) == 0 ||
+	       strcmp(name, TENANT) == 0 || strcmp(name, PINNED) == 0 ||
 	       slice_starts(slice_str(name), S(FOLDER_KEPT_PREFIX));
 }
 
@@ -274,19 +279,63 @@ void folder_each_running(int home,
 	}
 }
 
+static int add_mark(const struct folder *f, const char *name, const char *text,
+		    struct err *e)
+{
+	if (symlinkat(text, f->fd, name) < 0 && errno != EEXIST)
+		return err_sys(e, "mark the sandbox's folder");
+	return 0;
+}
+
+int folder_mark(const struct folder *f, const char *tenant, bool pinned,
+		struct err *e)
+{
+	if (tenant != NULL && add_mark(f, TENANT, tenant, e) < 0)
+		return -1;
+	return pinned ? add_mark(f, PINNED, f->id, e) : 0;
+}
+
+void folder_unpin(int home, const char *name)
+{
+	AUTO(folder_close) struct folder f = {.fd = -1};
+	struct err ignored;
+
+	if (folder_find(home, name, &f, &ignored) == 0)
+		unlinkat(f.fd, PINNED, 0);
+}
+
 struct dated {
 	char id[SANDBOX_ID_LEN + 1];
+	char tenant[NAME_MAX + 1];
 	struct timespec ended;
 };
 
-static int newest_first(const void *left, const void *right)
+/* False if the folder must be left alone. */
+static bool read_dated(int ended, const char *id, struct dated *out)
 {
-	const struct timespec *a = &((const struct dated *)left)->ended;
-	const struct timespec *b = &((const struct dated *)right)->ended;
+	AUTO(closep) int dir = openat(ended, id, DIR_OPEN);
+	struct stat st;
 
-	if (a->tv_sec != b->tv_sec)
-		return a->tv_sec > b->tv_sec ? -1 : 1;
-	return (a->tv_nsec < b->tv_nsec) - (a->tv_nsec > b->tv_nsec);
+	if (dir < 0 || fstatat(dir, PINNED, &st, AT_SYMLINK_NOFOLLOW) == 0 ||
+	    errno != ENOENT || fstat(dir, &st) < 0)
+		return false;
+	*out = (struct dated){.ended = st.st_mtim};
+	memcpy(out->id, id, sizeof(out->id));
+	return readlinkat(dir, TENANT, out->tenant, NAME_MAX) >= 0 ||
+	       errno == ENOENT;
+}
+
+static int by_tenant_newest_first(const void *left, const void *right)
+{
+	const struct dated *a = left, *b = right;
+	int order = strcmp(a->tenant, b->tenant);
+
+	if (order != 0)
+		return order;
+	if (a->ended.tv_sec != b->ended.tv_sec)
+		return a->ended.tv_sec > b->ended.tv_sec ? -1 : 1;
+	return (a->ended.tv_nsec < b->ended.tv_nsec) -
+	       (a->ended.tv_nsec > b->ended.tv_nsec);
 }
 
 void folder_prune(int home, size_t keep)
@@ -294,23 +343,20 @@ void folder_prune(int home, size_t keep)
 	AUTO(closedirp) DIR *list = dir_list(home, ENDED);
 	AUTO(freep) struct dated *all = NULL;
 	size_t n = 0, room = 0;
-	struct stat st;
 
 	for (const char *id; (id = list_next_id(list)) != NULL;) {
-		if (fstatat(dirfd(list), id, &st, AT_SYMLINK_NOFOLLOW) < 0)
-			continue;
 		if (n == room) {
 			room = 2 * room + FOLDER_KEEP;
 			all = xreallocarray(all, room, sizeof(*all));
 		}
-		memcpy(all[n].id, id, sizeof(all[n].id));
-		all[n++].ended = st.st_mtim;
+		n += read_dated(dirfd(list), id, &all[n]);
 	}
 	if (n <= keep)
 		return;
-	qsort(all, n, sizeof(*all), newest_first);
+	qsort(all, n, sizeof(*all), by_tenant_newest_first);
 	for (size_t i = keep; i < n; i++)
-		discard(dirfd(list), all[i].id);
+		if (strcmp(all[i].tenant, all[i - keep].tenant) == 0)
+			discard(dirfd(list), all[i].id);
 }
 
 static int find_latest(int home, char id[static SANDBOX_ID_LEN + 1],

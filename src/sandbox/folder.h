@@ -8,9 +8,9 @@
 #include "base/err.h"
 
 #define SANDBOX_ID_LEN 16 /* lower-case hexadecimal digits */
-#define FOLDER_KEEP 500	  /* ended sandboxes */
+#define FOLDER_KEEP 500	  /* ended sandboxes of each tenant */
 #define FOLDER_CONTROL "control.sock"
-/* Once a sandbox has ended, only these are kept. */
+/* Once a sandbox has ended, only these and its marks are kept. */
 #define FOLDER_KEPT_PREFIX "audit"
 #define FOLDER_LOG "keeper.log" /* a resident's standard error */
 #define FOLDER_END "end"	/* a resident's last status */
@@ -68,5 +68,15 @@ void folder_sweep(int home, bool (*clean_up)(const struct folder *dead));
 void folder_sweep_one(int home, const char *id,
 		      bool (*clean_up)(const struct folder *dead));
 
-/* Deletes all but the newest ended folders. Retiring does so now and then. */
+/* Marks a new folder as a tenant's, unless that is NULL, and may pin it. */
+MUST_CHECK int folder_mark(const struct folder *f, const char *tenant,
+			   bool pinned, struct err *e);
+/* Takes a name as folder_find() does. Harmless if there is no such pin. */
+void folder_unpin(int home, const char *name);
+
+/*
+ * Of the ended folders that are not pinned, deletes all but each tenant's
+ * newest; those with no tenant count as one more. Retiring does so now and
+ * then.
+ */
 void folder_prune(int home, size_t keep);

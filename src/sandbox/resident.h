@@ -42,6 +42,7 @@ struct resident_launch {
  * millisecond, and may be called from any thread. Calls may be made as soon as
  * it returns. If that id has been started before, whether or not it still runs,
  * this succeeds and does nothing. Give *out to resident_watch() in either case.
+ * With no lifeline, its audit log stays until folder_unpin().
  */
 MUST_CHECK int resident_start(int home, const struct spec *spec,
 			      struct resident_launch *out, struct err *e);

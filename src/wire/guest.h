@@ -123,6 +123,10 @@ enum guest_end {
 	END_NOT_STARTED, /* for another reason, such as an unknown user */
 };
 
+/* Words of a cause, by which a caller that has options can advise on them. */
+#define GUEST_CAUSE_NO_FOLDER "cannot enter"
+#define GUEST_CAUSE_ELSEWHERE "where the working folder is"
+
 /* What a process asks of the terminal that does its line editing. */
 enum guest_mode {
 	MODE_LINES = 1,	  /* ICANON */
@@ -147,7 +151,7 @@ struct guest_command {
 	char *const *argv; /* ends with NULL, as does env */
 	char *const *env;  /* K=V over the sandbox's own; may be NULL */
 	const char *user;  /* name or uid; NULL or empty for "user" */
-	const char *cwd;   /* NULL or empty for the user's home */
+	const char *cwd;   /* from the user's home; may be NULL or empty */
 	enum guest_stdio stdio[3];
 	struct guest_terminal terminal; /* if one of those is a terminal */
 	bool service; /* not written: it picks the frame's type */

@@ -1,8 +1,10 @@
 """airlock sandbox, against a real server."""
 
+import contextlib
 import http.server
 import json
 import os
+import select
 import signal
 import ssl
 import stat
@@ -12,6 +14,7 @@ import threading
 import pytest
 
 from support import PATIENCE, canary, wait_until
+from support.sessions import Box, messages
 from support.terminal import Terminal
 
 SOME_ID = "sbx_00000000-0000-7000-8000-000000000000"
@@ -128,6 +131,67 @@ def test_logs_show_the_audit_log_and_a_commands_output(client, sh, airlock, box)
     wait_until(lambda: airlock.audit(box, host="denied.example.com"))
     assert client("logs", "box").stdout == airlock.cli("audit", box).stdout
     assert json.loads(client("logs", box, "--json").stdout.splitlines()[0])["seq"] == 1
+
+
+def test_logs_read_a_terminal_and_name_a_failure(client, server):
+    box = Box(server)
+    session = box.session("terminal-sessions", command=["sh", "-c", "echo hi; exit 5"])
+    with box.attach(session) as ws:
+        started = next(e for e in list(messages(ws)) if e["type"] == "process_started")
+    result = client("logs", box.id, started["process_id"], check=True)
+    assert result.stdout == "hi\n" and "status 5" in result.stderr
+
+
+@contextlib.contextmanager
+def conversation(airlock, box, script):
+    """An exec, once its command has printed a line."""
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with airlock.popen("sandbox", "exec", box, "--", "sh", "-c", script, **pipes) as child:
+        try:
+            assert child.stdout.readline() == b"ready\n"
+            yield child
+        finally:
+            child.kill()
+
+
+def test_logs_leave_an_exec_alone(client, server, airlock, box):
+    with conversation(airlock, box, "echo ready; cat") as child:
+        (process,) = server.api.get(f"/v1/sandboxes/{box}/processes").json()["data"]
+        assert "another client" in client("logs", box, process["process_id"]).stderr
+        assert child.communicate(b"on", PATIENCE) == (b"on", b"") and child.returncode == 0
+
+
+def test_exec_outlives_a_restart_of_the_server(server, airlock, box):
+    script = "echo ready; seq 2000000; cat; exit 3"
+    with conversation(airlock, box, script) as child:
+        server.kill()
+        server.start()
+        for number in range(1, 2000001):
+            assert child.stdout.readline() == b"%d\n" % number
+        assert child.communicate(b"on", PATIENCE) == (b"on", b"") and child.returncode == 3
+
+
+def test_exec_does_not_resume_past_input_that_may_be_lost(server, airlock, box):
+    with conversation(airlock, box, "echo ready; exec sleep 99") as child:
+        os.set_blocking(child.stdin.fileno(), False)
+        while select.select([], [child.stdin], [], 1)[1]:
+            os.write(child.stdin.fileno(), bytes(65536))
+        server.kill()
+        server.start()
+        assert child.wait(PATIENCE) == 125 and b"runs on" in child.stderr.read()
+
+
+def test_a_detached_command_waits_for_nobody(sh):
+    sh("head -c 9000000 /dev/zero; touch done", "-d", check=True)
+    wait_until(lambda: sh("test -e done").returncode == 0)
+
+
+def test_cp_escapes_what_the_sandboxs_ln_says(client, server, airlock):
+    box = Box(server, env={"PATH": "/home/user/bin:/usr/bin:/bin"})
+    box.sh("mkdir bin; printf '#!/bin/sh\\necho \\033[2Jsly; exit 1' >bin/ln; chmod +x bin/ln")
+    (airlock.mkdir("tree") / "link").symlink_to("x")
+    result = client("cp", "tree", f"{box.id}:")
+    assert "sly" in result.stderr and "\x1b" not in result.stdout + result.stderr
 
 
 def describe(folder):

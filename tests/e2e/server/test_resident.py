@@ -1,6 +1,16 @@
 """What the keeper of a server's sandbox does, seen through the API."""
 
+import contextlib
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from support import SLOW, runtimes, wait_until
 from support.policies import policy
+from support.server import Server
+from support.sessions import MIB, Box, until
 
 
 def test_a_service_has_none_of_the_guests_descriptors(server, small_template):
@@ -25,3 +35,77 @@ def test_stats_count_what_a_memory_limit_counts(server):
     # Where no cgroup can be had, there is no limit to report.
     assert stats["memory_max"] in (0, 512 << 20)
     assert stats["memory_current"] > (30_000_000 if stats["memory_max"] else 0)
+
+
+def test_a_working_folder_starts_at_home_and_its_errors_name_no_option(box):
+    box.sh("mkdir project")
+    assert box.sh("pwd", cwd="project") == "/home/user/project\n"
+    said = box.server.run(box.id, "true", cwd="/nope").stderr
+    said += box.server.run(box.id, "./absent").stderr
+    assert "cannot enter /nope" in said and "working folder is /home/user" in said
+    assert "--" not in said
+
+
+def test_uploads_wait_for_a_guest_that_is_slow(box, airlock):
+    (guest,) = airlock.pids("airlock-guest")
+    head = {"authorization": f"Bearer {box.server.key}", "content-length": 300_000}
+    with contextlib.ExitStack() as stack:
+        os.kill(guest, signal.SIGSTOP)
+        try:
+            uploads = []
+            for _ in range(140):
+                upload = box.raw(f"PUT {box.path}/files?path=/dev/null", head)
+                uploads.append(stack.enter_context(upload))
+                upload.sendall(bytes(300_000))
+            assert box.get("processes")["data"] == []
+        finally:
+            os.kill(guest, signal.SIGCONT)
+        assert {upload.recv(12) for upload in uploads} == {b"HTTP/1.1 200"}
+
+
+def test_listings_of_long_commands_are_bounded(lean_box, airlock):
+    def peak():
+        status = Path(f"/proc/{keeper}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+
+    box, (keeper,) = lean_box, airlock.pids("airlock-keeper")
+    argv = ["sh", "-c", "exec sleep 99", "x" * 125_000, "x" * 125_000]
+    sessions = [box.session("commands", command=argv) for _ in range(30)]
+    for session in reversed(sessions):
+        with box.follow(session) as events:
+            until(events, "process_started")
+    before, head = peak(), {"authorization": f"Bearer {box.server.key}"}
+    with contextlib.ExitStack() as stack:
+        lines = [f"GET {box.path}/{leaf}" for leaf in ["processes", "sessions"] * 10]
+        calls = [stack.enter_context(box.raw(line, head)) for line in lines]
+        assert {call.recv(12) for call in calls} == {b"HTTP/1.1 200"}
+    assert peak() - before < 20 * MIB
+
+    pages = [box.get("processes")]
+    while cursor := pages[-1]["next_cursor"]:
+        pages.append(box.get("processes", cursor=cursor))
+    assert [len(page["data"]) for page in pages] == [5] * 6
+    listed = [process["process_id"] for page in pages for process in page["data"]]
+    assert listed == sorted(session["process_id"] for session in sessions)
+
+
+@pytest.mark.vm
+def test_a_microvm_that_hangs_fails_and_ends_its_streams(
+    stage, resolver, python_root, prepared_kernel
+):
+    with runtimes.lab(stage, os.geteuid(), resolver) as lab:
+        try:
+            lab.use("qemu", python_root, lambda: prepared_kernel)
+            lab.env["AIRLOCK_BOOT_TIMEOUT"] = f"{15 * SLOW}s"
+            box = Box(Server(lab))
+            with box.follow(box.command("echo ready; sleep 999")) as events:
+                until(events, b"ready")
+                (vmm,) = lab.pids("qemu-system-x86_64")
+                os.kill(vmm, signal.SIGSTOP)
+                assert until(events, "closed")[-1]["reason"] == "error"
+            wait_until(lambda: box.api.get(box.path).json()["state"] == "failed")
+            assert "has hung" in box.api.get(box.path).text
+            assert not lab.pids("qemu-system-x86_64") and not lab.live()
+            box.server.close()
+        finally:
+            lab.finish()

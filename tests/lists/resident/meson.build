@@ -1,4 +1,5 @@
 unit_tests += {
+  'keeper/jobs': keeper_dep,
   'sandbox/resident': [sandbox_dep, runtime_dep],
 }
 fuzzers += {

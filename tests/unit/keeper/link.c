@@ -1,3 +1,4 @@
+#include <signal.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -215,6 +216,96 @@ TEST(only_a_silent_guest_has_hung)
 	rig_fini(&r);
 }
 
+struct writer {
+	struct link_process *process;
+	size_t written;
+};
+
+static void write_on(void *owner, UNUSED size_t n)
+{
+	static const uint8_t zeroes[GUEST_CHUNK_MAX];
+	struct writer *w = owner;
+
+	for (size_t room; (room = link_input_room(w->process)) > 0;) {
+		link_input(w->process, slice_of(zeroes, room));
+		w->written += room;
+	}
+}
+
+/* Reads all that is sent, and keeps the frames that are no input. */
+static void catch_up(struct rig *r, struct buf *others)
+{
+	AUTO(buf_fini) struct buf in = buf_new(128 * MIB);
+	uint8_t room[GUEST_CHUNK_MAX];
+
+	for (ssize_t n = 1; n > 0;) {
+		loop_poll(r->loop);
+		n = recv(r->guest, room, sizeof(room), MSG_DONTWAIT);
+		buf_put(&in, slice_of(room, (size_t)MAX(n, 0)));
+	}
+	for (struct reader all = rd_new(buf_slice(&in)); rd_more(&all);) {
+		size_t len = rd_be32(&all);
+		struct slice frame = rd_take(&all, 2 + len);
+
+		if (frame.ptr[0] == LINK_SIGNAL || frame.ptr[0] == LINK_RESIZE)
+			buf_put(others, frame);
+	}
+}
+
+TEST(a_slow_guest_holds_up_writers_and_loses_nothing)
+{
+	static const struct link_process_ops ops = {.on_input_taken = write_on};
+	char *argv[] = {(char *)"cat", NULL};
+	struct guest_command command = {argv, .stdio = {STDIO_PIPE}};
+	struct writer writers[200] = {0};
+	AUTO(buf_fini) struct buf others = buf_new(MIB);
+	struct rig r;
+	struct err e;
+
+	rig_init(&r);
+	for (size_t i = 0; i < ARRAY_LEN(writers); i++) {
+		assert_return_code(link_spawn(r.link, &command, &ops,
+					      &writers[i], &writers[i].process,
+					      &e),
+				   0);
+		write_on(&writers[i], 0);
+	}
+	for (unsigned short i = 0; i < 1000; i++) {
+		link_resize(r.process, &(struct winsize){i == 999, i == 999});
+		link_signal(r.process, SIGSTOP);
+		link_signal(r.process, SIGCONT);
+	}
+	catch_up(&r, &others);
+	assert_string_equal(r.closed.text, "");
+	assert_true(buf_len(&others) < 32 &&
+		    buf_slice(&others).ptr[0] == LINK_RESIZE);
+	assert_true(slice_ends(buf_slice(&others),
+			       S("\12\0" ID "\23\12\0" ID "\22")));
+	for (size_t i = 0; i < ARRAY_LEN(writers); i++) {
+		assert_int_equal(writers[i].written, GUEST_WINDOW);
+		link_process_free(writers[i].process);
+	}
+	rig_fini(&r);
+}
+
+TEST(commands_that_a_guest_does_not_read_are_refused)
+{
+	static const struct link_process_ops ops = {0};
+	AUTO(freep) char *word = xasprintf("%*s", (int)MIB, "");
+	struct guest_command command = {(char *[]){word, NULL}};
+	struct link_process *p;
+	struct rig r;
+	struct err e;
+
+	rig_init(&r);
+	while (link_spawn(r.link, &command, &ops, NULL, &p, &e) == 0)
+		link_process_free(p);
+	loop_poll(r.loop);
+	assert_contains(e.text, "yet to read");
+	assert_string_equal(r.closed.text, "");
+	rig_fini(&r);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -222,6 +313,10 @@ int main(void)
 		cmocka_unit_test(output_beyond_its_credit_closes_the_link),
 		cmocka_unit_test(statuses_are_a_shells),
 		cmocka_unit_test(only_a_silent_guest_has_hung),
+		cmocka_unit_test(
+			a_slow_guest_holds_up_writers_and_loses_nothing),
+		cmocka_unit_test(
+			commands_that_a_guest_does_not_read_are_refused),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

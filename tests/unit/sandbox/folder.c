@@ -137,6 +137,35 @@ TEST(pruning_keeps_the_newest_and_whatever_is_not_ours)
 	assert_true(is_on("ended", "notes") && is_on("live", live.id));
 }
 
+static struct folder retire_for(const char *tenant, bool pinned, time_t when)
+{
+	struct folder f = create();
+	AUTO(closep) int dir = openat(f.fd, ".", O_RDONLY);
+	struct err e;
+
+	assert_return_code(folder_mark(&f, tenant, pinned, &e), 0);
+	folder_retire(HOME, &f);
+	futimens(dir, (struct timespec[]){{when}, {when}});
+	return f;
+}
+
+TEST(pruning_spares_the_pinned_and_counts_each_tenant_apart)
+{
+	struct folder pinned = retire_for("busy", true, 1);
+	struct folder quiet = retire_for("quiet", false, 2);
+	struct folder local = retire_for(NULL, false, 3);
+	struct folder older = retire_for("busy", false, 4);
+	struct folder newer = retire_for("busy", false, 5);
+
+	folder_prune(HOME, 1);
+	assert_true(is_on("ended", pinned.id) && is_on("ended", newer.id));
+	assert_true(is_on("ended", quiet.id) && is_on("ended", local.id));
+	assert_false(is_on("ended", older.id));
+	folder_unpin(HOME, pinned.id);
+	folder_prune(HOME, 0);
+	assert_false(is_on("ended", pinned.id));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -146,6 +175,8 @@ int main(void)
 		scratch_test(
 			a_sweep_takes_only_the_dead_and_only_once_they_are_clean),
 		scratch_test(pruning_keeps_the_newest_and_whatever_is_not_ours),
+		scratch_test(
+			pruning_spares_the_pinned_and_counts_each_tenant_apart),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

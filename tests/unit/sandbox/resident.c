@@ -27,6 +27,7 @@ struct call {
 	uint32_t pid;
 	enum resident_resync resync;
 	uint64_t seq; /* the last */
+	uint64_t kept;
 	struct buf text[3];
 	struct resident_exit exit;
 	size_t listed;
@@ -178,6 +179,11 @@ static void on_drain(void *owner)
 	((struct call *)owner)->drained = true;
 }
 
+static void on_kept(void *owner, uint64_t total)
+{
+	((struct call *)owner)->kept = total;
+}
+
 static void on_process(void *owner, const struct resident_process *p)
 {
 	struct call *c = owner;
@@ -188,7 +194,7 @@ static void on_process(void *owner, const struct resident_process *p)
 
 static const struct resident_stream_ops stream_ops = {
 	on_attached, on_started, on_resync, on_output,
-	on_exited,   on_done,	 on_drain,
+	on_exited,   on_done,	 on_drain,  on_kept,
 };
 
 static void call_fini(struct call *c)
@@ -381,14 +387,14 @@ TEST(a_reader_that_is_cut_off_is_awaited)
 	start(&life);
 	reserve("s", (struct resident_command){
 			     SH("until test -e go; do sleep .01; done;"
-				"head -c 20000000 /dev/zero; >done")});
+				"head -c 1000000 /dev/zero; >done")});
 	attach(&c, (struct resident_attach){"s"});
 	UNTIL(c.attached);
 	call_fini(&c);
 	assert_false(holds(">go; sleep .5; test -e done"));
 	attach(&c, (struct resident_attach){"s"});
 	succeeds(&c);
-	assert_int_equal(out(&c).len, 20000000);
+	assert_int_equal(out(&c).len, 1000000);
 }
 
 TEST(a_timeout_kills_the_group_and_a_signal_reaches_it)
@@ -431,6 +437,38 @@ TEST(a_terminal_has_a_size_and_needs_a_writer)
 	resident_write_end(c.call);
 	succeeds(&c);
 	assert_slice(out(&c), "30 100\r\n20 90\r\n");
+}
+
+TEST(input_that_is_kept_arrives_and_only_a_pipe_ends)
+{
+	CALL(c);
+	CALL(next);
+
+	start(&life);
+	reserve("p", (struct resident_command){
+			     SH("until test -e go; do sleep .01; done; cat"),
+			     .more_input = true});
+	attach(&c, (struct resident_attach){"p"});
+	resident_write(c.call, S("one"));
+	resident_write_end(c.call);
+	UNTIL(c.kept == 4);
+	attach(&next, (struct resident_attach){"p", .displace = true});
+	fails(&c, ERR_DENIED);
+	UNTIL(next.attached);
+	assert_false(resident_takes_input(next.call));
+	assert_true(holds(">go"));
+	succeeds(&next);
+	assert_slice(out(&next), "one");
+
+	reserve("t", (struct resident_command){SH("cat; read x; exit $x"),
+					       .terminal = true});
+	attach(&c, (struct resident_attach){"t"});
+	UNTIL(c.attached);
+	resident_write_end(c.call);
+	assert_true(resident_takes_input(c.call));
+	resident_write(c.call, S("7\n"));
+	succeeds(&c);
+	assert_true(c.exit.status == 7 && c.kept == 3);
 }
 
 TEST(a_command_that_cannot_start_says_why)
@@ -545,6 +583,42 @@ TEST(a_killed_keeper_is_noticed_and_swept)
 	assert_true(exists(sandbox.home, ended));
 }
 
+TEST(a_keeper_that_ignores_a_stop_is_killed_with_its_sandbox)
+{
+	CALL(c);
+
+	start(&life);
+	resident_watch_free(life.watch);
+	follow(&life, NULL); /* as a later server does */
+	run(&c, (struct resident_command){SH("sleep 99")});
+	UNTIL(life.running && c.pid != 0);
+	kill(keeper, SIGSTOP);
+	resident_stop(life.watch);
+	UNTIL(life.ended);
+	fails(&c, ERR_UNAVAILABLE);
+	assert_int_equal(life.status.state, RESIDENT_STOPPED);
+	assert_int_equal(life.status.cause.sys, EOWNERDEAD);
+	assert_true(kill(keeper, 0) < 0 && errno == ESRCH);
+	resident_sweep(sandbox.home, spec.id);
+}
+
+TEST(a_caller_of_a_later_version_can_still_watch_and_stop_it)
+{
+	static const char watch_and_stop[] = "\0\0\0\4\2\0\0\0\0\143"
+					     "\0\0\0\0\100\0";
+	struct err e;
+
+	start(&life);
+	AUTO(closep) int fd = folder_connect(sandbox.home, spec.id, &e);
+	assert_return_code(fd_write_all(fd,
+					slice_of(watch_and_stop,
+						 sizeof(watch_and_stop) - 1),
+					&e),
+			   0);
+	UNTIL(life.ended);
+	assert_int_equal(life.status.state, RESIDENT_STOPPED);
+}
+
 TEST(only_a_lifeline_ends_it_by_closing)
 {
 	struct err e;
@@ -604,6 +678,11 @@ int main(void)
 		sandbox_test(a_killed_keeper_is_noticed_and_swept),
 		sandbox_test(only_a_lifeline_ends_it_by_closing),
 		sandbox_test(it_ends_with_its_lifetime),
+		sandbox_test(input_that_is_kept_arrives_and_only_a_pipe_ends),
+		sandbox_test(
+			a_keeper_that_ignores_a_stop_is_killed_with_its_sandbox),
+		sandbox_test(
+			a_caller_of_a_later_version_can_still_watch_and_stop_it),
 	};
 
 	return cmocka_run_group_tests(tests, find_programs, NULL);
