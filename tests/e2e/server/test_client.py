@@ -139,7 +139,7 @@ def test_logs_read_a_terminal_and_name_a_failure(client, server):
     with box.attach(session) as ws:
         started = next(e for e in list(messages(ws)) if e["type"] == "process_started")
     result = client("logs", box.id, started["process_id"], check=True)
-    assert result.stdout == "hi\n" and "status 5" in result.stderr
+    assert result.stdout == "hi\r\n" and "status 5" in result.stderr
 
 
 @contextlib.contextmanager

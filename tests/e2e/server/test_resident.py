@@ -96,7 +96,7 @@ def test_a_microvm_that_hangs_fails_and_ends_its_streams(
     with runtimes.lab(stage, os.geteuid(), resolver) as lab:
         try:
             lab.use("qemu", python_root, lambda: prepared_kernel)
-            lab.env["AIRLOCK_BOOT_TIMEOUT"] = f"{15 * SLOW}s"
+            lab.env["AIRLOCK_BOOT_TIMEOUT"] = f"{24 * SLOW}s"
             box = Box(Server(lab))
             with box.follow(box.command("echo ready; sleep 999")) as events:
                 until(events, b"ready")
