@@ -123,13 +123,10 @@ static void on_link_close(void *owner, const struct err *e)
 {
 	struct keeper *k = owner;
 	struct err why = *e;
-	bool explains = k->runtime->ops->explain != NULL;
-	bool starved = runtime_out_of_memory(k->runtime);
+	bool starved = runtime_explain(k->runtime, &why);
 
-	if (explains)
-		k->runtime->ops->explain(k->runtime, &why);
 	end(k, starved ? STATUS_KILLED : STATUS_FAILED,
-	    starved && !explains ? NULL : why.text);
+	    starved ? NULL : why.text);
 }
 
 static void on_trusted(void *owner)
@@ -269,6 +266,16 @@ static void record_start(const struct keeper *k, const char *runtime)
 			      k->ctx.vault.tenant, runtime);
 }
 
+static void record_caveats(const struct keeper *k)
+{
+	for (struct slice rest = slice_str(k->runtime->caveats);
+	     rest.len > 0;) {
+		struct slice line = slice_cut(&rest, '\n');
+
+		journal_event(k->ctx.journal, "%.*s", SLICE_FMT(line));
+	}
+}
+
 /* Builds a sandbox of the right shape, which knows nothing of its purpose. */
 static int prepare(struct keeper *k, struct err *e)
 {
@@ -310,7 +317,10 @@ static int prepare(struct keeper *k, struct err *e)
 	if (runtime_select(s->runtime, &shape, &ops, e) < 0)
 		return -1;
 	record_start(k, ops->name);
-	return runtime_prepare(ops, &shape, &k->runtime, e);
+	if (runtime_prepare(ops, &shape, &k->runtime, e) < 0)
+		return -1;
+	record_caveats(k);
+	return 0;
 }
 
 /* Gives a prepared sandbox its name, environment and policy. */
@@ -485,6 +495,15 @@ static void report_end(struct keeper *k)
 		buf_clear(&k->last_words);
 }
 
+/* One that interrupted a boot has waited for the tidying, and now ends us. */
+static void unblock_signals(void)
+{
+	sigset_t none;
+
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
 int keeper_run(const struct spec *spec)
 {
 	const struct settings *s = &spec->settings;
@@ -517,5 +536,6 @@ int keeper_run(const struct spec *spec)
 	template_free(k.template);
 	buf_fini(&k.last_words);
 	loop_free(k.ctx.loop);
+	unblock_signals();
 	return k.status;
 }
