@@ -7,6 +7,7 @@
 #include "gateway/lease.h"
 #include "gateway/leaves.h"
 #include "gateway/tls.h"
+#include "http/alpn.h"
 
 #define HANDSHAKE_MS 30000
 
@@ -114,7 +115,7 @@ static void on_secure(void *owner)
 {
 	struct client *c = owner;
 
-	begin_session(c, tls_chose_http2(conn_ssl(c->conn)));
+	begin_session(c, alpn_chose_http2(conn_ssl(c->conn)));
 }
 
 static void on_handshake_error(void *owner, const struct err *e)

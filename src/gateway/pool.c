@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "gateway/dial.h"
 #include "gateway/tls.h"
+#include "http/alpn.h"
 
 #define SWEEP_MS 5000
 #define SPARE_ORIGINS_MAX 256 /* kept only for their TLS sessions */
@@ -153,7 +154,7 @@ static void on_secure(void *owner)
 {
 	struct link *l = owner;
 
-	begin_session(l, tls_chose_http2(conn_ssl(l->conn)));
+	begin_session(l, alpn_chose_http2(conn_ssl(l->conn)));
 }
 
 static void on_handshake_error(void *owner, const struct err *e)

@@ -7,10 +7,9 @@
 #include "crypto/crypto.h"
 #include "crypto/p256.h"
 #include "gateway/roots.h"
+#include "http/alpn.h"
 #include "http/verify.h"
 
-#define ALPN_HTTP2 "\x02h2"
-#define ALPN_HTTP1 "\x08http/1.1"
 #define SEED_LEN 32
 
 /* AES-128 first: it is the fastest, and no weaker than the key exchange. */
@@ -73,25 +72,13 @@ static SSL_CTX *context_new(const SSL_METHOD *method)
 	return c;
 }
 
-static int on_alpn(UNUSED SSL *ssl, const uint8_t **out, uint8_t *out_len,
-		   const uint8_t *offer, unsigned offer_len, UNUSED void *arg)
-{
-	const struct slice ours = S(ALPN_HTTP2 ALPN_HTTP1);
-
-	return SSL_select_next_proto((uint8_t **)out, out_len, ours.ptr,
-				     (unsigned)ours.len, offer,
-				     offer_len) == OPENSSL_NPN_NEGOTIATED
-		       ? SSL_TLSEXT_ERR_OK
-		       : SSL_TLSEXT_ERR_NOACK;
-}
-
 static SSL_CTX *server_context(struct tls *t)
 {
 	if (t->server != NULL)
 		return t->server;
 	t->server = context_new(TLS_server_method());
 	SSL_CTX_set_options(t->server, SSL_OP_CIPHER_SERVER_PREFERENCE);
-	SSL_CTX_set_alpn_select_cb(t->server, on_alpn, NULL);
+	alpn_serve(t->server);
 	/* With no distance to cross, a ticket costs more than it could save. */
 	SSL_CTX_set_options(t->server, SSL_OP_NO_TICKET);
 	SSL_CTX_set_session_cache_mode(t->server, SSL_SESS_CACHE_OFF);
@@ -164,15 +151,6 @@ SSL *tls_client(struct tls *t, const struct host *name, bool offer_http2,
 	if (*session != NULL)
 		SSL_set_session(ssl, *session);
 	return ssl;
-}
-
-bool tls_chose_http2(const SSL *ssl)
-{
-	const uint8_t *chosen = NULL;
-	unsigned len = 0;
-
-	SSL_get0_alpn_selected(ssl, &chosen, &len);
-	return slice_eq(slice_of(chosen, len), S("h2"));
 }
 
 bool tls_lacked_root(const SSL *ssl)

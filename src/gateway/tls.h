@@ -31,6 +31,5 @@ MUST_CHECK SSL *tls_server(struct tls *t, X509 *leaf);
 MUST_CHECK SSL *tls_client(struct tls *t, const struct host *name,
 			   bool offer_http2, SSL_SESSION **session);
 
-bool tls_chose_http2(const SSL *ssl);
 /* Whether a client's handshake failed for want of the chain's root. */
 bool tls_lacked_root(const SSL *ssl);
