@@ -81,13 +81,19 @@ static void join_lines(struct parser *p, struct slice line, struct buf *out)
 	buf_put(out, line);
 }
 
+/* What slice_trim() skips, so that every word moves on. */
+static bool is_space(uint8_t c)
+{
+	return slice_trim(slice_of(&c, 1)).len == 0;
+}
+
 struct slice dockerfile_word(struct slice *rest, char escape)
 {
 	struct slice s = slice_trim(*rest);
 	uint8_t closer = 0;
 	size_t n = 0;
 
-	for (; n < s.len && (closer != 0 || !isspace(s.ptr[n])); n++) {
+	for (; n < s.len && (closer != 0 || !is_space(s.ptr[n])); n++) {
 		uint8_t c = s.ptr[n];
 
 		if (c == (uint8_t)escape && closer != '\'')

@@ -28,6 +28,7 @@ TEST(steps)
 		{"COPY --a=\"b c\" --d -- --e f",
 		 "1 COPY {a=\"b c\"} {d} (--e f);"},
 		{"RUN [\"a\\tb\", \"\"]", "1 RUN [a\tb] [];"},
+		{"RUN a\vb \f", "1 RUN (a\vb \f);"},
 		{"RUN [ -e a ]\nRUN [\"a\", 1]",
 		 "1 RUN ([ -e a ]);2 RUN ([\"a\", 1]);"},
 		{"RUN a 3<<-\"B\"\n\t# c\\\n\n\tB\nUSER d",
