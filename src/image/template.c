@@ -68,9 +68,15 @@ void template_free(struct template *t)
 int template_account(const struct template *t, const char *user, uid_t *uid,
 		     struct err *e)
 {
+	return template_find_user(t, user, uid, &(gid_t){0}, e);
+}
+
+int template_find_user(const struct template *t, const char *user, uid_t *uid,
+		       gid_t *gid, struct err *e)
+{
 	AUTO(buf_fini) struct buf passwd = buf_new(2 * PASSWD_MAX);
 	struct slice wanted = slice_str(user != NULL ? user : "user");
-	uint64_t number = 0, id = 0;
+	uint64_t number = 0, id = 0, group = 0;
 	bool numeric = slice_to_u64(wanted, UINT32_MAX, &number);
 
 	if (file_read(t->fd, ROOT_PASSWD, &passwd, e) < 0)
@@ -81,8 +87,11 @@ int template_account(const struct template *t, const char *user, uid_t *uid,
 
 		slice_cut(&line, ':');
 		if (slice_to_u64(slice_cut(&line, ':'), UINT32_MAX - 1, &id) &&
+		    slice_to_u64(slice_cut(&line, ':'), UINT32_MAX - 1,
+				 &group) &&
 		    (numeric ? id == number : slice_eq(name, wanted))) {
 			*uid = (uid_t)id;
+			*gid = (gid_t)group;
 			return 0;
 		}
 	}

@@ -14,12 +14,9 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "runtime/path.h"
-#include "runtime/runtime.h"
 
-/* Above the ids that useradd and systemd hand out, and below 2^31. */
-#define RANGES_START 0x70000000u
-#define RANGES 4093
 #define RANGE_AT_REST (RANGES_START + RANGES * IDS_RANGE_LEN)
+#define ALL_RANGES_LEN ((RANGES + 1) * IDS_RANGE_LEN)
 #define MAP_MAX (16 * KIB)
 #define PROC_PATH_SIZE 64
 
@@ -35,15 +32,6 @@ static int parse_user(const char *user, uid_t *out, struct err *e)
 			"the host template has no user \"%s\"; use \"user\" or \"root\"",
 			user);
 	return 0;
-}
-
-static uid_t range_of(const char *tenant)
-{
-	uint32_t hash = 0;
-
-	for (const char *c = tenant; c != NULL && *c != '\0'; c++)
-		hash = (hash * 257 + (uint8_t)*c) % RANGES;
-	return RANGES_START + hash * IDS_RANGE_LEN;
 }
 
 static uint64_t next_number(struct slice *line)
@@ -92,12 +80,16 @@ static void give(struct ids *ids, enum ids_kind kind, uint32_t count, uid_t uid,
 	ids->host_gid = gid;
 }
 
-static int choose(const char *tenant, bool want_subordinate, struct ids *out,
-		  struct err *e)
+static int choose(const struct runtime_shape *shape, bool want_subordinate,
+		  struct ids *out, struct err *e)
 {
-	uid_t own = geteuid(), range = range_of(tenant);
+	uid_t own = geteuid(), range = 0;
+	bool has_ranges = own == 0 && can_give(RANGES_START, ALL_RANGES_LEN);
 
-	if (own == 0 && can_give(range, IDS_RANGE_LEN))
+	if (has_ranges &&
+	    range_of(shape->machine.home, shape->tenant, &range, e) < 0)
+		return -1;
+	if (has_ranges)
 		give(out, IDS_FOREIGN, IDS_RANGE_LEN, range, range);
 	else if (own == 0 && can_give(IDS_NOBODY, 1))
 		give(out, IDS_FOREIGN, 1, IDS_NOBODY, IDS_NOBODY);
@@ -112,29 +104,57 @@ static int choose(const char *tenant, bool want_subordinate, struct ids *out,
 	return 0;
 }
 
+static int choose_on_host(const struct runtime_shape *shape, struct ids *out,
+			  struct err *e)
+{
+	if (parse_user(shape->user, &out->user, e) < 0)
+		return -1;
+	out->group = out->user;
+	out->caller = 0;
+	/* Subordinate ids take milliseconds, and only root could use them. */
+	return choose(shape, out->user == 0, out, e);
+}
+
+/* Any account may use sudo. */
+static int choose_on_template(const struct runtime_shape *shape,
+			      struct ids *out, struct err *e)
+{
+	if (template_find_user(shape->template, shape->user, &out->user,
+			       &out->group, e) < 0)
+		return -1;
+	out->caller = RUNTIME_USER_UID;
+	if (choose(shape, true, out, e) < 0)
+		return -1;
+	if (out->count > 1 && MAX(out->user, out->group) >= out->count)
+		return err_set(
+			e, ERR_LIMIT,
+			"its user has uid %u and gid %u, and the namespace runtime has only ids below %u",
+			out->user, out->group, IDS_RANGE_LEN);
+	return 0;
+}
+
 int ids_choose(const char *user, const char *tenant, struct ids *out,
 	       struct err *e)
 {
-	if (parse_user(user, &out->user, e) < 0)
-		return -1;
-	out->caller = 0;
-	/* Subordinate ids take milliseconds, and only root could use them. */
-	return choose(tenant, out->user == 0, out, e);
+	return choose_on_host(
+		&(struct runtime_shape){.user = user, .tenant = tenant}, out,
+		e);
 }
 
-int ids_choose_on(const struct template *t, const char *user,
-		  const char *tenant, struct ids *out, struct err *e)
+int ids_for_sandbox(const struct runtime_shape *shape, struct ids *out,
+		    struct err *e)
 {
-	if (template_account(t, user, &out->user, e) < 0)
+	return shape->template != NULL ? choose_on_template(shape, out, e)
+				       : choose_on_host(shape, out, e);
+}
+
+int ids_for_vmm(const struct runtime_shape *shape, struct ids *out,
+		struct err *e)
+{
+	*out = (struct ids){.user = RUNTIME_USER_UID};
+	if (choose(shape, false, out, e) < 0)
 		return -1;
-	out->caller = RUNTIME_USER_UID;
-	if (choose(tenant, true, out, e) < 0)
-		return -1;
-	if (out->user - out->first >= out->count)
-		return err_set(
-			e, ERR_LIMIT,
-			"its user has uid %u, and the namespace runtime has only those below %u",
-			out->user, IDS_RANGE_LEN);
+	out->count = 1;
 	return 0;
 }
 
@@ -143,7 +163,7 @@ struct template_owner ids_template_owner(void)
 	struct ids ids = {0};
 	struct err ignored;
 
-	if (choose(NULL, true, &ids, &ignored) < 0)
+	if (choose(&(struct runtime_shape){0}, true, &ids, &ignored) < 0)
 		return (struct template_owner){OWNER_ONE, geteuid(), getegid()};
 	if (ids.kind == IDS_SUBORDINATE)
 		return (struct template_owner){OWNER_SUBORDINATE,
@@ -255,9 +275,11 @@ static int make_namespace(const char *uids, const char *gids, struct err *e)
 
 int ids_lend(const struct ids *ids, uid_t owner, gid_t group, struct err *e)
 {
-	uid_t to = ids->host_uid + (ids->user - ids->first);
-	AUTO(freep) char *uids = loan_map(owner, to);
-	AUTO(freep) char *gids = loan_map(group, to);
+	bool range = ids->count > 1;
+	uid_t host_uid = ids->host_uid + (range ? ids->user : 0);
+	gid_t host_gid = ids->host_gid + (range ? ids->group : 0);
+	AUTO(freep) char *uids = loan_map(owner, host_uid);
+	AUTO(freep) char *gids = loan_map(group, host_gid);
 
 	return make_namespace(uids, gids, e);
 }

@@ -1,10 +1,11 @@
 /* The host's user and group ids that a sandbox's stand for: never root's. */
 #pragma once
 
-#include "image/template.h"
+#include "runtime/ranges.h"
+#include "runtime/runtime.h"
 #include "runtime/subids.h"
 
-#define IDS_RANGE_LEN 65536u
+#define IDS_RANGE_LEN RANGE_LEN
 #define IDS_NOBODY 65534
 
 enum ids_kind {
@@ -16,6 +17,7 @@ enum ids_kind {
 struct ids {
 	enum ids_kind kind;
 	uid_t user;	/* inside: the one that commands run as */
+	gid_t group;	/* and its group, where there is a whole range */
 	uid_t first;	/* inside: the lowest, which the guest runs as */
 	uint32_t count; /* 1, or a whole range */
 	uid_t host_uid; /* what `first` is outside */
@@ -24,18 +26,21 @@ struct ids {
 	uid_t caller; /* inside, among subordinate ids */
 };
 
-/* user and tenant are as in struct runtime_shape. */
+/* For the default tenant, and a user of the host template. */
 MUST_CHECK int ids_choose(const char *user, const char *tenant, struct ids *out,
 			  struct err *e);
 
-/* The same for a sandbox on a template, where any account may use sudo. */
-MUST_CHECK int ids_choose_on(const struct template *t, const char *user,
-			     const char *tenant, struct ids *out,
-			     struct err *e);
+/* For a sandbox of the namespace runtime. */
+MUST_CHECK int ids_for_sandbox(const struct runtime_shape *shape,
+			       struct ids *out, struct err *e);
+
+/* One id is enough for a VMM: the guest's are its own kernel's business. */
+MUST_CHECK int ids_for_vmm(const struct runtime_shape *shape, struct ids *out,
+			   struct err *e);
 
 /*
  * Who owns the folder forms that this caller uses. For root that is a range
- * that no process ever has, so that a set-id file at rest gives nothing.
+ * that no process ever has.
  */
 struct template_owner ids_template_owner(void);
 

@@ -103,15 +103,6 @@ static void settle_limits(struct inside *in, const struct runtime_limits *asked,
 			geteuid() == 0 ? "" : "--user ");
 }
 
-static int choose_ids(const struct runtime_shape *shape, struct ids *ids,
-		      struct err *e)
-{
-	if (shape->template == NULL)
-		return ids_choose(shape->user, shape->tenant, ids, e);
-	return ids_choose_on(shape->template, shape->user, shape->tenant, ids,
-			     e);
-}
-
 static int plan(struct sandbox *s, struct inside *in,
 		const struct runtime_shape *shape, struct err *e)
 {
@@ -120,7 +111,7 @@ static int plan(struct sandbox *s, struct inside *in,
 	struct buf caveats =
 		buf_over(s->base.caveats, sizeof(s->base.caveats) - 1);
 
-	if (choose_ids(shape, &in->ids, e) < 0 ||
+	if (ids_for_sandbox(shape, &in->ids, e) < 0 ||
 	    mount_table_read(&table, e) < 0 ||
 	    rootfs_plan(&in->rootfs, shape, &in->ids, &table, &on_mounts, e) <
 		    0 ||

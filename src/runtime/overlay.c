@@ -92,16 +92,20 @@ static bool tmpfs_has_user_attributes(void)
 	return file >= 0 && fsetxattr(file, "user.probe", "", 0, 0) == 0;
 }
 
-/* Why a tmpfs cannot be the sandbox's disk, or NULL. */
-static const char *unfit_for_memory(const struct runtime_limits *limits)
+/* The most that files may take of the machine's memory, and of this limit. */
+static uint64_t half_of_memory(uint64_t limit_bytes)
 {
 	uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) *
 			  (uint64_t)sysconf(_SC_PAGESIZE);
 
-	if (limits->memory_bytes > 0)
-		memory = MIN(memory, limits->memory_bytes);
-	if (limits->disk_bytes > memory / 2)
-		return "the limit is more than half of it";
+	return (limit_bytes > 0 ? MIN(memory, limit_bytes) : memory) / 2;
+}
+
+/* Why a tmpfs cannot be a disk of this size, or NULL. */
+static const char *unfit_for_memory(uint64_t disk_bytes)
+{
+	if (disk_bytes > half_of_memory(0))
+		return "the limit is more than half of the machine's";
 	return tmpfs_has_user_attributes() ? NULL : "that needs Linux 6.6";
 }
 
@@ -133,23 +137,39 @@ static int plan_loop(struct binds *parts, const struct runtime_shape *shape,
 	return 0;
 }
 
+/* Writes stay in memory unless this adds a part for them. */
+static int plan_limited(struct overlay *o, const struct runtime_shape *shape,
+			const struct ids *ids, struct buf *caveats,
+			struct err *e)
+{
+	uint64_t disk = shape->limits.disk_bytes;
+	uint64_t spare = half_of_memory(shape->limits.memory_bytes);
+	const char *unfit = unfit_for_memory(disk);
+	struct err why;
+
+	o->tmpfs_bytes = MIN(disk, spare);
+	if ((unfit != NULL || disk > spare) &&
+	    plan_loop(&o->parts, shape, ids, &why) == 0)
+		return 0;
+	/* Files that crowd the memory limit are better than no disk limit. */
+	if (unfit == NULL) {
+		o->tmpfs_bytes = disk;
+		return 0;
+	}
+	buf_printf(
+		caveats,
+		"the disk limit is not enforced: files can be kept neither in memory (%s) nor on a disk of their own (%s)\n",
+		unfit, why.text);
+	return plan_disk(&o->parts, shape->folder, ids, e);
+}
+
 int overlay_plan(struct overlay *o, const struct runtime_shape *shape,
 		 const struct ids *ids, struct buf *caveats, struct err *e)
 {
 	if (plan_lower(&o->parts, shape->template, ids, e) < 0)
 		return -1;
-	if (shape->limits.disk_bytes > 0) {
-		const char *unfit = unfit_for_memory(&shape->limits);
-		struct err why;
-
-		if (unfit == NULL ||
-		    plan_loop(&o->parts, shape, ids, &why) == 0)
-			return 0;
-		buf_printf(
-			caveats,
-			"the disk limit is not enforced: files can be kept neither in memory (%s) nor on a disk of their own (%s)\n",
-			unfit, why.text);
-	}
+	if (shape->limits.disk_bytes > 0)
+		return plan_limited(o, shape, ids, caveats, e);
 	return plan_disk(&o->parts, shape->folder, ids, e);
 }
 

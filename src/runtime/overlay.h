@@ -13,6 +13,8 @@ struct overlay {
 	/* The folder form and, unless writes stay in memory, a place for them.
 	 */
 	struct binds parts;
+	/* For /dev, and for writes that stay in memory; 0 for the default. */
+	uint64_t tmpfs_bytes;
 };
 
 /* Outside. Adds a line to caveats if the disk limit cannot be held. */

@@ -117,7 +117,8 @@ int rootfs_plan(struct rootfs *fs, const struct runtime_shape *shape,
 	if (fs->on_template &&
 	    overlay_plan(&fs->overlay, shape, ids, caveats, e) < 0)
 		return -1;
-	fs->size_bytes = shape->limits.disk_bytes;
+	fs->size_bytes = fs->on_template ? fs->overlay.tmpfs_bytes
+					 : shape->limits.disk_bytes;
 	return ids->kind == IDS_FOREIGN ? lend_mounts(fs, ids, caveats, e) : 0;
 }
 

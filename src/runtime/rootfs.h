@@ -17,7 +17,7 @@ struct rootfs {
 	bool on_template; /* other than the host's; then there is */
 	struct overlay overlay;
 	int upper;	     /* and, once it is entered, this */
-	uint64_t size_bytes; /* or 0 */
+	uint64_t size_bytes; /* of its tmpfs, or 0 */
 	bool writes_to_host;
 };
 

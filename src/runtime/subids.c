@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -20,6 +21,7 @@
 #define UID_MAPPER "/usr/bin/newuidmap"
 #define GID_MAPPER "/usr/bin/newgidmap"
 #define LIST_MAX (16 * MIB)
+#define ACCOUNT_TEXT_MAX (16 * KIB)
 #define NUMBER_SIZE sizeof("4294967295")
 
 static bool names_account(struct slice owner, const struct passwd *account)
@@ -58,11 +60,13 @@ static bool find_range(const char *file, const struct passwd *account,
 
 bool subids_find(struct subids *out)
 {
-	if (access(UID_MAPPER, X_OK) < 0 || access(GID_MAPPER, X_OK) < 0 ||
-	    prctl(PR_GET_NO_NEW_PRIVS, 0L, 0L, 0L, 0L) != 0)
-		return false;
-	const struct passwd *account = getpwuid(geteuid());
+	struct passwd entry, *account = NULL;
+	char text[ACCOUNT_TEXT_MAX];
 
+	if (access(UID_MAPPER, X_OK) < 0 || access(GID_MAPPER, X_OK) < 0 ||
+	    prctl(PR_GET_NO_NEW_PRIVS, 0L, 0L, 0L, 0L) != 0 ||
+	    getpwuid_r(geteuid(), &entry, text, sizeof(text), &account) != 0)
+		return false;
 	/* The programs refuse a caller who has changed group, as by newgrp. */
 	return account != NULL && account->pw_gid == getegid() &&
 	       find_range("/etc/subuid", account, SUBIDS_COUNT, &out->uid) &&
@@ -104,24 +108,45 @@ int subids_map(const struct subids *ids, uint32_t own, pid_t pid, struct err *e)
 	return run_mapper(GID_MAPPER, pid, own, getegid(), ids->gid, e);
 }
 
+struct job {
+	int (*run)(void *arg, struct err *e);
+	void *arg;
+	int only_fd; /* of ours that it needs, or -1 for all */
+};
+
+static bool close_between(unsigned from, unsigned before)
+{
+	return from >= before ||
+	       syscall(SYS_close_range, from, before - 1, 0) == 0;
+}
+
+static bool close_all_but(int one, int other)
+{
+	unsigned low = (unsigned)MIN(one, other),
+		 high = (unsigned)MAX(one, other);
+
+	return close_between(0, low) && close_between(low + 1, high) &&
+	       close_between(high + 1, ~0u);
+}
+
 /* Waits for a byte that says its ids are mapped, and reports a failure. */
-static NORETURN void do_job(int parent, int (*job)(void *arg, struct err *e),
-			    void *arg)
+static NORETURN void do_job(int parent, const struct job *job)
 {
 	struct err e = {0};
 	char mapped = 0;
 
 	if (prctl(PR_SET_PDEATHSIG, (long)SIGKILL) < 0 ||
+	    (job->only_fd >= 0 && !close_all_but(parent, job->only_fd)) ||
 	    read(parent, &mapped, 1) != 1)
 		_exit(1);
-	if (job(arg, &e) == 0)
+	if (job->run(job->arg, &e) == 0)
 		_exit(0);
 	send(parent, &e, sizeof(e), MSG_NOSIGNAL);
 	_exit(1);
 }
 
-int subids_run(const struct subids *ids, int (*job)(void *arg, struct err *e),
-	       void *arg, struct err *e)
+static int run_job(const struct subids *ids, const struct job *job,
+		   struct err *e)
 {
 	AUTO(closep) int ours = -1;
 	AUTO(closep) int theirs = -1;
@@ -136,7 +161,7 @@ int subids_run(const struct subids *ids, int (*job)(void *arg, struct err *e),
 		return -1;
 	if (pid == 0) {
 		closep(&ours);
-		do_job(theirs, job, arg);
+		do_job(theirs, job);
 	}
 
 	bool mapped = subids_map(ids, RUNTIME_USER_UID, pid, e) == 0;
@@ -151,28 +176,39 @@ int subids_run(const struct subids *ids, int (*job)(void *arg, struct err *e),
 		       "a process with subordinate ids was killed");
 }
 
+int subids_run(const struct subids *ids, int (*job)(void *arg, struct err *e),
+	       void *arg, struct err *e)
+{
+	return run_job(ids, &(struct job){job, arg, -1}, e);
+}
+
 struct doomed {
 	int dir;
 	const char *name;
 };
 
+/* Gives only errno: to word it takes locks, which a lost thread may hold. */
 static int remove_doomed(void *arg, struct err *e)
 {
 	const struct doomed *d = arg;
+	int result = dir_remove(d->dir, d->name);
 
-	return dir_remove(d->dir, d->name) < 0
-		       ? err_sys(e, "remove %s", d->name)
-		       : 0;
+	e->sys = errno;
+	return result;
 }
 
 int subids_remove(int dir, const char *name, struct err *e)
 {
-	struct doomed doomed = {dir, name};
+	struct job job = {remove_doomed, &(struct doomed){dir, name}, dir};
+	struct err why = {0};
 	struct subids ids;
 
-	if (remove_doomed(&doomed, e) == 0)
+	if (remove_doomed(job.arg, &why) == 0)
 		return 0;
-	if ((e->sys != EACCES && e->sys != EPERM) || !subids_find(&ids))
-		return -1;
-	return subids_run(&ids, remove_doomed, &doomed, e);
+	if ((why.sys == EACCES || why.sys == EPERM) && subids_find(&ids) &&
+	    run_job(&ids, &job, &why) == 0)
+		return 0;
+	*e = why;
+	errno = why.sys;
+	return why.text[0] != '\0' ? -1 : err_sys(e, "remove %s", name);
 }

@@ -27,12 +27,12 @@ MUST_CHECK int subids_map(const struct subids *ids, uint32_t own, pid_t pid,
 
 /*
  * Calls job in a copy of this process that has power over the files of these
- * ids, and sees them as a sandbox on a template does. Where there are other
- * threads, job must take no lock.
+ * ids, and sees them as a sandbox on a template does. The caller must have
+ * one thread.
  */
 MUST_CHECK int subids_run(const struct subids *ids,
 			  int (*job)(void *arg, struct err *e), void *arg,
 			  struct err *e);
 
-/* dir_remove(), even if subordinate ids own some of it. */
+/* dir_remove(), even if subordinate ids own some of it. For any thread. */
 MUST_CHECK int subids_remove(int dir, const char *name, struct err *e);

@@ -11,7 +11,11 @@ from support import hosts, machine, templates, wait_until
 from support.templates import entry, imported, shell_entries, symlink, tar
 
 ON_T = ["--runtime", "namespace", "--template", "t"]
-PASSWD = "root:x:0:0::/root:/bin/sh\nwww:x:33:33::/www:/bin/sh\nfar:x:70000:1::/:/bin/sh\n"
+PASSWD = """root:x:0:0::/root:/bin/sh
+www:x:33:33::/www:/bin/sh
+games:x:5:60::/:/bin/sh
+far:x:70000:1::/:/bin/sh
+"""
 
 
 @pytest.fixture
@@ -106,16 +110,49 @@ def test_mounts_are_the_users_and_hide_the_state_folder(airlock, ids, template):
     )
 
 
+@pytest.mark.only_ids("root")
+def test_a_user_whose_gid_is_not_its_uid_writes_to_a_mount(airlock, ids, template):
+    template()
+    script = "touch /work/made; stat -c %u:%g /work/made"
+    assert sh(airlock, script, "--user=games", "--mount=.:/work:rw") == "5:60\n"
+    made, folder = (airlock.work / "made").stat(), airlock.work.stat()
+    assert (made.st_uid, made.st_gid) == (folder.st_uid, folder.st_gid)
+
+
 def test_the_disk_limit_holds_or_is_named(airlock, ids, template):
     template()
     fill = "dd if=/dev/zero of=/tmp/f bs=1M count=80 2>&1"
-    small = airlock.sh(fill, *ON_T, "--disk=8M")
-    assert "No space left" in small.stdout or "needs Linux 6.6" in small.stderr
-    large = airlock.sh(fill, *ON_T, "--disk=64M", "--memory=100M")
-    if ids == "root" and os.access("/dev/loop-control", os.W_OK):
-        assert "No space left" in large.stdout and "disk limit" not in large.stderr
-    else:
-        assert "the disk limit is not enforced" in large.stderr
+    for limits in (["--disk=8M"], ["--disk=64M", "--memory=120M"]):
+        done = airlock.sh(fill, *ON_T, *limits)
+        assert "No space left" in done.stdout or "needs Linux 6.6" in done.stderr
+
+
+def test_a_disk_larger_than_the_memory_gives_no_more_of_it(airlock, ids, template):
+    template()
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
+    done = airlock.sh("stat -fc '%b %S' /dev/shm", *ON_T, f"--disk={memory // 2**20}M", check=True)
+    blocks, size = map(int, done.stdout.split())
+    assert blocks * size <= memory // 2 + 2**20
+    has_loop = ids == "root" and os.access("/dev/loop-control", os.W_OK)
+    assert ("the disk limit is not enforced" in done.stderr) != has_loop
+
+
+@pytest.mark.only_ids("one")
+def test_the_process_that_removes_files_holds_nothing_else(airlock, ids):
+    note, spawn = airlock.work / "target", airlock.spawn
+    hosts.with_subordinate_ids(airlock)
+    imported(airlock, tar(entry("shut", mode=0, owner=7), entry("shut/file", "")))
+    # A mapper that never ends holds that process still.
+    mapper = airlock.write("mapper", f"#!/bin/sh\necho $1 >{note}; exec sleep 600\n", 0o755)
+    airlock.spawn = spawn
+    files = [mapper, *sorted(airlock.folder.glob("stand-in-*"))]
+    places = ["/usr/bin/newuidmap", "/etc/passwd", "/etc/subuid", "/etc/subgid"]
+    mounts = (f"mount --bind {file} {place}" for file, place in zip(files, places, strict=True))
+    hosts.with_mounts(airlock, "\n".join(mounts))
+    airlock.popen("template", "rm", "t")
+    wait_until(lambda: note.exists() and note.read_text())
+    wait_until(lambda: len(os.listdir(f"/proc/{int(note.read_text())}/fd")) == 2)
+    os.kill(*airlock.pids("sleep"), signal.SIGKILL)
 
 
 @pytest.mark.as_root
