@@ -40,8 +40,8 @@ int binds_add(struct binds *list, const char *source, const char *target,
 void binds_add_tree(struct binds *list, int tree, const char *what,
 		    const char *target)
 {
-	insert(list,
-	       (struct bind){xstrdup(what), xstrdup(target), .tree = tree});
+	insert(list, (struct bind){xstrdup(what), xstrdup(target), .tree = tree,
+				   .st.st_mode = S_IFDIR});
 }
 
 void binds_fini(struct binds *list)

@@ -1,12 +1,8 @@
 #include "runtime/namespace.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/sched.h>
-#include <signal.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -36,13 +32,7 @@ static bool out_of_memory(struct runtime *rt)
 /* The kernel lets PID 1 be reaped only when all its namespace has gone. */
 static void end_guest(struct sandbox *s)
 {
-	pid_t pid = TAKE_LEAVING(s->pid, 0);
-
-	if (pid == 0)
-		return;
-	syscall(SYS_pidfd_send_signal, s->base.pidfd, SIGKILL, NULL, 0);
-	while (waitpid(pid, &s->status, 0) < 0 && errno == EINTR)
-		continue;
+	birth_end(&s->pid, s->base.pidfd, &s->status);
 }
 
 static struct runtime_end stop(struct runtime *rt)
@@ -90,6 +80,9 @@ static void settle_limits(struct inside *in, const struct runtime_limits *asked,
 	    (in->ids.user == 0 || in->rootfs.on_template))
 		buf_str(caveats,
 			"the process limit is enforced only for each user in the sandbox: airlock cannot make a cgroup here\n");
+	if (asked->disk_bytes_per_s > 0)
+		buf_str(caveats,
+			"the disk rate is not enforced: only a microVM has one\n");
 	/* Files are held in memory, so this much of the limit can be kept. */
 	if (memory && in->rootfs.size_bytes == 0)
 		in->rootfs.size_bytes = asked->memory_bytes;
