@@ -1,5 +1,6 @@
 builder_sources = files(run_command(lister, meson.current_source_dir(), 'main.c', check: true).stdout().split())
 builder_needs = [
+  audit_dep,
   command_dep,
   image_dep,
   recipes_dep,

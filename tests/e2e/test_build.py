@@ -287,6 +287,15 @@ def test_refusals(builder, steps, message):
     assert message in builder.refusal(steps, head="FROM scratch\n")
 
 
+def test_what_a_build_tells_the_operator(airlock, builder):
+    airlock.options.clear()
+    steps = "USER app:staff\nFROM shell AS unused\nFROM shell"
+    said = builder.build(steps, head="ARG A\n" + SHELL).stderr
+    assert re.findall(r"step (\d)/5", said) == list("12345")
+    assert "namespace runtime, which shares this machine's kernel: " in said
+    assert said.endswith("give --user app\n")
+
+
 def test_a_windows_file(builder):
     text = "# escape=`\n" + SHELL + "RUN echo a `\n b >/f\nRUN <<EOF\necho c >>/f\nEOF\n"
     builder.build("", head="\ufeff" + text.replace("\n", "\r\n"))
@@ -346,7 +355,9 @@ def test_a_private_index_and_nothing_of_ours_in_a_layer(airlock, origins, builde
             ln -s ca-certificates.crt /etc/ssl/certs/0123abcd.0
         RUN cd /etc/ssl/certs && echo own roots >new && mv new ca-certificates.crt
     """
-    assert "status 22" in builder.refusal(steps, head=head)
+    denied = builder.build(steps, head=head, check=False).stderr
+    assert "status 22" in denied
+    assert f"--allow {INDEX}" in denied
     assert not index.requests
 
     builder.build(steps, "--policy", policy, head=head)

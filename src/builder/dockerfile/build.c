@@ -60,12 +60,11 @@ static int blame(const struct step *step, struct err *e)
 	return err_wrap(e, "%s", text);
 }
 
-static void announce(const struct build *b, const struct step *step)
+static void announce(struct build *b, const struct step *step)
 {
 	AUTO(freep) char *text = describe(step);
 
-	log_say("step %zu/%zu, %s", (size_t)(step - b->file->steps) + 1,
-		b->file->nsteps, text);
+	log_say("step %zu/%zu, %s", ++b->steps_begun, b->steps_needed, text);
 }
 
 /* By name or by number, among the first `count`; or NULL. */
@@ -265,14 +264,26 @@ static int mark_origins(const struct stage *s, size_t index, struct err *e)
 
 static int build_needed(struct build *b, struct err *e)
 {
-	for (size_t i = b->nstages; i-- > 0;)
-		if (b->stages[i].needed &&
-		    mark_origins(&b->stages[i], i, e) < 0)
+	for (size_t i = b->nstages; i-- > 0;) {
+		if (!b->stages[i].needed)
+			continue;
+		if (mark_origins(&b->stages[i], i, e) < 0)
 			return -1;
+		b->steps_needed += b->stages[i].nsteps;
+	}
 	for (size_t i = 0; i < b->nstages; i++)
 		if (b->stages[i].needed && build_stage(&b->stages[i], e) < 0)
 			return -1;
 	return 0;
+}
+
+static void mention_user(const char *user)
+{
+	struct slice rest = slice_str(user), name = slice_cut(&rest, ':');
+
+	if (name.len > 0 && !slice_eq(name, S("user")))
+		log_say("USER applies only to the build; to run as that user, give --user %.*s",
+			SLICE_FMT(name));
 }
 
 static int commit(const struct stage *s, const char *name,
@@ -285,7 +296,10 @@ static int commit(const struct stage *s, const char *name,
 	for (size_t i = 0; i < s->env.n; i++)
 		if (manifest_set_env(&m, s->env.items[i], e) < 0)
 			return -1;
-	return draft_commit(s->build->draft, &m, name, out, e);
+	if (draft_commit(s->build->draft, &m, name, out, e) < 0)
+		return -1;
+	mention_user(s->user);
+	return 0;
 }
 
 int build_template(struct draft *draft, const struct build_options *options,

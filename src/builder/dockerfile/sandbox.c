@@ -3,8 +3,11 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "audit/log.h"
+#include "audit/summary.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "runtime/choice.h"
 #include "wire/ustar.h"
 
 #define LINE_LEN_MAX (4 * KIB)
@@ -158,6 +161,22 @@ static void on_command_done(void *owner, const struct err *error)
 	j->call = resident_pipe(&j->keeper, &export, &ops, j);
 }
 
+/* The keeper has chosen already, so this boots nothing. */
+static void announce_runtime(const struct settings *s, const char *runtime)
+{
+	struct runtime_machine machine = {&s->home, s->firecracker, s->emulate,
+					  s->boot_timeout_ms};
+	struct err why = {0};
+
+	if (strcmp(runtime, "namespace") == 0 &&
+	    runtime_rank(s->runtime != NULL ? s->runtime : "auto") == 0)
+		runtime_strongest(&machine, &why);
+	log_say("steps run on the %s runtime%s%s", runtime,
+		why.text[0] != '\0' ? ", which shares this machine's kernel: "
+				    : "",
+		why.text);
+}
+
 static void on_running(void *owner, const struct resident_status *s)
 {
 	static const struct resident_stream_ops ops = {
@@ -169,7 +188,7 @@ static void on_running(void *owner, const struct resident_status *s)
 	struct resident_command command = j->step->command;
 
 	if (j->step->announce) {
-		log_say("steps run on the %s runtime", s->runtime);
+		announce_runtime(&j->step->model->settings, s->runtime);
 		for (struct slice rest = slice_str(s->caveats); rest.len > 0;) {
 			struct slice line = slice_cut(&rest, '\n');
 
@@ -203,6 +222,26 @@ static uint64_t export_limit(const struct draft *draft,
 	if (s->disk_bytes == 0 || s->disk_bytes > most)
 		return most;
 	return MIN(most, s->disk_bytes + MAX(s->disk_bytes / 8, HEADERS_MIN));
+}
+
+static int on_record(void *summary, const struct audit_record *r,
+		     UNUSED struct err *e)
+{
+	audit_summary_add(summary, r);
+	return 0;
+}
+
+/* As `run` does. A sandbox that never started has no log. */
+static void summarise(const struct resident *keeper)
+{
+	AUTO(folder_close) struct folder folder = {.fd = -1};
+	struct audit_summary *summary = audit_summary_new();
+	struct err ignored;
+
+	if (folder_find(keeper->home, keeper->id, &folder, &ignored) == 0 &&
+	    audit_log_read(folder.fd, on_record, summary, &ignored) == 0)
+		audit_summary_print(summary);
+	audit_summary_free(summary);
 }
 
 static int describe(const struct sandbox_step *step, struct draft *draft,
@@ -241,6 +280,7 @@ int sandbox_run_step(struct draft *draft, const struct sandbox_step *step,
 		return -1;
 	j.watch = resident_watch(&j.keeper, &launch, &ops, &j);
 	loop_run(j.keeper.loop);
+	summarise(&j.keeper);
 	if (!j.succeeded)
 		return -1;
 	layer[0] = '\0';

@@ -10,6 +10,7 @@ struct build {
 	const struct dockerfile *file;
 	struct stage *stages;
 	size_t nstages;
+	size_t steps_begun, steps_needed;
 	struct strings args;	/* that come before the first FROM */
 	struct template **held; /* all that it has opened */
 	size_t nheld;
