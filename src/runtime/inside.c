@@ -14,6 +14,7 @@
 
 #include "base/fd.h"
 #include "base/jail.h"
+#include "base/mem.h"
 #include "runtime/birth.h"
 #include "runtime/guest_filter.h"
 #include "runtime/host_template.h"
@@ -21,6 +22,7 @@
 
 #define GUEST_STREAM_FD 3
 #define GUEST_UPPER_FD 4
+#define INOTIFY_SHARES 4
 
 /* What root keeps: power over the sandbox's own files, ids and processes. */
 #define ROOT_CAPABILITIES                                                      \
@@ -35,6 +37,25 @@ static int take_ids(const struct inside *in, struct err *e)
 	if (in->ids.kind != IDS_OWN && read(in->report, &mapped, 1) != 1)
 		return err_set(e, ERR_FAILED, "the keeper has gone");
 	return ids_assume(&in->ids, e);
+}
+
+/* What a sandbox takes of these is charged to the operator as well. */
+static int share_allowance(const char *name, struct err *e)
+{
+	AUTO(freep)
+	char *hosts = xasprintf("/proc/sys/fs/inotify/max_user_%s", name);
+	AUTO(freep)
+	char *ours = xasprintf("/proc/sys/user/max_inotify_%s", name);
+	AUTO(buf_fini) struct buf text = buf_new(KIB);
+	uint64_t most = 0;
+
+	if (file_read(AT_FDCWD, hosts, &text, e) < 0)
+		return e->sys == ENOENT ? 0 : -1;
+	struct slice line = buf_slice(&text);
+	if (!slice_to_u64(slice_cut(&line, '\n'), INT_MAX, &most))
+		return err_set(e, ERR_FAILED, "%s holds no number", hosts);
+	return knob_write(AT_FDCWD, ours, e, "%d",
+			  (int)(most / INOTIFY_SHARES));
 }
 
 /* The first uses of our capabilities, which a security module may refuse. */
@@ -53,7 +74,9 @@ static int enter_namespaces(struct inside *in, struct network_sockets *sockets,
 	if (knob_write(AT_FDCWD, "/proc/sys/user/max_user_namespaces", e, "0") <
 	    0)
 		return -1;
-	if (rootfs_open(&in->rootfs, &in->ids, e) < 0)
+	if (share_allowance("instances", e) < 0 ||
+	    share_allowance("watches", e) < 0 ||
+	    rootfs_open(&in->rootfs, &in->ids, e) < 0)
 		return -1;
 	return take_ids(in, e);
 }

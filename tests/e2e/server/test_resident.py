@@ -46,6 +46,12 @@ def test_a_working_folder_starts_at_home_and_its_errors_name_no_option(box):
     assert "--" not in said
 
 
+@pytest.mark.parametrize("name", ["instances", "watches"])
+def test_a_sandbox_has_only_a_share_of_inotify(box, name):
+    hosts = int(Path(f"/proc/sys/fs/inotify/max_user_{name}").read_text())
+    assert int(box.sh(f"cat /proc/sys/user/max_inotify_{name}")) == hosts // 4
+
+
 def test_uploads_wait_for_a_guest_that_is_slow(box, airlock):
     (guest,) = airlock.pids("airlock-guest")
     head = {"authorization": f"Bearer {box.server.key}", "content-length": 300_000}
