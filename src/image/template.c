@@ -12,10 +12,38 @@
 #include "image/names.h"
 #include "image/shelf.h"
 
-static int not_found(const char *name, struct err *e)
+#define TAGS_SHOWN_BYTES 200
+
+static int on_other_tag(void *arg, const struct label *found, UNUSED int folder,
+			UNUSED struct err *e)
+{
+	struct buf *tags = arg;
+
+	if (buf_len(tags) > TAGS_SHOWN_BYTES) {
+		buf_str(tags, ", ...");
+		return 1;
+	}
+	buf_printf(tags, "%s%s", buf_len(tags) > 0 ? ", " : "", found->tag);
+	return 0;
+}
+
+static int not_found(int shelf, const char *tenant, const char *name,
+		     const struct label *wanted, struct err *e)
 {
 	bool base = !strcmp(name, "base") || !strcmp(name, "base:latest");
+	AUTO(buf_fini) struct buf tags = buf_new(KIB);
+	struct label any_tag = {0};
 
+	memcpy(any_tag.name, wanted->name, sizeof(any_tag.name));
+	if (any_tag.name[0] != '\0' &&
+	    names_each(shelf, tenant, &any_tag,
+		       (struct name_visitor){on_other_tag, &tags}, e) < 0)
+		return -1;
+	if (buf_len(&tags) > 0)
+		return err_set(
+			e, ERR_NOT_FOUND,
+			"no template \"%s\"; the tags of that name are: %.*s",
+			name, SLICE_FMT(buf_slice(&tags)));
 	return err_set(e, ERR_NOT_FOUND, "no template \"%s\"; %s", name,
 		       base ? "make it with `airlock template build base`"
 			    : "`airlock template list` shows those there are");
@@ -53,7 +81,7 @@ int template_open(const struct home *home, const char *tenant, const char *name,
 		       (struct name_visitor){on_match, digest}, e) < 0)
 		return -1;
 	return digest[0] != '\0' ? shelf_open(shelf, digest, out, e)
-				 : not_found(name, e);
+				 : not_found(shelf, tenant, name, &wanted, e);
 }
 
 void template_free(struct template *t)
@@ -245,7 +273,7 @@ int template_remove(const struct home *home, const char *tenant,
 	    names_each(shelf, tenant, &wanted,
 		       (struct name_visitor){on_removed, &removed}, e) < 0)
 		return -1;
-	return removed ? 0 : not_found(name, e);
+	return removed ? 0 : not_found(shelf, tenant, name, &wanted, e);
 }
 
 int template_collect(const struct home *home, struct err *e)

@@ -16,7 +16,7 @@
 #include "runtime/path.h"
 
 #define RANGE_AT_REST (RANGES_START + RANGES * IDS_RANGE_LEN)
-#define ALL_RANGES_LEN ((RANGES + 1) * IDS_RANGE_LEN)
+#define ALL_RANGES_LEN ((uint64_t)(RANGES + 1) * IDS_RANGE_LEN)
 #define MAP_MAX (16 * KIB)
 #define PROC_PATH_SIZE 64
 

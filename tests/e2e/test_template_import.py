@@ -204,6 +204,7 @@ def test_names_tags_and_digests(airlock):
     for name in ["app:2", f"app@{two}", "example.com:5000/team/app"]:
         done = airlock.sh("true", "--template", name)
         assert done.returncode == 125 and f'no template "{name}"' in done.stderr
+    assert done.stderr.endswith("the tags of that name are: 2\n")
 
 
 def test_a_bad_name_is_refused(airlock):
