@@ -259,11 +259,12 @@ static void record_start(const struct keeper *k, const char *runtime)
 			      "sandbox %s runs %s in the %s runtime",
 			      k->folder.id, spec->argv.items[0], runtime);
 	else
-		journal_event(k->ctx.journal,
-			      "sandbox %s is %s of tenant %s in the %s runtime",
-			      k->folder.id,
-			      spec->name != NULL ? spec->name : "a resident",
-			      k->ctx.vault.tenant, runtime);
+		journal_event(
+			k->ctx.journal,
+			"sandbox %s serves %s for tenant %s in the %s runtime",
+			k->folder.id,
+			spec->name != NULL ? spec->name : "a resident",
+			k->ctx.vault.tenant, runtime);
 }
 
 static void record_caveats(const struct keeper *k)

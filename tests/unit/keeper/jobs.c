@@ -140,11 +140,12 @@ TEST(output_does_not_age_while_nobody_watches)
 	assert_false(timer_running(&before->timer) ||
 		     timer_running(&during->timer));
 
-	AUTO(closep) int watcher = watch(folder);
+	int watcher = watch(folder);
 	assert_true(timer_running(&before->timer) && during->output.size > 0);
 	hurry(&during->timer);
 	assert_int_equal(during->output.size, 0);
 	control_free(control);
+	close(watcher);
 }
 
 int main(void)
