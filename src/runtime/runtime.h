@@ -53,9 +53,9 @@ struct runtime_limits {
 
 /* What the microVM runtimes need besides. */
 struct runtime_machine {
-	const struct home *home;  /* has the guest kernel */
-	const char *firecracker;  /* the program; NULL to look on PATH */
-	bool emulate;		  /* QEMU may do without KVM */
+	const struct home *home; /* has the guest kernel and the tenants' ids */
+	const char *firecracker; /* the program; NULL to look on PATH */
+	bool emulate;		 /* QEMU may do without KVM */
 	uint64_t boot_timeout_ms; /* 0 for the default */
 };
 
@@ -89,7 +89,7 @@ struct runtime {
 	int tcp_listener; /* transparent: getsockname() is the destination */
 	int dns_socket;	  /* transparent UDP, with IP_PKTINFO on */
 	int pidfd;	  /* readable once everything inside has ended */
-	uid_t uid;	  /* the shape's user, inside; also the gid */
+	uid_t uid;	  /* the shape's user, inside */
 	bool one_id;	  /* no other user exists */
 	uint64_t memory_bytes; /* a limit of the runtime's choosing, or 0 */
 	/* Those that hold the guest's own processes, or NULL. */

@@ -260,6 +260,7 @@ class TestAnOrdinarySandbox:
         if runtime == "qemu" and os.geteuid() != 0:
             pytest.skip("needs a machine without KVM, which root makes")
         assert ("the machine is emulated" in sandbox.stderr) == (runtime == "qemu")
+        wait_until(lambda: ("is emulated" in str(lab.audit())) == (runtime == "qemu"), "the record")
 
     def test_the_kernel_keeps_its_defences(self, machine_only, sandbox):
         options = sandbox.sh("cat /proc/cmdline").stdout
@@ -379,9 +380,8 @@ class TestRoot:
 class TestLimits:
     @pytest.fixture(scope="class")
     @classmethod
-    def sandbox(cls, lab, runtime):
-        rate = ["--disk-rate=8M"] * (runtime != "namespace")
-        limits = "--memory=96M", "--pids=10", "--disk=16M", "--cpus=0.9", *rate
+    def sandbox(cls, lab):
+        limits = "--memory=96M", "--pids=10", "--disk=16M", "--cpus=0.9", "--disk-rate=8M"
         started = lab.start(*limits)
         yield started
         started.stop()
@@ -415,8 +415,11 @@ class TestLimits:
         assert "No space left" in done.stderr
         assert 16 << 20 <= int(done.stdout) <= 19 << 20
 
-    def test_disk_rate(self, machine_only, sandbox, runtime):
+    def test_disk_rate(self, sandbox, runtime):
         """However slow the machine, this cannot be fast."""
+        if runtime == "namespace":
+            assert "the disk rate is not enforced" in sandbox.stderr
+            return
         started = time.monotonic()
         script = "cd; for n in 1 2 3; do dd if=/dev/zero of=a bs=1M count=10 conv=fsync; done; rm a"
         assert sandbox.sh(script).returncode == 0

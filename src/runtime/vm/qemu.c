@@ -17,6 +17,8 @@
 #define TSC_SAMPLES 16
 
 #define KERNEL_OPTIONS VM_KERNEL_OPTIONS " reboot=t"
+/* Told that it is fast, the kernel would copy memory a byte at a time. */
+#define EMULATED_CPU "max,erms=off,fsrm=off"
 /* Emulated timers are too uneven for the kernel to check one by another. */
 #define EMULATED_OPTIONS " tsc=reliable no_timer_check tsc_early_khz="
 
@@ -114,7 +116,7 @@ static void add_processor(struct arguments *a, const struct vm *vm)
 	 */
 	add(a, "-cpu",
 	    xasprintf("%s,vmx=off,svm=off,pmu=off,la57=off",
-		      emulated ? "max" : "host"));
+		      emulated ? EMULATED_CPU : "host"));
 	add(a, "-smp", xasprintf("%u", vm->cpus));
 	add(a, "-m", xasprintf("%" PRIu64 "M", vm->ram_mib));
 	add(a, "-append",

@@ -106,11 +106,7 @@ static int add_devices(struct site *s, const struct vm *vm, struct err *e)
 	int copies = vm->ids.kind == IDS_FOREIGN ? copy_devices(paths, &vm->ids)
 						 : -1;
 	if (copies >= 0) {
-		if (binds_add(&s->files, "/dev", "/dev", BIND_DEVICE, e) < 0)
-			return -1;
-		REQUIRE(s->files.count == 1);
-		s->files.items[0].st.st_mode = S_IFDIR;
-		s->files.items[0].tree = TAKE_FD(copies);
+		binds_add_tree(&s->files, TAKE_FD(copies), "devices", "/dev");
 		return 0;
 	}
 	for (size_t i = 0; i < count; i++)

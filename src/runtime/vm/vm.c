@@ -245,15 +245,6 @@ static void size_machine(struct vm *vm)
 	vm->base.patience_ms = vm->boot_timeout_ms;
 }
 
-/* One id is enough for the VMM: the guest's are its own kernel's business. */
-static int choose_ids(struct vm *vm, struct err *e)
-{
-	if (ids_choose(NULL, vm->shape->tenant, &vm->ids, e) < 0)
-		return -1;
-	vm->ids.count = 1;
-	return 0;
-}
-
 static int hand_over(const struct vm *vm, int fd, struct err *e)
 {
 	if (fd >= 0 && vm->ids.kind == IDS_FOREIGN &&
@@ -283,7 +274,8 @@ static int open_disks(struct vm *vm, struct err *e)
 {
 	const struct template *t = vm->shape->template;
 
-	if (template_account(t, vm->shape->user, &vm->base.uid, e) < 0)
+	if (template_find_user(t, vm->shape->user, &vm->base.uid, &(gid_t){0},
+			       e) < 0)
 		return -1;
 	vm->root = template_block(t, e);
 	if (vm->root < 0)
@@ -336,7 +328,7 @@ static int boot(struct vm *vm, struct err *e)
 	if (vm->folder_path == NULL)
 		return err_sys(e, "find the sandbox's folder");
 	size_machine(vm);
-	if (choose_ids(vm, e) < 0 ||
+	if (ids_for_vmm(shape, &vm->ids, e) < 0 ||
 	    kernel_open(shape->machine.home, &vm->kernel, e) < 0 ||
 	    (!vm->trial && open_disks(vm, e) < 0) || make_initramfs(vm, e) < 0)
 		return -1;
