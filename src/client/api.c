@@ -117,15 +117,6 @@ int api_stream(struct api *a, struct http_stream **out, struct err *e)
 	return 0;
 }
 
-static struct slice joined(struct arena *arena, struct slice a, struct slice b)
-{
-	AUTO(buf_fini) struct buf both = buf_new_wiped(a.len + b.len);
-
-	buf_put(&both, a);
-	buf_put(&both, b);
-	return arena_copy(arena, buf_slice(&both));
-}
-
 void api_head(const struct api *a, const char *method, const char *path,
 	      struct slice bearer, struct http_msg *out)
 {
@@ -134,11 +125,12 @@ void api_head(const struct api *a, const char *method, const char *path,
 		.scheme = a->origin.tls ? S("https") : S("http"),
 		.authority = a->origin.authority,
 	};
-	out->target = joined(&out->arena, a->origin.prefix, slice_str(path));
+	out->target =
+		arena_join(&out->arena, a->origin.prefix, slice_str(path));
 	http_add(out, S("User-Agent"), S("airlock/" AIRLOCK_VERSION));
 	if (bearer.len > 0)
 		http_add(out, S("Authorization"),
-			 joined(&out->arena, S("Bearer "), bearer))
+			 arena_join(&out->arena, S("Bearer "), bearer))
 			->secret = true;
 }
 

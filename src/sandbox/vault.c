@@ -23,7 +23,7 @@ struct vault_call {
 	bool welcomed, answered;
 	unsigned losses;
 	struct timer retry, deadline;
-	struct deferred report;
+	struct deferred first_turn, report;
 	struct err why;
 };
 
@@ -33,6 +33,7 @@ static void deliver(struct vault_call *c, struct vault_answer a)
 	c->answered = true;
 	timer_stop(&c->retry);
 	timer_stop(&c->deadline);
+	deferred_cancel(&c->first_turn);
 	buf_fini(&c->fields);
 	c->handler.on_answer(c->handler.owner, &a);
 	closep(&a.fd);
@@ -52,6 +53,7 @@ static void fail(struct vault_call *c)
 	channel_free(TAKE(c->channel));
 	timer_stop(&c->retry);
 	timer_stop(&c->deadline);
+	deferred_cancel(&c->first_turn);
 	loop_defer(c->loop, &c->report, on_report);
 }
 
@@ -164,6 +166,15 @@ static void on_deadline(struct timer *t)
 	fail(c);
 }
 
+/* The caller may have blocked since it asked, as while a machine boots. */
+static void on_first_turn(struct deferred *d)
+{
+	struct vault_call *c = CONTAINER_OF(d, struct vault_call, first_turn);
+
+	loop_refresh(c->loop);
+	timer_start(&c->deadline, VAULT_CALL_MS);
+}
+
 /* The caller writes the request's fields, then calls call_start(). */
 static struct vault_call *call_new(struct loop *loop,
 				   const struct vault_access *access,
@@ -192,7 +203,7 @@ static struct vault_call *call_start(struct vault_call *c)
 			 "a request is too long for the vault");
 		fail(c);
 	} else {
-		timer_start(&c->deadline, VAULT_CALL_MS);
+		loop_defer(c->loop, &c->first_turn, on_first_turn);
 		attempt(c);
 	}
 	return c;
@@ -289,6 +300,7 @@ void vault_call_free(struct vault_call *call)
 	channel_free(call->channel);
 	timer_stop(&call->retry);
 	timer_stop(&call->deadline);
+	deferred_cancel(&call->first_turn);
 	deferred_cancel(&call->report);
 	buf_fini(&call->hello);
 	buf_fini(&call->fields);

@@ -4,7 +4,8 @@
  * A call is one request on a connection of its own. The request leaves before
  * the function that starts it returns, so the vault works while the caller does
  * something else. Starting cannot fail and never calls back; the handler runs
- * once, from the loop, within VAULT_CALL_MS, unless the call is freed first.
+ * once, within VAULT_CALL_MS of the loop's next turn, unless the call is freed
+ * first.
  * Every call must be freed, which its handler may do. The vault stays for as
  * long as any call does. Arguments are copied.
  */
