@@ -78,8 +78,9 @@ def test_input_and_signals(box):
 def test_input_that_was_acknowledged_outlives_the_server(box):
     command = box.command("until [ -e go ]; do sleep 0.02; done; wc -c")
     with box.attach(command) as ws:
-        send_input(ws, bytes(4 * PIECE))
+        send_input(ws, bytes(6 * PIECE))
         acknowledged = until(messages(ws), "input_accepted")
+        box.sh("sleep 0.2")
         box.server.kill()
         with pytest.raises(ConnectionClosedError):
             acknowledged.extend(messages(ws))

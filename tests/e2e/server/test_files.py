@@ -103,7 +103,8 @@ def test_a_full_disk_leaves_the_old_content(server, append):
     box = Box(server, resources={"disk_mib": 8})
     box.sh("mkdir d; echo old > d/f; chmod 555 d")
     params = {"path": "d/f", "append": append}
-    assert box.api.put(f"{box.path}/files", params=params, content=bytes(6 * MIB)).status_code == 412
+    too_much = box.api.put(f"{box.path}/files", params=params, content=bytes(6 * MIB))
+    assert too_much.status_code == 412
     assert box.files("read", path="d/f", length=9) == b"old\n"
     assert box.api.put(f"{box.path}/files", params=params, content=b"n").status_code == 200
     assert box.sh("cat d/f") == ("old\nn" if append else "n")
