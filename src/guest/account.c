@@ -48,22 +48,42 @@ static void join_if_member(struct slice line, struct account *a)
 			a->groups[a->ngroups++] = gid;
 }
 
+static bool find_user(struct slice user, struct slice passwd,
+		      struct account *out)
+{
+	uid_t uid = 0;
+	bool numeric = parse_id(user, &uid);
+
+	while (passwd.len > 0)
+		if (parse_user(slice_cut(&passwd, '\n'), out) &&
+		    (numeric ? out->uid == uid
+			     : slice_eq(slice_str(out->name), user)))
+			return true;
+	return false;
+}
+
+/* UID:GID, which needs no account, and has no other group. */
+static bool parse_ids(struct slice gid, struct slice passwd,
+		      struct account *out)
+{
+	struct slice uid = slice_cut(&gid, ':');
+
+	if (!find_user(uid, passwd, out))
+		*out = (struct account){.home = "/"};
+	return parse_id(uid, &out->uid) && parse_id(gid, &out->gid);
+}
+
 int account_parse(const char *user, struct slice passwd, struct slice group,
 		  struct account *out, struct err *e)
 {
-	uid_t uid = 0;
-	bool numeric = parse_id(slice_str(user), &uid);
-	bool found = false;
+	bool by_ids = strchr(user, ':') != NULL;
 
-	while (!found && passwd.len > 0)
-		found = parse_user(slice_cut(&passwd, '\n'), out) &&
-			(numeric ? out->uid == uid : !strcmp(out->name, user));
-	if (!found)
+	if (!(by_ids ? parse_ids : find_user)(slice_str(user), passwd, out))
 		return err_set(e, ERR_NOT_FOUND,
 			       "the sandbox has no user \"%s\"", user);
 	out->groups[0] = out->gid;
 	out->ngroups = 1;
-	while (group.len > 0)
+	while (!by_ids && group.len > 0)
 		join_if_member(slice_cut(&group, '\n'), out);
 	return 0;
 }

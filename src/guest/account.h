@@ -21,7 +21,9 @@ struct account {
 	size_t ngroups;
 };
 
-/* Finds a name or a uid in the text of passwd(5), and its groups in group(5).
+/*
+ * Finds a name or a uid in the text of passwd(5), and its groups in group(5).
+ * UID:GID is taken as it is.
  */
 MUST_CHECK int account_parse(const char *user, struct slice passwd,
 			     struct slice group, struct account *out,

@@ -102,6 +102,18 @@ def test_users_and_owners(airlock, builder):
     ]
 
 
+@pytest.mark.as_root
+def test_a_user_needs_no_account(builder):
+    builder.build("""
+        RUN mkdir -m777 /out
+        USER 1001
+        RUN id -u >>/out/ids && id -g >>/out/ids && chmod 666 /out/ids
+        USER 7:5
+        RUN id -u >>/out/ids && id -G >>/out/ids
+    """)
+    assert builder.sh("cat /out/ids") == ["1001", "0", "7", "5"]
+
+
 def test_copy(airlock, builder):
     names = ["a.txt", "b.txt", "c.md", "with space", "src/main.c", "src/main.o", "src/deep/x.o"]
     builder.files(dict.fromkeys([*names, "logs/1", "logs/keep", "over/lib/new"], "x"))

@@ -150,7 +150,11 @@ static int open_or_pull(struct build *b, const char *image,
 	if (base_is_named(image) ||
 	    (e->code != ERR_NOT_FOUND && e->code != ERR_INVALID))
 		return -1;
-	return pull_image(b->draft, b->options->registry, image, name, out, e);
+	if (pull_image(b->draft, b->options->registry, image, name, out, e) < 0)
+		return err_wrap(
+			e, "%s is no stage or template, and pulling it failed",
+			image);
+	return 0;
 }
 
 static int borrow_template(struct stage *s, const char *image, struct err *e)

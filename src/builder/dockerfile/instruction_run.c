@@ -60,26 +60,26 @@ static void add_command(struct strings *argv, struct stage *s,
 	strings_add(argv, a, buf_slice(&text));
 }
 
-/* A sandbox's commands have their account's groups, and no other. */
+/* As Docker has it: a number that is no account's is in group 0. */
 static int find_account(struct stage *s, const char **out, struct err *e)
 {
-	struct slice rest = slice_str(s->user != NULL ? s->user : "root");
-	struct owner asked, usual;
+	AUTO(root_close) struct root root = {.fd = -1};
+	struct owner asked;
+	uint64_t uid = 0;
 
-	*out = arena_str(&s->build->arena, slice_cut(&rest, ':'));
-	if (rest.len == 0)
+	*out = s->user != NULL ? s->user : "root";
+	bool is_number = slice_to_u64(slice_str(*out), UINT32_MAX, &uid);
+	if (!is_number && strchr(*out, ':') == NULL)
+		return 0;
+	if (stage_open(s, &root, e) < 0 ||
+	    owner_find(&root, *out, &asked, e) < 0)
+		return -1;
+	if (is_number && owner_has_account(&root, *out))
 		return 0;
 
-	AUTO(root_close) struct root root = {.fd = -1};
-	if (stage_open(s, &root, e) < 0 ||
-	    owner_find(&root, s->user, &asked, e) < 0 ||
-	    owner_find(&root, *out, &usual, e) < 0)
-		return -1;
-	if (asked.gid != usual.gid)
-		return err_set(
-			e, ERR_INVALID,
-			"USER %s: running in a group other than the user's own is not supported",
-			s->user);
+	AUTO(freep)
+	char *ids = xasprintf("%u:%u", asked.uid, is_number ? 0 : asked.gid);
+	*out = arena_str(&s->build->arena, slice_str(ids));
 	return 0;
 }
 

@@ -46,3 +46,21 @@ int owner_find(const struct root *root, const char *text, struct owner *out,
 	*out = (struct owner){(uid_t)uid, (gid_t)gid};
 	return 0;
 }
+
+bool owner_has_account(const struct root *root, const char *uid)
+{
+	AUTO(buf_fini) struct buf text = buf_new(DATABASE_MAX);
+	struct err ignored;
+
+	if (place_read(root, "/etc/passwd", &text, &ignored) < 0)
+		return false;
+	for (struct slice rest = buf_slice(&text); rest.len > 0;) {
+		struct slice line = slice_cut(&rest, '\n');
+
+		slice_cut(&line, ':');
+		slice_cut(&line, ':');
+		if (slice_eq(slice_cut(&line, ':'), slice_str(uid)))
+			return true;
+	}
+	return false;
+}

@@ -16,3 +16,5 @@ struct owner {
  */
 MUST_CHECK int owner_find(const struct root *root, const char *text,
 			  struct owner *out, struct err *e);
+
+bool owner_has_account(const struct root *root, const char *uid);

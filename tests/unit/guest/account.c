@@ -25,6 +25,8 @@ TEST(a_user_is_found_by_name_or_uid)
 		{"0", "root", "/root", 0, 0, 1, 0},
 		{"user", "user", "/home/user", 1000, 100, 2, 27},
 		{"2000", "user", "/second", 2000, 2000, 3, 27},
+		{"1000:0", "user", "/home/user", 1000, 0, 1, 0},
+		{"7:8", "", "/", 7, 8, 1, 8},
 	};
 	struct account a;
 	struct err e;
@@ -45,7 +47,8 @@ TEST(a_user_is_found_by_name_or_uid)
 TEST(a_broken_entry_never_means_root)
 {
 	static const char *const users[] = {
-		"blank", "minus", "4294967295", "4294967296", "-1", "roo", "7"};
+		"blank", "minus", "4294967295", "4294967296", "-1",
+		"roo",	 "7",	  "7:",		":7",	      "user:0"};
 	struct account a;
 	struct err e;
 
