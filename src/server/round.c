@@ -176,9 +176,11 @@ static int reconcile(struct db *db, void *arg, struct err *e)
 		return 0;
 	r->changed = true;
 	s->row->updated_at = s->now;
-	return s->row->state == SANDBOX_DELETED
-		       ? sandbox_row_delete(db, r->id, e)
-		       : sandbox_row_update(db, s->row, e);
+	if (s->row->state != SANDBOX_DELETED)
+		return sandbox_row_update(db, s->row, e);
+	/* First, so that a crash cannot leave a pin with no row. */
+	folder_unpin(r->server->settings->home.fd, r->id);
+	return sandbox_row_delete(db, r->id, e);
 }
 
 static void report(const struct sandbox_row *row)

@@ -115,3 +115,13 @@ def test_a_microvm_that_hangs_fails_and_ends_its_streams(
             box.server.close()
         finally:
             lab.finish()
+
+
+def test_an_audit_log_is_pinned_until_its_sandbox_is_deleted(box, airlock):
+    def marks():
+        return {path.name for path in airlock.home.glob("ended/*/*") if path.is_symlink()}
+
+    box.server.wait(box.api.post(f"{box.path}:kill"))
+    assert marks() == {"tenant", "pinned"} and box.get("audit")["data"]
+    box.server.wait(box.api.delete(box.path))
+    assert marks() == {"tenant"}
