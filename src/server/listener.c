@@ -115,6 +115,10 @@ static void client_start(struct listener *l, int fd)
 	struct client *c = NEW(struct client);
 
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+	/* What the kernel holds is lost in a cut, and a keeper must still have
+	 * it. */
+	setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){CONN_READ_MAX},
+		   sizeof(int));
 	c->listener = l;
 	c->fd = fd;
 	c->conn = conn_new(l->server->loop, fd);

@@ -3,9 +3,8 @@
 #include "base/mem.h"
 
 #define KEY_MAX 1024
-#define CLAIM_MS                                                               \
-	60000 /* how long a repeat waits for a first that never ends           \
-	       */
+/* How long a repeat waits for a first that never ends. */
+#define CLAIM_MS 60000
 
 void replay_prepare(struct call *c, struct replay *r)
 {
@@ -49,6 +48,25 @@ static const char *scope_of(struct call *c, struct slice key)
 	return hash_text(&c->arena, buf_slice(&parts));
 }
 
+/* For how long after that the key stays used. */
+static int64_t doubt_ms(const struct call *c)
+{
+	return c->route->at_most_once ? KEYED_DAY * INT64_C(1000) : 0;
+}
+
+static int refuse_unanswered(struct call *c, const struct replay_row *first)
+{
+	if (now_ms() <= first->expires_at - doubt_ms(c))
+		return call_fail(
+			c, API_BUSY,
+			"the first request with this Idempotency-Key has had no answer yet");
+	call_refuse(
+		c, API_CONFLICT,
+		"the first request with this Idempotency-Key may or may not have been carried out; look, and use a new key if it was not");
+	call_detail(c, "reason", "outcome_unknown");
+	return -1;
+}
+
 int replay_find(struct call *c, struct replay *r)
 {
 	struct slice key = http_value(&c->head, S("idempotency-key"));
@@ -68,9 +86,7 @@ int replay_find(struct call *c, struct replay *r)
 			c, API_IDEMPOTENCY_CONFLICT,
 			"this Idempotency-Key was used with another body");
 	if (first.status == 0)
-		return call_fail(
-			c, API_BUSY,
-			"the first request with this Idempotency-Key has had no answer yet");
+		return refuse_unanswered(c, &first);
 	r->found = true;
 	c->replay = json_stored(first.answer);
 	if (!c->route->replays_itself)
@@ -88,8 +104,8 @@ int replay_record(struct call *c, struct replay *r)
 	r->row.answer = json_keep(&c->arena, kept);
 	r->row.status = r->unsettled ? 0 : MAX(c->reply.status, 200);
 	r->row.expires_at =
-		now_ms() +
-		(r->unsettled ? CLAIM_MS : c->route->keyed_s * INT64_C(1000));
+		now_ms() + (r->unsettled ? CLAIM_MS + doubt_ms(c)
+					 : c->route->keyed_s * INT64_C(1000));
 	return replay_row_put(c->db, &r->row, &c->error);
 }
 

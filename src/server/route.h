@@ -49,6 +49,9 @@ struct route {
 	enum route_body body;
 	size_t body_max; /* if not BODY_MAX_USUAL */
 	int keyed_s;
+	/* A repeat of a request whose outcome was lost is refused, for a day.
+	 */
+	bool at_most_once;
 	/* A replay runs the steps too, with call->replay set. */
 	bool replays_itself;
 	/* A GET whose work() changes the database; other methods may always. */

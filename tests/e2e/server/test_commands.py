@@ -377,12 +377,13 @@ def test_a_flood_waits_for_the_server_s_return(box):
 
 
 def test_a_flood_waits_for_a_reader_that_was_cut_off(box):
-    command = box.command(f"echo up; {AWAIT_GO}; head -c 6000000 /dev/zero")
+    command = box.command(f"echo up; {AWAIT_GO}; head -c 9000000 /dev/zero")
     with box.follow(command) as events:
         cursor = until(events, b"up")[-1]["id"]
-    wait_until(lambda: box.get("sessions")["data"][0]["state"] == "reconnecting")
-    box.sh("touch go; sleep 1")
-    assert output(box.events(command, after=cursor)) == bytes(6000000)
+        box.sh("touch go; sleep 1")
+    wait_until(lambda: box.get("sessions")["data"][1]["state"] == "reconnecting")
+    box.sh("sleep 0.5")
+    assert output(box.events(command, after=cursor)) == bytes(9000000)
 
 
 def test_output_that_nobody_reads_is_bounded(box):

@@ -8,6 +8,7 @@ import os
 import signal
 import sqlite3
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -162,6 +163,27 @@ def test_a_write_whose_caller_has_left_is_seen_through(box, airlock):
     wait_until(lambda: not is_claimed())
     assert repeat().json() == {"bytes_written": 30000}
     assert box.sh("wc -c < log") == "30000\n"
+
+
+def test_a_write_whose_outcome_was_lost_is_not_repeated(box, airlock):
+    body = {"path": "log", "data_base64": b64("x"), "append": True, "key": "k"}
+    (keeper,) = airlock.pids("airlock-keeper")
+
+    def age_claim():
+        with contextlib.closing(sqlite3.connect(airlock.home / "server.db")) as db, db:
+            change = "UPDATE replays SET expires_at = expires_at - 61000 WHERE status = 0"
+            return db.execute(change).rowcount
+
+    os.kill(keeper, signal.SIGSTOP)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(box.post, "files:write", **body)
+        wait_until(age_claim)
+        box.server.kill()
+    os.kill(keeper, signal.SIGCONT)
+    box.server.start()
+    repeat = box.post("files:write", **body)
+    assert refusal(repeat) == (409, "conflict", {"reason": "outcome_unknown"})
+    assert not repeat.json()["retryable"]
 
 
 def test_bad_requests_are_refused_by_field(box):
