@@ -48,7 +48,6 @@ add_project_link_arguments(
   language: 'c',
 )
 
-lister = find_program('tools/sources.sh')
 src_inc = include_directories('src')
 
 # A folder may use only those before it. Each defines NAME_dep, and a program's

@@ -1,6 +1,30 @@
 ev_dep = cc.find_library('ev')
 
-base_sources = files(run_command(lister, meson.current_source_dir(), 'doc.c', 'doc_parse.c', 'doc_text.c', check: true).stdout().split())
+base_sources = files(
+  'arena.c',
+  'buf.c',
+  'cidr.c',
+  'dir.c',
+  'err.c',
+  'fd.c',
+  'home.c',
+  'host.c',
+  'jail.c',
+  'json_weight.c',
+  'key_paths.c',
+  'landlock.c',
+  'log.c',
+  'loop.c',
+  'mem.c',
+  'nearest.c',
+  'pem.c',
+  'reader.c',
+  'slice.c',
+  'spawn.c',
+  'text.c',
+  'units.c',
+  'workers.c',
+)
 
 # Generators run during the build, where a leak check would only get in the way.
 generator_settings = {

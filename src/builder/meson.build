@@ -1,4 +1,53 @@
-builder_sources = files(run_command(lister, meson.current_source_dir(), 'main.c', check: true).stdout().split())
+builder_sources = files(
+  'allowance.c',
+  'block_form.c',
+  'collect.c',
+  'derive.c',
+  'draft.c',
+  'entry.c',
+  'errand.c',
+  'fittings.c',
+  'folder_form.c',
+  'import.c',
+  'layer.c',
+  'manage.c',
+  'oci.c',
+  'pack.c',
+  'saved.c',
+  'staging.c',
+  'tree.c',
+  'unpack.c',
+  'unpacker.c',
+  'view.c',
+  'dockerfile/add.c',
+  'dockerfile/base.c',
+  'dockerfile/build.c',
+  'dockerfile/command.c',
+  'dockerfile/copy.c',
+  'dockerfile/expand.c',
+  'dockerfile/ignore.c',
+  'dockerfile/instruction_copy.c',
+  'dockerfile/instruction_run.c',
+  'dockerfile/instructions.c',
+  'dockerfile/owner.c',
+  'dockerfile/parse.c',
+  'dockerfile/place.c',
+  'dockerfile/sandbox.c',
+  'dockerfile/source.c',
+  'dockerfile/stage.c',
+  'kernel/apt.c',
+  'kernel/install.c',
+  'kernel/libarchive.c',
+  'kernel/modules.c',
+  'kernel/parts.c',
+  'kernel/unpack.c',
+  'registry/challenge.c',
+  'registry/client.c',
+  'registry/command.c',
+  'registry/pull.c',
+  'registry/remote.c',
+  'registry/web.c',
+)
 builder_needs = [
   audit_dep,
   command_dep,
@@ -13,13 +62,11 @@ builder_needs = [
   dependency('openssl', version: '>=3.0'),
 ]
 
-builder_lib = static_library('builder', builder_sources, dependencies: builder_needs)
-builder_dep = declare_dependency(dependencies: builder_needs, link_with: builder_lib)
+builder_dep = declare_dependency(
+  dependencies: builder_needs,
+  link_with: static_library('builder', builder_sources, dependencies: builder_needs),
+)
 
 programs += {
-  'airlock-builder': {
-    'sources': files('main.c'),
-    'dependencies': builder_needs,
-    'link_whole': builder_lib,
-  },
+  'airlock-builder': {'sources': files('main.c'), 'dependencies': builder_dep},
 }

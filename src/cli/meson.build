@@ -6,7 +6,18 @@ configure_file(
   },
 )
 
-cli_sources = files(run_command(lister, meson.current_source_dir(), check: true).stdout().split())
+cli_sources = files(
+  'apparmor.c',
+  'audit.c',
+  'doctor.c',
+  'doctor_machines.c',
+  'main.c',
+  'policy.c',
+  'policy_set.c',
+  'ps.c',
+  'run.c',
+  'secret.c',
+)
 
 cli_deps = [
   audit_dep,

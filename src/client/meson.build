@@ -1,4 +1,15 @@
-client_sources = files(run_command(lister, meson.current_source_dir(), 'main.c', check: true).stdout().split())
+client_sources = files(
+  'api.c',
+  'attach.c',
+  'copy.c',
+  'copy_in.c',
+  'copy_out.c',
+  'dial.c',
+  'exec.c',
+  'logs.c',
+  'sandboxes.c',
+  'values.c',
+)
 client_needs = [
   audit_dep,
   command_dep,

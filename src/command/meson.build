@@ -1,4 +1,11 @@
-command_sources = files(run_command(lister, meson.current_source_dir(), check: true).stdout().split())
+command_sources = files(
+  'dispatch.c',
+  'help.c',
+  'options.c',
+  'policy_options.c',
+  'prompt.c',
+  'settings_options.c',
+)
 command_needs = [policy_dep, sandbox_dep]
 
 command_dep = declare_dependency(

@@ -8,7 +8,28 @@ configure_file(
 )
 
 # All but launch.c, so that a fuzzer can put a harmless one in its place.
-guest_sources = files(run_command(lister, meson.current_source_dir(), 'launch.c', 'main.c', check: true).stdout().split())
+guest_sources = files(
+  'account.c',
+  'environment.c',
+  'export.c',
+  'input.c',
+  'keystore.c',
+  'output.c',
+  'process.c',
+  'session.c',
+  'trust.c',
+  'usage.c',
+  'services/call.c',
+  'services/changes.c',
+  'services/connect.c',
+  'services/files.c',
+  'services/journal.c',
+  'services/move.c',
+  'services/path.c',
+  'services/tree.c',
+  'services/watch.c',
+  'services/write.c',
+)
 guest_lib = static_library('guest', guest_sources, dependencies: wire_dep)
 guest_dep = declare_dependency(
   dependencies: wire_dep,

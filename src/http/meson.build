@@ -13,7 +13,20 @@ if not llhttp_dep.found()
   )
 endif
 
-http_sources = files(run_command(lister, meson.current_source_dir(), check: true).stdout().split())
+http_sources = files(
+  'alpn.c',
+  'conn.c',
+  'h1.c',
+  'h1_parse.c',
+  'h1_write.c',
+  'h2.c',
+  'h2_fields.c',
+  'h2_setup.c',
+  'msg.c',
+  'sse.c',
+  'verify.c',
+  'websocket.c',
+)
 http_needs = [
   base_dep,
   llhttp_dep,

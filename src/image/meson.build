@@ -1,4 +1,9 @@
-image_sources = files(run_command(lister, meson.current_source_dir(), check: true).stdout().split())
+image_sources = files(
+  'manifest.c',
+  'names.c',
+  'shelf.c',
+  'template.c',
+)
 image_needs = [base_dep, doc_dep]
 
 image_dep = declare_dependency(

@@ -1,6 +1,12 @@
 programs += {
   'airlock-init': static_settings + {
-    'sources': files(run_command(lister, meson.current_source_dir(), check: true).stdout().split()),
+    'sources': files(
+  'kernel.c',
+  'main.c',
+  'network.c',
+  'root.c',
+  'transport.c',
+),
     'dependencies': static_dep,
   },
 }

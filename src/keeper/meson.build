@@ -13,7 +13,21 @@ link_dep = declare_dependency(
   ),
 )
 
-keeper_sources = files(run_command(lister, meson.current_source_dir(), 'main.c', 'console.c', 'console_input.c', 'console_output.c', 'console_port.c', 'console_terminal.c', 'link.c', 'trust.c', check: true).stdout().split())
+keeper_sources = files(
+  'actions.c',
+  'broker.c',
+  'control.c',
+  'egress.c',
+  'job.c',
+  'jobs.c',
+  'journal.c',
+  'keeper.c',
+  'lease.c',
+  'relay.c',
+  'residence.c',
+  'retained.c',
+  'supervisor.c',
+)
 keeper_needs = [audit_dep, link_dep, net_dep, runtime_dep, sandbox_dep]
 
 keeper_dep = declare_dependency(

@@ -10,7 +10,43 @@ runtime_generators = {
   ),
 }
 
-runtime_sources = files(run_command(lister, meson.current_source_dir(), check: true).stdout().split())
+runtime_sources = files(
+  'bind.c',
+  'birth.c',
+  'caveat.c',
+  'cgroup.c',
+  'cgroup_parent.c',
+  'cgroup_usage.c',
+  'devices.c',
+  'hidden.c',
+  'host_template.c',
+  'ids.c',
+  'inside.c',
+  'kvm.c',
+  'loop_disk.c',
+  'mount_table.c',
+  'namespace.c',
+  'network.c',
+  'overlay.c',
+  'path.c',
+  'program.c',
+  'ranges.c',
+  'restriction.c',
+  'rootfs.c',
+  'runtime.c',
+  'subids.c',
+  'firecracker/answer.c',
+  'firecracker/api.c',
+  'firecracker/firecracker.c',
+  'vm/console.c',
+  'vm/disk.c',
+  'vm/initramfs.c',
+  'vm/kernel.c',
+  'vm/launch.c',
+  'vm/qemu.c',
+  'vm/site.c',
+  'vm/vm.c',
+)
 foreach header, generator : runtime_generators
   runtime_sources += custom_target(output: header, capture: true, command: generator)
 endforeach

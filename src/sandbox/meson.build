@@ -1,4 +1,16 @@
-sandbox_sources = files(run_command(lister, meson.current_source_dir(), check: true).stdout().split())
+sandbox_sources = files(
+  'folder.c',
+  'hide.c',
+  'resident_call.c',
+  'resident_start.c',
+  'resident_sweep.c',
+  'resident_watch.c',
+  'settings.c',
+  'settings_load.c',
+  'spec.c',
+  'vault.c',
+  'vault_dial.c',
+)
 
 sandbox_deps = [wire_dep, secret_dep, policy_dep, net_dep, image_dep]
 sandbox_dep = declare_dependency(

@@ -1,4 +1,72 @@
-server_sources = files(run_command(lister, meson.current_source_dir(), 'main.c', check: true).stdout().split())
+server_sources = files(
+  'call.c',
+  'database.c',
+  'dispatch.c',
+  'field.c',
+  'gate.c',
+  'idle.c',
+  'launch.c',
+  'lifecycle.c',
+  'listener.c',
+  'log.c',
+  'operation_routes.c',
+  'page.c',
+  'placement.c',
+  'replay.c',
+  'round.c',
+  'route.c',
+  'sandbox_routes.c',
+  'sandboxes.c',
+  'serve.c',
+  'share.c',
+  'steps.c',
+  'tls.c',
+  'upkeep.c',
+  'values.c',
+  'admin/admin.c',
+  'admin/ceiling.c',
+  'admin/key.c',
+  'admin/key_commands.c',
+  'admin/metrics.c',
+  'admin/operator.c',
+  'admin/profiles.c',
+  'admin/quota.c',
+  'admin/reports.c',
+  'admin/secrets.c',
+  'admin/templates.c',
+  'admin/tenant_commands.c',
+  'admin/terms.c',
+  'data/attachment.c',
+  'data/attachment_input.c',
+  'data/backends.c',
+  'data/base64.c',
+  'data/commands.c',
+  'data/file_answers.c',
+  'data/file_call.c',
+  'data/files.c',
+  'data/keeper.c',
+  'data/live.c',
+  'data/port_link.c',
+  'data/ports.c',
+  'data/processes.c',
+  'data/proxy.c',
+  'data/proxy_fields.c',
+  'data/retention.c',
+  'data/service.c',
+  'data/session.c',
+  'data/sessions.c',
+  'data/states.c',
+  'data/stats.c',
+  'tasks/actions.c',
+  'tasks/language.c',
+  'tasks/output.c',
+  'tasks/result.c',
+  'tasks/routes.c',
+  'tasks/splice.c',
+  'tasks/task.c',
+  'tasks/webhook.c',
+  'tasks/webhook_url.c',
+)
 subdir('tasks')
 subdir('openapi')
 server_sources += openapi_source
@@ -15,13 +83,11 @@ server_needs = [
   dependency('threads'),
 ]
 
-server_lib = static_library('server', server_sources, dependencies: server_needs)
-server_dep = declare_dependency(dependencies: server_needs, link_with: server_lib)
+server_dep = declare_dependency(
+  dependencies: server_needs,
+  link_with: static_library('server', server_sources, dependencies: server_needs),
+)
 
 programs += {
-  'airlock-server': {
-    'sources': files('main.c'),
-    'dependencies': server_needs,
-    'link_whole': server_lib,
-  },
+  'airlock-server': {'sources': files('main.c'), 'dependencies': server_dep},
 }

@@ -1,4 +1,13 @@
-store_sources = files(run_command(lister, meson.current_source_dir(), check: true).stdout().split())
+store_sources = files(
+  'admin.c',
+  'db.c',
+  'db_sqlite.c',
+  'replays.c',
+  'sandboxes.c',
+  'schema.c',
+  'sessions.c',
+  'sqlite.c',
+)
 store_needs = [base_dep, dependency('sqlite3', version: '>=3.31')]
 
 store_dep = declare_dependency(

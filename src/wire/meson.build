@@ -1,4 +1,12 @@
-wire_sources = files(run_command(lister, meson.current_source_dir(), 'action_json.c', check: true).stdout().split())
+wire_sources = files(
+  'action.c',
+  'channel.c',
+  'guest.c',
+  'resident.c',
+  'service.c',
+  'ustar.c',
+  'vault.c',
+)
 
 wire_dep = declare_dependency(
   dependencies: base_dep,

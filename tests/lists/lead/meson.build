@@ -1,5 +1,0 @@
-unit_tests += {
-}
-fuzzers += {
-  'server_request': declare_dependency(dependencies: server_needs, link_whole: server_lib),
-}

@@ -1,6 +1,0 @@
-unit_tests += {
-  'runtime/vm_console': runtime_dep,
-}
-fuzzers += {
-  'vm_console': runtime_dep,
-}
