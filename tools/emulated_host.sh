@@ -5,7 +5,8 @@
 #
 # usage: emulated_host.sh AIRLOCK KERNEL.deb OUTPUT [FOLDER...] -- COMMAND...
 #
-# The command runs as root in the present folder, and may write to OUTPUT.
+# The command runs in the present folder, as root or as the uid in
+# AIRLOCK_TEST_UID, and may write to OUTPUT.
 # Its environment has AIRLOCK_TEST_KERNEL, a prepared guest kernel.
 set -euo pipefail
 
@@ -17,6 +18,7 @@ if [[ ${1-} != --unshared ]]; then
 fi
 
 airlock=$2 package=$3 output=$(realpath "$4") folders=(/usr /etc "$PWD")
+uid=$((${AIRLOCK_TEST_UID:-0}))
 shift 4
 while [[ $1 != -- ]]; do
 	folders+=("$(realpath "$1")")
@@ -55,7 +57,7 @@ add_kernel() {
 add_init() {
 	cat >"$root/init" <<END
 #!/bin/bash
-export PATH=/usr/local/bin:/usr/bin:/usr/sbin HOME=/root LANG=C.UTF-8 AIRLOCK_TEST_KERNEL=/guest
+export PATH=/usr/local/bin:/usr/bin:/usr/sbin HOME=/run LANG=C.UTF-8 AIRLOCK_TEST_KERNEL=/guest
 trap 'echo b >/proc/sysrq-trigger' EXIT
 set -e
 mount -t proc proc /proc
@@ -65,7 +67,7 @@ echo +cpu +memory +pids >/sys/fs/cgroup/cgroup.subtree_control
 mount -t devtmpfs dev /dev
 mount --mkdir -t devpts -o ptmxmode=666 pts /dev/pts
 mount --mkdir -t tmpfs shm /dev/shm
-mount -t tmpfs -o mode=755 run /run
+mount -t tmpfs -o mode=1777 run /run
 ln -s /proc/self/fd /dev/fd
 echo /modprobe >/proc/sys/kernel/modprobe
 /modprobe --all virtio_blk tun kvm_amd
@@ -79,7 +81,7 @@ done
 mount --rbind /run/disk /tmp
 cd ${PWD@Q}
 set +e
-${*@Q} </dev/null 2>&1 | cat
+setpriv --reuid=$uid --regid=$uid --clear-groups ${*@Q} </dev/null 2>&1 | cat
 echo \${PIPESTATUS[0]} >${output@Q}/.status
 END
 	chmod +x "$root/init"
@@ -110,6 +112,7 @@ boot() {
 }
 
 rm -f "$output/.status"
+chown "$uid" "$output"
 make_root
 add_kernel
 add_init "$@"
