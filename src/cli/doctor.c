@@ -172,6 +172,7 @@ static const struct check {
 	{"subids", check_subids, true},
 	{"templates", check_templates, true},
 	{"vmlinux", check_guest_kernel, true},
+	{"mke2fs", check_formatter, true},
 	{"tun", check_tun, true},
 	{"KVM", check_kvm, true},
 	{"qemu", check_qemu, true},

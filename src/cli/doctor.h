@@ -13,10 +13,10 @@ enum verdict {
 enum verdict check_subids(struct settings *s, struct buf *detail);
 enum verdict check_templates(struct settings *s, struct buf *detail);
 enum verdict check_guest_kernel(struct settings *s, struct buf *detail);
+enum verdict check_formatter(struct settings *s, struct buf *detail);
 enum verdict check_tun(struct settings *s, struct buf *detail);
 enum verdict check_kvm(struct settings *s, struct buf *detail);
-/* These two boot a guest, whatever is remembered, and the third goes by them.
- */
+/* These two always boot a guest; the third goes by what is remembered. */
 enum verdict check_qemu(struct settings *s, struct buf *detail);
 enum verdict check_firecracker(struct settings *s, struct buf *detail);
 enum verdict check_auto(struct settings *s, struct buf *detail);

@@ -6,6 +6,7 @@
 #include "runtime/choice.h"
 #include "runtime/firecracker/firecracker.h"
 #include "runtime/kvm.h"
+#include "runtime/vm/disk.h"
 #include "runtime/vm/qemu.h"
 
 static enum verdict ok(struct buf *detail, const char *text)
@@ -31,7 +32,8 @@ enum verdict check_subids(UNUSED struct settings *s, struct buf *detail)
 	struct ids ids;
 	struct err e;
 
-	if (ids_choose("root", NULL, &ids, &e) < 0)
+	if (ids_for_sandbox(&(struct runtime_shape){.user = "root"}, &ids, &e) <
+	    0)
 		return limited(detail, e.text);
 	if (ids.count > 1)
 		return ok(detail,
@@ -72,6 +74,15 @@ enum verdict check_guest_kernel(struct settings *s, struct buf *detail)
 	return VERDICT_OK;
 }
 
+enum verdict check_formatter(UNUSED struct settings *s, struct buf *detail)
+{
+	char program[PATH_MAX];
+	struct err e;
+
+	return disk_find_formatter(program, &e) < 0 ? limited(detail, e.text)
+						    : ok(detail, program);
+}
+
 enum verdict check_tun(UNUSED struct settings *s, struct buf *detail)
 {
 	struct err e;
@@ -95,9 +106,8 @@ static enum verdict boots(const struct settings *s, const struct vmm *vmm,
 	struct runtime_machine machine = machine_of(s);
 	struct err e;
 
-	kvm_forget(&s->home, vmm);
 	buf_printf(detail, "%s: ", program);
-	if (kvm_probe(vmm, program, &machine, &e) < 0)
+	if (kvm_probe_afresh(vmm, program, &machine, &e) < 0)
 		return limited(detail, e.text);
 	return ok(detail, "booted a guest on KVM");
 }
@@ -131,6 +141,10 @@ enum verdict check_auto(struct settings *s, struct buf *detail)
 	struct err why;
 	const struct runtime_ops *ops = runtime_strongest(&machine, &why);
 
+	if (ops == NULL) {
+		buf_str(detail, why.text);
+		return VERDICT_FAILED;
+	}
 	buf_printf(detail, "runs templates in the %s runtime", ops->name);
 	return why.text[0] == '\0'
 		       ? VERDICT_OK

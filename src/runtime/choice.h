@@ -12,8 +12,9 @@ unsigned runtime_rank(const char *name);
 /*
  * What "auto" picks on this machine for a template other than "host", with no
  * mounts. If that is no microVM, *why says what stands in the way; otherwise
- * its text is empty. May boot a guest (runtime/kvm.h), so the caller must have
- * one thread.
+ * its text is empty. A wrong setting, a damaged kernel or a failed system call
+ * is no reason to settle for less: then it returns NULL, and *why is the error.
+ * May boot a guest (runtime/kvm.h), so the caller must have one thread.
  */
 const struct runtime_ops *
 runtime_strongest(const struct runtime_machine *machine, struct err *why);

@@ -152,16 +152,20 @@ static int boot(const struct vmm *vmm, const struct runtime_machine *machine,
 
 	shape.machine.boot_timeout_ms = trial_ms(machine);
 
-	int result = cgroups_sweep(dir, e) < 0 ? -1 : vm_try(vmm, &shape, e);
+	int result = vm_try(vmm, &shape, e);
 
 	loop_free(shape.loop);
-	if (result < 0)
-		return err_wrap(e, "KVM does not boot a guest here");
-	return 0;
+	if (result == 0)
+		return 0;
+	if (e->sys != 0)
+		return err_wrap(e, "cannot try whether KVM boots a guest");
+	return err_set(e, ERR_UNAVAILABLE, "KVM does not boot a guest here: %s",
+		       e->text);
 }
 
-int kvm_probe(const struct vmm *vmm, const char *program,
-	      const struct runtime_machine *machine, struct err *e)
+static int probe(const struct vmm *vmm, const char *program,
+		 const struct runtime_machine *machine, bool afresh,
+		 struct err *e)
 {
 	AUTO(buf_fini) struct buf question = buf_new(RECORD_MAX);
 	AUTO(freep) char *no = xasprintf(NO, trial_ms(machine));
@@ -178,14 +182,28 @@ int kvm_probe(const struct vmm *vmm, const char *program,
 		return err_sys(e, "lock %s in the state folder", ANSWERS);
 
 	enum answer known = recall(dir, vmm->name, buf_slice(&question), no, e);
-	if (known != ANSWER_UNKNOWN)
+	if (known != ANSWER_UNKNOWN && !afresh)
 		return known == ANSWER_YES ? 0 : -1;
-	if (boot(vmm, machine, dir, e) < 0) {
-		remember(dir, vmm->name, buf_slice(&question), no, e->text);
-		return -1;
+	if (boot(vmm, machine, dir, e) == 0) {
+		remember(dir, vmm->name, buf_slice(&question), YES, "");
+		return 0;
 	}
-	remember(dir, vmm->name, buf_slice(&question), YES, "");
-	return 0;
+	/* A KVM that has booted a guest is only busy. */
+	if (e->sys == 0 && known != ANSWER_YES)
+		remember(dir, vmm->name, buf_slice(&question), no, e->text);
+	return -1;
+}
+
+int kvm_probe(const struct vmm *vmm, const char *program,
+	      const struct runtime_machine *machine, struct err *e)
+{
+	return probe(vmm, program, machine, false, e);
+}
+
+int kvm_probe_afresh(const struct vmm *vmm, const char *program,
+		     const struct runtime_machine *machine, struct err *e)
+{
+	return probe(vmm, program, machine, true, e);
 }
 
 int kvm_check(const struct runtime_shape *shape, struct err *e)
@@ -195,11 +213,4 @@ int kvm_check(const struct runtime_shape *shape, struct err *e)
 	if (qemu_find(program, e) < 0)
 		return -1;
 	return kvm_probe(&qemu_kvm_vmm, program, &shape->machine, e);
-}
-
-void kvm_forget(const struct home *home, const struct vmm *vmm)
-{
-	AUTO(freep) char *path = xasprintf(ANSWERS "/%s", vmm->name);
-
-	unlinkat(home->fd, path, 0);
 }

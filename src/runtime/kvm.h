@@ -14,13 +14,16 @@ MUST_CHECK int tun_reachable(struct err *e);
 /*
  * Whether this VMM, whose executable is `program`, boots the guest kernel.
  * Blocks for a boot unless the answer is known; of many callers at once, one
- * boots. The caller must have one thread.
+ * boots. A failure with e->sys set is no answer, and is not kept. The caller
+ * must have one thread.
  */
 MUST_CHECK int kvm_probe(const struct vmm *vmm, const char *program,
 			 const struct runtime_machine *machine, struct err *e);
 
-/* The same for QEMU. Of the shape it needs only `machine`. */
-MUST_CHECK int kvm_check(const struct runtime_shape *shape, struct err *e);
+/* Boots whatever is known. A failure never replaces a success. */
+MUST_CHECK int kvm_probe_afresh(const struct vmm *vmm, const char *program,
+				const struct runtime_machine *machine,
+				struct err *e);
 
-/* Has the next kvm_probe() of this VMM boot again. */
-void kvm_forget(const struct home *home, const struct vmm *vmm);
+/* kvm_probe() for QEMU. Of the shape it needs only `machine`. */
+MUST_CHECK int kvm_check(const struct runtime_shape *shape, struct err *e);

@@ -7,6 +7,7 @@
 #include "runtime/firecracker/firecracker.h"
 #include "runtime/kvm.h"
 #include "runtime/namespace.h"
+#include "runtime/vm/disk.h"
 #include "runtime/vm/qemu.h"
 
 static int firecracker_works(const struct runtime_machine *machine,
@@ -55,24 +56,58 @@ unsigned runtime_rank(const char *name)
 	return row != NULL ? row->rank : 0;
 }
 
+/* What every microVM needs. */
+static int microvms_work(const struct runtime_machine *machine, struct err *e)
+{
+	AUTO(kernel_close) struct kernel kernel = {-1, -1};
+	char formatter[PATH_MAX];
+
+	if (kernel_open(machine->home, &kernel, e) < 0 || tun_reachable(e) < 0)
+		return -1;
+	return disk_find_formatter(formatter, e);
+}
+
+/* As against something broken, or a call that failed and may not next time. */
+static bool is_a_lack(const struct err *e)
+{
+	return e->sys == 0 && e->code != ERR_INVALID;
+}
+
+static const struct runtime_ops *undecided(struct err *e)
+{
+	err_prefix(e, "cannot choose a runtime (--runtime names one)");
+	return NULL;
+}
+
 const struct runtime_ops *
 runtime_strongest(const struct runtime_machine *machine, struct err *why)
 {
-	AUTO(kernel_close) struct kernel kernel = {-1, -1};
+	struct firecracker_programs programs;
 	const struct row *row = runtimes;
+	struct err e;
 
-	if (kernel_open(machine->home, &kernel, why) < 0 ||
-	    tun_reachable(why) < 0)
-		return &namespace_runtime;
-	while (row->works != NULL && row->works(machine, why) < 0)
-		row++;
+	if (machine->firecracker != NULL &&
+	    firecracker_find(machine, &programs, why) < 0)
+		return undecided(why);
+	if (microvms_work(machine, why) < 0)
+		return is_a_lack(why) ? &namespace_runtime : undecided(why);
+
+	/* That a VMM fails says more than that another is not installed. */
+	why->code = ERR_NOT_FOUND;
+	for (; row->works != NULL && row->works(machine, &e) < 0; row++) {
+		if (why->code == ERR_NOT_FOUND || !is_a_lack(&e))
+			*why = e;
+		if (!is_a_lack(&e))
+			return undecided(why);
+	}
 	if (row->works != NULL)
 		*why = (struct err){0};
 	return row->ops;
 }
 
 /* On "host" there is no choice to tell of. */
-static const struct runtime_ops *choose(const struct runtime_shape *shape)
+static const struct runtime_ops *choose(const struct runtime_shape *shape,
+					struct err *e)
 {
 	const struct runtime_ops *ops = &namespace_runtime;
 	struct err why = {.text = "a microVM takes no --mount"};
@@ -81,6 +116,10 @@ static const struct runtime_ops *choose(const struct runtime_shape *shape)
 		return ops;
 	if (shape->mount_count == 0)
 		ops = runtime_strongest(&shape->machine, &why);
+	if (ops == NULL) {
+		*e = why;
+		return NULL;
+	}
 
 	struct slice text = slice_str(why.text);
 	struct slice reason = slice_cut(&text, '\n');
@@ -96,8 +135,8 @@ int runtime_select(const char *name, const struct runtime_shape *shape,
 		   const struct runtime_ops **out, struct err *e)
 {
 	if (name == NULL || strcmp(name, "auto") == 0) {
-		*out = choose(shape);
-		return 0;
+		*out = choose(shape, e);
+		return *out != NULL ? 0 : -1;
 	}
 
 	const struct row *row = row_named(name);

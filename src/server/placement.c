@@ -71,7 +71,11 @@ int placement_prepare(struct server *s, struct err *e)
 		return err_set(
 			e, ERR_INVALID,
 			"--min-runtime: give firecracker, qemu or namespace");
-	s->strongest = runtime_strongest(&machine, &why)->name;
+
+	const struct runtime_ops *strongest = runtime_strongest(&machine, &why);
+	if (strongest == NULL)
+		return err_set(e, why.code, "%s", why.text);
+	s->strongest = strongest->name;
 	if (runtime_rank(s->strongest) < runtime_rank(set->min_runtime))
 		return err_set(e, ERR_UNAVAILABLE,
 			       "--min-runtime %s: no microVM can run here: %s",

@@ -267,6 +267,11 @@ class TestAnOrdinarySandbox:
         assert "console=" in options
         assert not re.search("mitigations|init_on_alloc|nopti|nosm[ae]p", options)
 
+    def test_it_is_offered_no_nested_machines(self, machine_only, sandbox):
+        flags = sandbox.sh("grep ^flags /proc/cpuinfo").stdout.split()
+        assert "sse2" in flags
+        assert not {"vmx", "svm"} & set(flags)
+
     def test_the_disk_is_sparse(self, machine_only, sandbox, lab):
         (disk,) = (os.stat(folder / "disk.ext4") for folder in lab.live())
         assert disk.st_size > 10 << 30

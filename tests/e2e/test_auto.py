@@ -12,7 +12,7 @@ from support import hosts, kernel, machine, templates
 NO_KVM = "KVM does not boot a guest here"
 
 
-def with_devices(airlock, kvm_mode="666", tun=True):
+def with_devices(airlock, kvm_mode="666", tun=True, hidden=None):
     """A /dev of the test's own, in which kvm is another name for null."""
     script = f"""
         mount -t tmpfs -o mode=755 devices {airlock.mkdir("dev")}
@@ -23,6 +23,7 @@ def with_devices(airlock, kvm_mode="666", tun=True):
         {"mknod -m 666 net/tun c 10 200" * tun}
         mount --bind . /dev
         cd ..
+        {f"mount --bind /dev/null {hidden}" if hidden else ""}
     """
     hosts.with_mounts(airlock, script)
 
@@ -35,14 +36,25 @@ def ran_in(airlock):
     return re.search(r"in the (\w+) runtime", airlock.cli("audit").stdout)[1]
 
 
-@pytest.fixture
-def failing_qemu(airlock, small_template, kernel):
-    """Says a new number each time that it is started."""
-    with_devices(airlock)
+def failing(airlock, name):
+    """A VMM that says a new number each time that it is started."""
     folder = airlock.mkdir("vmm")
     airlock.env["PATH"] = f"{folder}:/usr/bin:/usr/sbin"
     script = "#!/usr/bin/dash\n/usr/bin/sleep 0.2\necho boot $(/usr/bin/date +%s%N)\nexit 1\n"
-    return airlock.write(folder / "qemu-system-x86_64", script, 0o755)
+    return airlock.write(folder / name, script, 0o755)
+
+
+@pytest.fixture
+def failing_qemu(airlock, small_template, kernel):
+    with_devices(airlock)
+    return failing(airlock, "qemu-system-x86_64")
+
+
+@pytest.fixture
+def failing_firecracker(airlock, small_template, kernel):
+    """The only VMM on PATH."""
+    with_devices(airlock, hidden=shutil.which("qemu-system-x86_64"))
+    return failing(airlock, "firecracker")
 
 
 def boot_in(text):
@@ -80,7 +92,7 @@ def test_with_leave_to_emulate_it_is_qemu(airlock, small_template, kernel):
     options = ["--template", templates.SMALL, "--emulate"]
     done = airlock.run("uname", "-r", options=options, check=True)
     assert done.stdout == (kernel / "version").read_text()
-    assert done.stderr == "airlock: using the qemu runtime\n"
+    assert done.stderr.startswith("airlock: using the qemu runtime\nairlock: the machine is emul")
     assert ran_in(airlock) == "qemu"
 
 
@@ -110,6 +122,62 @@ def test_a_named_runtime_is_never_swapped(airlock, failing_qemu, options, reason
     done = airlock.run("echo", "ran", options=options)
     assert (done.returncode, done.stdout) == (125, "")
     assert reason in done.stderr
+
+
+def refusal(airlock, *options):
+    done = run(airlock, *options)
+    assert done.returncode == 125
+    return done.stderr
+
+
+def test_a_wrong_setting_is_no_reason_to_settle_for_less(airlock, small_template):
+    assert "/no/such, is not a program" in refusal(airlock, "--firecracker=/no/such")
+    done = airlock.cli("doctor", env={"AIRLOCK_FIRECRACKER": "/no/such"})
+    assert re.search("^FAILED +auto .*is not a program", done.stdout, re.M)
+
+
+@pytest.mark.parametrize("files", [{}, {"format": "another\n"}])
+def test_nor_is_a_damaged_kernel(airlock, small_template, kernel, files):
+    current = airlock.home / "kernel/current"
+    current.unlink()
+    airlock.mkdir(current)
+    for name, text in files.items():
+        airlock.write(current / name, text)
+    assert "`airlock kernel install` again" in refusal(airlock)
+
+
+def test_nor_is_a_trial_that_could_not_be_made(airlock, failing_qemu):
+    obstacle = airlock.mkdir(airlock.mkdir(airlock.home / "kvm") / "initramfs")
+    assert "cannot try whether KVM boots" in refusal(airlock)
+    obstacle.rmdir()
+    assert last_boot(airlock)
+
+
+def test_without_mke2fs_no_microvm_is_chosen(airlock, small_template, kernel):
+    with_devices(airlock, hidden="/sbin/mke2fs")
+    assert "install e2fsprogs" in run(airlock, check=True).stderr
+    assert re.search("^limited +mke2fs .*e2fsprogs", airlock.cli("doctor").stdout, re.M)
+
+
+@pytest.mark.as_user
+def test_a_vmm_that_fails_is_named_before_one_that_is_missing(airlock, failing_firecracker):
+    assert NO_KVM in run(airlock, check=True).stderr
+
+
+@pytest.mark.as_user
+def test_firecracker_by_name_blames_kvm_and_remembers(airlock, failing_firecracker):
+    said = refusal(airlock, "--runtime=firecracker")
+    assert re.search(f"needs KVM.*doctor.*--emulate.*{NO_KVM}", said)
+    assert boot_in(said) == boot_in(refusal(airlock, "--runtime=firecracker"))
+
+
+def test_doctor_takes_no_success_back(airlock, failing_qemu):
+    last_boot(airlock)
+    record = airlock.home / "kvm/QEMU"
+    success = re.sub("(?s)fails, .*", "boots\n", record.read_text())
+    record.write_text(success)
+    assert re.search(f"^limited +qemu .*{NO_KVM}", airlock.cli("doctor").stdout, re.M)
+    assert record.read_text() == success
 
 
 @pytest.mark.as_root

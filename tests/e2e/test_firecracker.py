@@ -84,7 +84,8 @@ def test_doctor_boots_both_vmms_and_auto_prefers_firecracker(lab):
         assert re.search(f"^ok +{name} .*booted a guest on KVM", report, re.M)
     assert lab.run("true", check=True).stderr == "airlock: using the firecracker runtime\n"
 
-    lab.options = ["--firecracker=/nowhere"]
+    del lab.env["AIRLOCK_FIRECRACKER"]
+    lab.env["PATH"] = "/usr/bin:/usr/sbin"
     done = lab.sh("cat /sys/devices/system/clocksource/*/available_clocksource", check=True)
     assert done.stderr == "airlock: using the qemu runtime\n"
     assert "kvm-clock" in done.stdout

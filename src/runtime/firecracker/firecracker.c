@@ -19,7 +19,16 @@
 /* The guest's connection to a port arrives at this name, "_" and the port. */
 #define VSOCK "vsock"
 #define GUEST_CID 3
-#define CPUS_MAX 32u
+
+/* Clears the bits of a CPUID leaf's ECX that are 0 in `low_byte`. */
+#define CPUID_ECX(leaf, low_byte)                                              \
+	"{\"leaf\":\"" leaf "\",\"subleaf\":\"0x0\",\"flags\":0,"              \
+	"\"modifiers\":[{\"register\":\"ecx\","                                \
+	"\"bitmap\":\"0bxxxxxxxxxxxxxxxxxxxxxxxx" low_byte "\"}]}"
+
+/* Nested machines would reach code in the host's kernel that no jail holds. */
+#define NO_VMX CPUID_ECX("0x1", "xx0xxxxx")
+#define NO_SVM CPUID_ECX("0x80000001", "xxxxx0xx")
 
 /*
  * Firecracker's only way to stop is a reset through its keyboard controller,
@@ -126,7 +135,9 @@ static int put_machine(struct vm *vm, int api, struct err *e)
 {
 	if (api_put(vm, api, "/machine-config", e,
 		    "{\"vcpu_count\":%u,\"mem_size_mib\":%" PRIu64 "}",
-		    MIN(vm->cpus, CPUS_MAX), vm->ram_mib) < 0 ||
+		    vm->cpus, vm->ram_mib) < 0 ||
+	    api_put(vm, api, "/cpu-config", e,
+		    "{\"cpuid_modifiers\":[" NO_VMX "," NO_SVM "]}") < 0 ||
 	    api_put(vm, api, "/vsock", e,
 		    "{\"guest_cid\":%d,\"uds_path\":\"/" VSOCK "\"}",
 		    GUEST_CID) < 0)
@@ -187,8 +198,7 @@ static int start(struct vm *vm, const struct runtime_shape *shape,
 const struct vmm firecracker_vmm = {
 	.name = "firecracker",
 	.transport = VM_VSOCK,
-	/* Mostly the jailer's copy of the program, and the host's page tables.
-	 */
+	/* Mostly the jailer's copy of the program. */
 	.overhead_bytes = 64 * MIB,
 	.start = start,
 };
@@ -196,12 +206,20 @@ const struct vmm firecracker_vmm = {
 static int prepare(const struct runtime_shape *shape, struct runtime **out,
 		   struct err *e)
 {
+	struct runtime_machine machine = shape->machine;
 	struct firecracker_programs p;
 
+	/* There is no emulation to cut the trial short for. */
+	machine.emulate = false;
 	if (vm_check_shape(firecracker_runtime.name, shape, e) < 0 ||
-	    firecracker_find(&shape->machine, &p, e) < 0 ||
-	    kvm_reachable(e) < 0)
+	    firecracker_find(&machine, &p, e) < 0)
 		return -1;
+	if (kvm_probe(&firecracker_vmm, p.vmm, &machine, e) < 0)
+		return e->sys != 0 || e->code == ERR_NOT_FOUND
+			       ? -1
+			       : err_wrap(
+					 e,
+					 "the firecracker runtime needs KVM (see `airlock doctor`, or use --runtime qemu --emulate)");
 	return vm_prepare(&firecracker_runtime, &firecracker_vmm, shape, out,
 			  e);
 }
