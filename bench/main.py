@@ -8,13 +8,13 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import api
 import boot
 import commands
 import gateway
 import machine
 import report
 import scrubber
+import serving
 from lab import Lab, Settings
 from machine import Failure
 
@@ -23,7 +23,7 @@ PARTS: dict[str, Callable[[Lab], report.Table]] = {
     "curl": commands.curl,
     **gateway.PARTS,
     "scrub": scrubber.scrub,
-    **api.PARTS,
+    **serving.PARTS,
     "boot": boot.boot,
     "templates": boot.templates,
 }

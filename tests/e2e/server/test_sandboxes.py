@@ -31,7 +31,8 @@ def test_a_sandbox_is_created_read_and_deleted(server, airlock):
     body = {"name": "é", "metadata": {"a": "b", "n": 1, "yes": True}, "unknown": 1}
     accepted = server.api.post(SANDBOXES, json=body)
     assert re.fullmatch(f"op_{UUID7}", accepted.json()["operation_id"])
-    assert re.fullmatch(f"sbx_{UUID7}", sandbox := accepted.json()["sandbox_id"])
+    sandbox = accepted.json()["sandbox_id"]
+    assert re.fullmatch(f"sbx_{UUID7}", sandbox)
     created = server.wait(accepted)
     assert (created["kind"], created["state"]) == ("create_sandbox", "succeeded")
     assert created["result"] == {"type": "sandbox", "sandbox_id": sandbox, "state": "running"}
