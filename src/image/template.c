@@ -93,12 +93,6 @@ void template_free(struct template *t)
 	free(t);
 }
 
-int template_account(const struct template *t, const char *user, uid_t *uid,
-		     struct err *e)
-{
-	return template_find_user(t, user, uid, &(gid_t){0}, e);
-}
-
 int template_find_user(const struct template *t, const char *user, uid_t *uid,
 		       gid_t *gid, struct err *e)
 {

@@ -60,8 +60,6 @@ static inline void template_freep(struct template **t)
 /* Finds an account by name or uid. NULL is "user". */
 MUST_CHECK int template_find_user(const struct template *t, const char *user,
 				  uid_t *uid, gid_t *gid, struct err *e);
-MUST_CHECK int template_account(const struct template *t, const char *user,
-				uid_t *uid, struct err *e);
 
 /* Who owns the files of a folder form, on the host. */
 struct template_owner {

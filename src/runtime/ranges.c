@@ -64,10 +64,9 @@ static int allot(const struct home *home, const char *tenant, uint32_t *number,
 int range_of(const struct home *home, const char *tenant, uid_t *first,
 	     struct err *e)
 {
-	uint32_t number = hash_of(tenant != NULL ? tenant : DEFAULT_TENANT);
+	uint32_t number = hash_of(DEFAULT_TENANT);
 
-	if (home != NULL && tenant != NULL &&
-	    strcmp(tenant, DEFAULT_TENANT) != 0 &&
+	if (tenant != NULL && strcmp(tenant, DEFAULT_TENANT) != 0 &&
 	    allot(home, tenant, &number, e) < 0)
 		return -1;
 	*first = RANGES_START + number * RANGE_LEN;
