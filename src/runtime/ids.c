@@ -133,12 +133,6 @@ static int choose_on_template(const struct runtime_shape *shape,
 	return 0;
 }
 
-int ids_choose(const char *user, UNUSED const char *tenant, struct ids *out,
-	       struct err *e)
-{
-	return choose_on_host(&(struct runtime_shape){.user = user}, out, e);
-}
-
 int ids_for_sandbox(const struct runtime_shape *shape, struct ids *out,
 		    struct err *e)
 {

@@ -26,10 +26,6 @@ struct ids {
 	uid_t caller; /* inside, among subordinate ids */
 };
 
-/* For the default tenant, and a user of the host template. */
-MUST_CHECK int ids_choose(const char *user, const char *tenant, struct ids *out,
-			  struct err *e);
-
 /* For a sandbox of the namespace runtime. */
 MUST_CHECK int ids_for_sandbox(const struct runtime_shape *shape,
 			       struct ids *out, struct err *e);
