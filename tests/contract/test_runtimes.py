@@ -347,6 +347,8 @@ class TestRoot:
         assert "tap0" not in Path(f"/proc/{vmm_of(sandbox)}/net/if_inet6").read_text()
 
     def test_frames_from_another_address_are_dropped(self, machine_only, sandbox):
+        """Of the outcome: it holds even without the tap's rule on senders."""
+
         def delivered():
             lines = Path(f"/proc/{vmm_of(sandbox)}/net/snmp").read_text().splitlines()
             names, values = (line.split() for line in lines if line.startswith("Udp:"))
