@@ -104,7 +104,7 @@ const struct cli_command template_rm_command = {
 	.summary = "Remove templates",
 	.details =
 		"A name with no tag stands for all its tags, and a digest for all its names.\n"
-		"Sandboxes that use a template run on; `template prune` frees its room afterwards.",
+		"Sandboxes that use a template run on; `template prune` then frees its room.",
 	.options = (const struct cli_option[]){DRAFT_TENANT_OPTION, {0}},
 	.min_operands = 1,
 	.max_operands = CLI_UNLIMITED,

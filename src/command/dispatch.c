@@ -73,9 +73,14 @@ static int show_commands(const char *group)
 {
 	AUTO(buf_fini) struct buf text = buf_new(HELP_MAX);
 
-	buf_str(&text, "Usage: airlock COMMAND [options]\n\n"
-		       "Runs commands in a sandbox that can use your "
-		       "credentials but never holds them.\n\nCommands:\n");
+	if (group == NULL)
+		buf_str(&text, "Usage: airlock COMMAND [options]\n\n"
+			       "Runs commands in a sandbox that can use your "
+			       "credentials but never holds them.\n");
+	else
+		buf_printf(&text, "Usage: airlock %s COMMAND [options]\n",
+			   group);
+	buf_str(&text, "\nCommands:\n");
 	for (size_t i = 0; i < ncommands; i++)
 		if (in_group(commands[i], group))
 			cli_help_row(&text, slice_str(commands[i]->name),

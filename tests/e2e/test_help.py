@@ -7,14 +7,19 @@ import pytest
 from support import canary
 
 
-def commands(airlock):
-    listing = re.search(r"Commands:\n(.*?)\n\n", airlock.cli("--help", check=True).stdout, re.S)
-    return re.findall(r"(?m)^  (\w+(?: \w+)?)  ", listing[1])
+def commands(airlock, *group):
+    """Those that help lists, and those of each group among them."""
+    text = airlock.cli(*group, "--help", check=True).stdout
+    listing = re.search(r"Commands:\n(.*?)\n\n", text, re.S)
+    names = re.findall(r"(?m)^  (\w+(?: [\w-]+)?)(?:  |$)", listing[1]) if listing else []
+    return (
+        names if group else names + [n for name in names for n in commands(airlock, *name.split())]
+    )
 
 
 def test_every_command_explains_itself(airlock):
     names = commands(airlock)
-    assert {"run", "secret set", "policy check", "audit", "doctor"} <= set(names)
+    assert {"run", "secret set", "policy check", "template pull", "sandbox cp"} <= set(names)
     for name in names:
         result = airlock.cli(*name.split(), "--help", check=True)
         assert result.stdout.startswith(f"Usage: airlock {name}") and not result.stderr
