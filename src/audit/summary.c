@@ -150,7 +150,8 @@ static void put_host(struct buf *out, const struct audit_record *r)
 
 static void put_denied(struct buf *out, const struct audit_record *r)
 {
-	/* An option admits a whole host, so then the request does not matter.
+	/*
+	 * An option admits a whole host, so then the request does not matter.
 	 */
 	bool by_option = slice_starts(r->remedy, S("--"));
 

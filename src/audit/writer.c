@@ -19,8 +19,8 @@ struct file {
 	size_t size; /* as of the last time that it was open */
 	bool torn;   /* it may end in the middle of a line */
 	struct buf batch;
-	void *seen; /* for copies: a tsearch() tree of what the second half has
-		     */
+	/* for copies: a tsearch() tree of what the second half has */
+	void *seen;
 };
 
 struct audit_log {

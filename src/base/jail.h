@@ -3,7 +3,8 @@
 
 #include "base/err.h"
 
-/* The one descriptor left to sendmsg(): a UDP socket, which cannot be closed.
+/*
+ * The one descriptor left to sendmsg(): a UDP socket, which cannot be closed.
  */
 #define JAIL_UDP_FD 5
 #define JAIL_DESCRIPTORS_MAX 65536

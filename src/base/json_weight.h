@@ -3,6 +3,7 @@
 
 #include "base/slice.h"
 
-/* About the most memory, in bytes, that jansson needs for text, valid or not.
+/*
+ * About the most memory, in bytes, that jansson needs for text, valid or not.
  */
 size_t json_weight(struct slice text);

@@ -1,4 +1,5 @@
-/* Threads for what would block a loop. Only the loop's thread may call these.
+/*
+ * Threads for what would block a loop. Only the loop's thread may call these.
  */
 #pragma once
 

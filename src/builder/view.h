@@ -16,7 +16,8 @@ struct view {
 	size_t layer_count;
 };
 
-/* One whose every file the caller can read. A step's layers are unpacked once.
+/*
+ * One whose every file the caller can read. A step's layers are unpacked once.
  */
 MUST_CHECK int view_open(const struct template *t, struct view **out,
 			 struct err *e);

@@ -105,7 +105,8 @@ static int write_hosts(struct cli_list hosts, struct buf *out, struct err *e)
 	return 0;
 }
 
-/* Writes the name and the id to fields, and the hosts, which come last, apart.
+/*
+ * Writes the name and the id to fields, and the hosts, which come last, apart.
  */
 static int read_arguments(const struct cli_args *args, struct buf *fields,
 			  struct buf *hosts, struct err *e)

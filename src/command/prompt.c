@@ -102,7 +102,8 @@ static bool read_line(const struct prompt *p, struct buf *line)
 	return false;
 }
 
-/* Swallows the rest of a paste, and says whether it held more than line ends.
+/*
+ * Swallows the rest of a paste, and says whether it held more than line ends.
  */
 static bool drain(const struct prompt *p)
 {

@@ -1,4 +1,5 @@
-/* Asking for a secret on the terminal of standard input, which never shows it.
+/*
+ * Asking for a secret on the terminal of standard input, which never shows it.
  */
 #pragma once
 

@@ -41,7 +41,8 @@
 	{"master-key-file", "FILE", "The key that seals the secrets"}
 /* clang-format on */
 
-/* Applies each of the command's options that is a setting, then loads the rest.
+/*
+ * Applies each of the command's options that is a setting, then loads the rest.
  */
 MUST_CHECK int settings_from_options(const struct cli_args *args,
 				     struct settings *s, struct err *e);

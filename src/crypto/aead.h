@@ -11,7 +11,8 @@
 #define AEAD_KEY_LEN 32
 #define AEAD_SEALED_MAX (SECRET_LEN_MAX + 29)
 
-/* Appends plain, of at most SECRET_LEN_MAX bytes, sealed and tied to context.
+/*
+ * Appends plain, of at most SECRET_LEN_MAX bytes, sealed and tied to context.
  */
 MUST_CHECK int aead_seal(const struct secret *key, struct slice context,
 			 struct slice plain, struct buf *out, struct err *e);

@@ -20,8 +20,8 @@ struct dns_query {
 	struct slice question; /* as it was sent; empty if unreadable */
 	enum dns_code code;    /* what to answer, unless it is DNS_OK */
 	struct host name;      /* if it is */
-	struct slice
-		short_name; /* if it has one label, and so does not exist */
+	/* if it has one label, and so does not exist */
+	struct slice short_name;
 	bool wants_address; /* an IPv4 one; there are no other records */
 };
 

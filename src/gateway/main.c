@@ -43,7 +43,8 @@ int main(int argc, UNUSED char **argv)
 		log_say("cannot jail the gateway: %s", e.text);
 		return 1;
 	}
-	/* Buffers come and go with each read; the kernel need not hear of it.
+	/*
+	 * Buffers come and go with each read; the kernel need not hear of it.
 	 */
 	mallopt(M_MMAP_THRESHOLD, 2 * MIB);
 	mallopt(M_TRIM_THRESHOLD, 4 * MIB);

@@ -173,7 +173,8 @@ void request_remove(struct http_msg *m, const char *name)
 	http_remove_if(m, is_named, &squeezed);
 }
 
-/* A field that some rule binds on this host is a credential, whatever its name.
+/*
+ * A field that some rule binds on this host is a credential, whatever its name.
  */
 static void remove_bound_fields(struct http_msg *m, const struct policy *p,
 				const struct host *host)

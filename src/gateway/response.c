@@ -106,7 +106,8 @@ static int read_framing(const struct http_msg *m, enum filter_framing *out,
 	return 0;
 }
 
-/* One that we cannot read may go unused: the filter sees each message's flag.
+/*
+ * One that we cannot read may go unused: the filter sees each message's flag.
  */
 static int read_grpc_coding(const struct http_msg *m,
 			    enum filter_coding *coding, struct err *e)

@@ -21,7 +21,8 @@ static inline bool route_is_tls(const struct route *r)
 /* The host that the client thinks it is speaking TLS to. */
 const struct host *route_tls_name(const struct route *r);
 
-/* For the policy. `name` is what SNI or Host says; it must outlive the result.
+/*
+ * For the policy. `name` is what SNI or Host says; it must outlive the result.
  */
 struct destination route_destination(const struct route *r,
 				     const struct host *name);

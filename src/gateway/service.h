@@ -8,7 +8,8 @@
 
 struct service;
 
-/* Takes the keeper's socket and borrows the others. Stops the loop when done.
+/*
+ * Takes the keeper's socket and borrows the others. Stops the loop when done.
  */
 MUST_CHECK struct service *service_new(struct loop *loop, int keeper, int tcp,
 				       int dns);

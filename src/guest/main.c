@@ -40,7 +40,8 @@ static void reset_signals(void)
 {
 	sigset_t none;
 
-	/* The kernel spares a first process the signals that it leaves alone.
+	/*
+	 * The kernel spares a first process the signals that it leaves alone.
 	 */
 	signal(SIGPIPE, SIG_IGN);
 	sigemptyset(&none);

@@ -18,9 +18,9 @@
 #define TRUST_FILES 3
 
 struct trust {
-	int root;	       /* the folder that stands for / */
-	int held[TRUST_FILES]; /* empty files that are yet to be filled, or -1
-				*/
+	int root; /* the folder that stands for / */
+	/* empty files that are yet to be filled, or -1 */
+	int held[TRUST_FILES];
 };
 
 void trust_init(struct trust *t, int root);
@@ -40,7 +40,8 @@ MUST_CHECK int trust_install(struct trust *t, struct slice bundle,
 MUST_CHECK int trust_hold(struct trust *t, bool *leased, struct err *e);
 void trust_release(struct trust *t);
 
-/* Whether a relative path is one that we replace, or a folder that we write in.
+/*
+ * Whether a relative path is one that we replace, or a folder that we write in.
  */
 bool trust_is_usual_place(const char *path);
 bool trust_is_on_the_way(const char *path);

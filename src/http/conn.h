@@ -13,7 +13,8 @@
 
 /* The most that on_data() still delivers after conn_pause(). */
 #define CONN_READ_MAX (128 * KIB)
-/* The silence, both ways, that ends a connection unless its owner sets another.
+/*
+ * The silence, both ways, that ends a connection unless its owner sets another.
  */
 #define CONN_IDLE_MS 3600000
 
@@ -66,6 +67,7 @@ void conn_wipe_input(struct conn *c);
 void conn_close(struct conn *c);
 void conn_abort(struct conn *c);
 
-/* Before an exit: ends what is closing in the background. True if none is left.
+/*
+ * Before an exit: ends what is closing in the background. True if none is left.
  */
 bool conn_end_closing(bool even_unsent);

@@ -418,7 +418,8 @@ static void stream_close(struct http_stream *s)
 
 	s->events = NULL;
 	h->paused = false;
-	/* The peer has every byte that it was promised, and may have gone on.
+	/*
+	 * The peer has every byte that it was promised, and may have gone on.
 	 */
 	if (h->role == HTTP_SERVER && h->writer.framing == H1_SIZED &&
 	    h->writer.left == 0)

@@ -26,8 +26,8 @@ struct h2 {
 	struct timer next_turn;
 	uint64_t nreads;
 	bool reused, has_new_room;
-	bool in_doubt; /* the peer may be gone; no stream opens until it speaks
-			*/
+	/* the peer may be gone; no stream opens until it speaks */
+	bool in_doubt;
 };
 
 struct h2_stream {

@@ -1,4 +1,5 @@
-/* Between HTTP/2's field blocks and the one message form. Distrusts the former.
+/*
+ * Between HTTP/2's field blocks and the one message form. Distrusts the former.
  */
 #pragma once
 
@@ -20,7 +21,8 @@ MUST_CHECK int h2_block_add(struct h2_block *b, struct slice name,
 MUST_CHECK int h2_block_end(struct h2_block *b, struct err *e);
 void h2_block_fini(struct h2_block *b);
 
-/* The fields of a head, or of trailers. They borrow from m and from the arena.
+/*
+ * The fields of a head, or of trailers. They borrow from m and from the arena.
  */
 struct h2_fields {
 	nghttp2_nv *list;

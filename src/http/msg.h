@@ -22,7 +22,8 @@ struct http_field {
 
 /* A zeroed message is empty. Its slices live in its arena, or for ever. */
 struct http_msg {
-	/* A request's. The authority is never taken from Host, a plain field.
+	/*
+	 * A request's. The authority is never taken from Host, a plain field.
 	 */
 	struct slice method, scheme, authority, target;
 	/* A response's; the reason may be empty. */
@@ -49,7 +50,8 @@ struct http_msg http_msg_borrow(const struct http_msg *m);
 /* Appends a field, which must be valid. Does not copy the bytes. */
 struct http_field *http_add(struct http_msg *m, struct slice name,
 			    struct slice value);
-/* The same for a peer's field: ERR_INVALID if malformed, ERR_LIMIT if too many.
+/*
+ * The same for a peer's field: ERR_INVALID if malformed, ERR_LIMIT if too many.
  */
 MUST_CHECK int http_add_checked(struct http_msg *m, struct slice name,
 				struct slice value, struct err *e);

@@ -15,7 +15,8 @@ struct sse_event {
 	struct slice data; /* a line end in it begins another data line */
 };
 
-/* Gives a response, whose status is the caller's, a stream's fields and body.
+/*
+ * Gives a response, whose status is the caller's, a stream's fields and body.
  */
 void sse_head(struct http_msg *response);
 

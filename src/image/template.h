@@ -64,10 +64,10 @@ MUST_CHECK int template_find_user(const struct template *t, const char *user,
 /* Who owns the files of a folder form, on the host. */
 struct template_owner {
 	enum {
-		OWNER_ONE,	   /* uid and gid own everything */
-		OWNER_RANGE,	   /* id n is uid + n, or gid + n */
-		OWNER_SUBORDINATE, /* 1000 is the caller; the rest start there
-				    */
+		OWNER_ONE,   /* uid and gid own everything */
+		OWNER_RANGE, /* id n is uid + n, or gid + n */
+		/* 1000 is the caller; the rest start there */
+		OWNER_SUBORDINATE,
 	} kind;
 	uid_t uid;
 	gid_t gid;

@@ -107,7 +107,8 @@ static int become_guest(int stream, struct err *e)
 	return err_sys(e, "execute the guest");
 }
 
-/* Fails, if only to say that the guest has ended, unless the child has said it.
+/*
+ * Fails, if only to say that the guest has ended, unless the child has said it.
  */
 static int run_guest(int stream, int cgroup, struct err *e)
 {

@@ -29,7 +29,8 @@ void broker_free(struct broker *b);
  * operator's roots and then these, its predecessors' names, and the policy.
  */
 void broker_attach(struct broker *b, int fd, struct slice system_roots);
-/* Closes the channel and abandons its dials, with a record of each. Idempotent.
+/*
+ * Closes the channel and abandons its dials, with a record of each. Idempotent.
  */
 void broker_detach(struct broker *b);
 

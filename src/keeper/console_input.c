@@ -14,7 +14,8 @@ static bool can_peek(const struct feeder *f)
 
 static void update_watch(struct feeder *f)
 {
-	/* A pty that does no editing would run lines and end of file together.
+	/*
+	 * A pty that does no editing would run lines and end of file together.
 	 */
 	bool by_line = f->port->kind == PORT_TERMINAL && !f->terminal->raw;
 	bool waiting = f->peeked > 0 || (by_line && f->taken < f->sent);

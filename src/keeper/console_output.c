@@ -5,7 +5,8 @@
 
 static void update_watch(struct drain *d)
 {
-	/* The writing end of a pipe turns readable when its last reader goes.
+	/*
+	 * The writing end of a pipe turns readable when its last reader goes.
 	 */
 	bool pipe = d->port.kind == PORT_PIPE && d->port.access == O_WRONLY;
 

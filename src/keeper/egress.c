@@ -31,8 +31,8 @@ struct egress {
 
 	enum job job;
 	bool adopted;
-	struct policy
-		*next; /* and its text: what the job is to adopt, if any */
+	/* and its text: what the job is to adopt, if any */
+	struct policy *next;
 	struct buf next_json;
 	struct vault_call *call;
 	struct deferred skip_vault;

@@ -33,7 +33,8 @@ void egress_start(struct egress *g, const struct runtime *rt,
 /* Pass on the link's on_trusted. */
 void egress_trusted(struct egress *g);
 
-/* Only after on_ready. Supersedes one that is under way, which never reports.
+/*
+ * Only after on_ready. Supersedes one that is under way, which never reports.
  */
 MUST_CHECK int egress_replace(struct egress *g, struct slice policy,
 			      struct err *e);

@@ -77,7 +77,8 @@ static bool send_output(struct job *j)
 
 static void let_process_write(struct job *j)
 {
-	/* What is kept is for what a reader that was cut off lost on the way.
+	/*
+	 * What is kept is for what a reader that was cut off lost on the way.
 	 */
 	if (timer_running(&j->awaiting))
 		return;

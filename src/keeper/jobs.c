@@ -15,7 +15,8 @@ struct jobs {
 	size_t command_bytes, output_bytes;
 	/* Each a str8: sessions that must not be reserved, and run, again. */
 	struct buf forgotten;
-	/* The greatest that has left those. No lower id is believed to be new.
+	/*
+	 * The greatest that has left those. No lower id is believed to be new.
 	 */
 	char horizon[RESIDENT_SESSION_ID_MAX + 1];
 };

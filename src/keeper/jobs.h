@@ -19,7 +19,8 @@ void jobs_free(struct jobs *all);
 /* As job_set_watched(), for each. */
 void jobs_set_watched(struct jobs *all, bool watched);
 
-/* Commands are as resident_put_command() wrote them. Ids must rise with time.
+/*
+ * Commands are as resident_put_command() wrote them. Ids must rise with time.
  */
 MUST_CHECK int jobs_reserve(struct jobs *all, struct slice session,
 			    struct slice command, struct err *e);

@@ -355,7 +355,8 @@ static int bind_sandbox(struct keeper *k, struct err *e)
 	return 0;
 }
 
-/* For dials in flight. Not before the guest has inherited the caller's limit.
+/*
+ * For dials in flight. Not before the guest has inherited the caller's limit.
  */
 static void allow_more_descriptors(void)
 {

@@ -10,7 +10,8 @@
 #define HELLO_TIMEOUT_MS 30000
 #define PINGS_MAX 4 /* unanswered */
 #define SMALL_FRAME_SIZE 16
-/* Of what the guest has yet to read. Past the first, only commands are added.
+/*
+ * Of what the guest has yet to read. Past the first, only commands are added.
  */
 #define BACKLOG_CONGESTED MIB
 #define BACKLOG_COMMANDS (2 * GUEST_INPUT_MAX)

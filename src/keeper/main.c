@@ -12,12 +12,14 @@ int main(int argc, char **argv)
 	AUTO(spec_fini) struct spec spec = {0};
 	struct err e;
 
-	/* Writes fail instead; and children are ours to reap, whoever ran us.
+	/*
+	 * Writes fail instead; and children are ours to reap, whoever ran us.
 	 */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	signal(SIGCHLD, SIG_DFL);
-	/* A second line: whatever starts a child also closes what it inherits.
+	/*
+	 * A second line: whatever starts a child also closes what it inherits.
 	 */
 	close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
 

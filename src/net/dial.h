@@ -24,13 +24,15 @@ void dialler_free(struct dialler *d);
 
 struct dial_result {
 	int fd; /* connected and non-blocking, for the handler to take; or -1 */
-	/* That was connected to, the proxy's if any, or else at fault; or "".
+	/*
+	 * That was connected to, the proxy's if any, or else at fault; or "".
 	 */
 	char address[INET6_ADDRSTRLEN];
 	/* Whether fd leads straight to an address that was checked: to this. */
 	bool checked;
 	struct addr peer;
-	/* The rest describe a failure. ERR_DENIED is a refusal, by this rule.
+	/*
+	 * The rest describe a failure. ERR_DENIED is a refusal, by this rule.
 	 */
 	struct err error;
 	const char *rule;

@@ -19,8 +19,8 @@ struct race_attempt {
 
 /* Embedded in its owner. A zeroed one is idle. */
 struct race {
-	struct addr
-		winner; /* or after a failure, the one that error is about */
+	/* or after a failure, the one that error is about */
+	struct addr winner;
 	struct err error;
 
 	struct loop *loop;

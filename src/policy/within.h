@@ -1,4 +1,5 @@
-/* Whether one policy grants nothing that another does not. Distrusts the first.
+/*
+ * Whether one policy grants nothing that another does not. Distrusts the first.
  */
 #pragma once
 

@@ -23,7 +23,8 @@
 #define SOCKET_TYPE_IS(type) ARG_BITS(1, 0xf, type)
 
 static const struct filter_rule guest_rules[] = {
-	/* Every other namespace needs the capabilities of a new one of these.
+	/*
+	 * Every other namespace needs the capabilities of a new one of these.
 	 */
 	DENY(clone, ARG_HAS(0, CLONE_NEWUSER)),
 	DENY(unshare, ARG_HAS(0, CLONE_NEWUSER)),

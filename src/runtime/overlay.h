@@ -10,7 +10,8 @@
 
 /* Starts zeroed, and needs overlay_fini(). */
 struct overlay {
-	/* The folder form and, unless writes stay in memory, a place for them.
+	/*
+	 * The folder form and, unless writes stay in memory, a place for them.
 	 */
 	struct binds parts;
 	/* For /dev, and for writes that stay in memory; 0 for the default. */

@@ -14,7 +14,8 @@ const char *path_below(const char *path, const char *folder);
 /* folder/rest, for the caller to free(). rest may be "". */
 MUST_CHECK char *path_join(const char *folder, const char *rest);
 
-/* Drops empty and "." parts. False if path is relative, too long or has "..".
+/*
+ * Drops empty and "." parts. False if path is relative, too long or has "..".
  */
 MUST_CHECK bool path_normalise(const char *path, char out[static PATH_MAX]);
 

@@ -63,8 +63,8 @@ struct runtime_machine {
 struct runtime_shape {
 	const char *id;	    /* letters, digits and hyphens */
 	const char *tenant; /* picks the host ids under root; may be NULL */
-	const struct template
-		*template; /* NULL is "host"; outlives the sandbox */
+	/* NULL is "host"; outlives the sandbox */
+	const struct template *template;
 	const char *user;  /* "root", "user" or their uids; NULL is "user" */
 	int folder;	   /* the sandbox's own, for runtime_sweep() */
 	int guest_program; /* airlock-guest, open for reading or O_PATH */

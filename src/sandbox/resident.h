@@ -177,7 +177,8 @@ struct resident_attach {
 	bool read_only;
 	/* Only look: ERR_NOT_FOUND rather than start the command. */
 	bool never_start;
-	/* End an earlier attachment, with ERR_DENIED, rather than be refused.
+	/*
+	 * End an earlier attachment, with ERR_DENIED, rather than be refused.
 	 */
 	bool displace;
 };

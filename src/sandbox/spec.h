@@ -24,8 +24,8 @@ struct spec {
 	const char *workdir; /* or NULL */
 	struct runtime_mount mounts[RUNTIME_MOUNTS_MAX];
 	size_t nmounts;
-	const char
-		*tenant; /* for secrets, ids and templates; NULL is default */
+	/* for secrets, ids and templates; NULL is default */
+	const char *tenant;
 	const char *template_tenant; /* if the template is another's; or NULL */
 	struct strings actions;	     /* the host actions that it may ask for */
 
@@ -35,8 +35,8 @@ struct spec {
 	const char *name;	     /* what its caller calls it, or NULL */
 	bool lifeline;	      /* it ends when its first connection closes */
 	uint64_t lifetime_ms; /* it ends after running for this long; or 0 */
-	const char
-		*search_path; /* resident_start() fills in its caller's PATH */
+	/* resident_start() fills in its caller's PATH */
+	const char *search_path;
 
 	struct arena arena; /* holds the above, unless they are borrowed */
 };

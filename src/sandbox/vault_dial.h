@@ -1,4 +1,5 @@
-/* Reaching the one vault of a state folder, and starting it if there is none.
+/*
+ * Reaching the one vault of a state folder, and starting it if there is none.
  */
 #pragma once
 

@@ -2,7 +2,8 @@
 
 #include "scrub/sieve.h"
 
-/* In any spelling, this covers dozens of a secret's bytes: too many to guess.
+/*
+ * In any spelling, this covers dozens of a secret's bytes: too many to guess.
  */
 #define END_LEN ((size_t)384)
 

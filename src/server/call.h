@@ -35,9 +35,9 @@ struct call {
 	json_t *answer;
 	struct slice answer_bytes; /* or these */
 	const char *answer_type;
-	json_t *remembered; /* kept for replays in place of the answer, if set
-			     */
-	struct err error;   /* for what a step calls: see call_failed() */
+	/* kept for replays in place of the answer, if set */
+	json_t *remembered;
+	struct err error; /* for what a step calls: see call_failed() */
 
 	struct share *share; /* see server/share.h */
 	size_t held;

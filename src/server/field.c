@@ -6,7 +6,8 @@
 #include "base/units.h"
 #include "policy/policy.h"
 
-/* Less than a file may have: it is parsed while others wait for the database.
+/*
+ * Less than a file may have: it is parsed while others wait for the database.
  */
 #define POLICY_BYTES_MAX (128 * KIB)
 #define ENV_ENTRIES_MAX 256

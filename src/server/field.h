@@ -11,7 +11,8 @@
 struct field {
 	const char *name;
 	bool required;
-	/* Of a number; or of the bytes, items or entries. A max of 0 is none.
+	/*
+	 * Of a number; or of the bytes, items or entries. A max of 0 is none.
 	 */
 	int64_t min, max;
 	/* If not NULL, holds the last part of the name; else c->json does. */
@@ -64,7 +65,8 @@ bool page_add(struct call *c, struct page *p, const char *place, json_t *item);
 /* Fails unless the cursor, if there is one, is at an id with that prefix. */
 MUST_CHECK int page_id(struct call *c, const struct page *p,
 		       const char *prefix);
-/* The same for places that are numbers. The first gives `none` with no cursor.
+/*
+ * The same for places that are numbers. The first gives `none` with no cursor.
  */
 MUST_CHECK int page_number(struct call *c, const struct page *p, int64_t none,
 			   int64_t *out);

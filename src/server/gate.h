@@ -1,4 +1,5 @@
-/* What a request must pass on its head alone, before anyone asks whose it is.
+/*
+ * What a request must pass on its head alone, before anyone asks whose it is.
  */
 #pragma once
 

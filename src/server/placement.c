@@ -122,7 +122,8 @@ static int choose_template(struct call *c, struct sandbox_row *row)
 	if (row->template == NULL)
 		row->template = usual;
 	const char *target = follow(&set->template_alias, row->template);
-	/* What the operator names is the operator's, and lent to every tenant.
+	/*
+	 * What the operator names is the operator's, and lent to every tenant.
 	 */
 	if (target != NULL ||
 	    slice_eq(template_name_short(slice_str(row->template)),

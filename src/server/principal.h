@@ -30,7 +30,8 @@ MUST_CHECK int principal_authenticate(struct call *c);
  */
 MUST_CHECK int principal_admit(struct call *c, struct sandbox_row *row);
 
-/* The same for a change of row->policy alone, where NULL asks for the default.
+/*
+ * The same for a change of row->policy alone, where NULL asks for the default.
  */
 MUST_CHECK int principal_admit_policy(struct call *c, struct sandbox_row *row);
 

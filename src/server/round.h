@@ -38,6 +38,7 @@ struct round {
 	struct err error;
 };
 
-/* Blocks. Starts the keeper if that is due, and sets facts.ended if it cannot.
+/*
+ * Blocks. Starts the keeper if that is due, and sets facts.ended if it cannot.
  */
 void round_run(struct round *r);

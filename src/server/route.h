@@ -49,7 +49,8 @@ struct route {
 	enum route_body body;
 	size_t body_max; /* if not BODY_MAX_USUAL */
 	int keyed_s;
-	/* A repeat of a request whose outcome was lost is refused, for a day.
+	/*
+	 * A repeat of a request whose outcome was lost is refused, for a day.
 	 */
 	bool at_most_once;
 	/* A replay runs the steps too, with call->replay set. */

@@ -1,4 +1,5 @@
-/* The calls' half of server/sandboxes.h: what is wanted goes into the database.
+/*
+ * The calls' half of server/sandboxes.h: what is wanted goes into the database.
  */
 #include "server/sandboxes.h"
 

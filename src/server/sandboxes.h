@@ -22,7 +22,8 @@ MUST_CHECK int sandboxes_create(struct call *c, const struct sandbox_row *wish,
 MUST_CHECK int sandboxes_find(struct call *c, const char *id);
 bool sandboxes_made_by_caller(const struct call *c,
 			      const struct sandbox_row *row);
-/* Answers 409 unless c->sandbox runs or is starting. Restarts its idle clock.
+/*
+ * Answers 409 unless c->sandbox runs or is starting. Restarts its idle clock.
  */
 MUST_CHECK int sandboxes_use(struct call *c);
 /* Queues an operation on c->sandbox. */
@@ -35,7 +36,8 @@ MUST_CHECK int sandboxes_read_metadata(struct call *c, struct sandbox_row *row);
 MUST_CHECK int sandboxes_read_resources(struct call *c,
 					struct sandbox_row *row);
 
-/* In any transaction: adds an operation, and marks a row that is to be deleted.
+/*
+ * In any transaction: adds an operation, and marks a row that is to be deleted.
  */
 MUST_CHECK int sandboxes_queue(struct db *db, struct sandbox_row *row,
 			       enum operation_kind kind, const char *argument,
@@ -97,7 +99,8 @@ void sandboxes_when_running(struct call *c, void (*next)(struct call *c));
 
 /* For a call to its keeper. Good until the handler returns. */
 struct resident sandboxes_keeper(struct server *s, const char *id);
-/* The name of its folder, good until the next call. The id must be well formed.
+/*
+ * The name of its folder, good until the next call. The id must be well formed.
  */
 const char *sandboxes_folder_id(const char *id);
 

@@ -175,7 +175,8 @@ static int prepare_process(struct err *e)
 
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGCHLD, SIG_DFL);
-	/* Not crypto_init(): the operator's certificate may need any algorithm.
+	/*
+	 * Not crypto_init(): the operator's certificate may need any algorithm.
 	 */
 	REQUIRE(OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG, NULL) == 1);
 	json_object_seed(0);

@@ -13,7 +13,8 @@
 MUST_CHECK int share_join(struct call *c);
 /* The call holds so much more, until it leaves. */
 MUST_CHECK int share_hold(struct call *c, size_t bytes);
-/* The same for what it is too late to refuse. Later calls pay for the excess.
+/*
+ * The same for what it is too late to refuse. Later calls pay for the excess.
  */
 void share_hold_anyway(struct call *c, size_t bytes);
 void share_leave(struct call *c);

@@ -5,7 +5,8 @@
 
 /* Only finds out whose call it is. */
 MUST_CHECK int steps_identify(struct call *c);
-/* That again, now that the body is whole; then the route's work() and slow().
+/*
+ * That again, now that the body is whole; then the route's work() and slow().
  */
 MUST_CHECK int steps_begin(struct call *c, struct replay *replay);
 /* A further transaction. */

@@ -6,7 +6,8 @@
 
 struct upkeep;
 
-/* Blocks while it reads the database. parts ends in NULL, and must outlive it.
+/*
+ * Blocks while it reads the database. parts ends in NULL, and must outlive it.
  */
 MUST_CHECK int upkeep_start(struct server *s, const struct part *const *parts,
 			    struct upkeep **out, struct err *e);

@@ -1,4 +1,5 @@
-/* What was answered to each Idempotency-Key. Call these inside a transaction.
+/*
+ * What was answered to each Idempotency-Key. Call these inside a transaction.
  */
 #pragma once
 
@@ -13,7 +14,8 @@ struct replay_row {
 	int64_t expires_at;
 };
 
-/* Fills in the row of out->scope. Leaves out->request NULL if none is current.
+/*
+ * Fills in the row of out->scope. Leaves out->request NULL if none is current.
  */
 MUST_CHECK int replay_row_get(struct db *db, int64_t now, struct arena *a,
 			      struct replay_row *out, struct err *e);

@@ -11,7 +11,8 @@ struct schema_step {
 
 struct schema {
 	int application_id; /* in the file's header */
-	/* Step n takes a file from format n to n + 1. Append; never edit one.
+	/*
+	 * Step n takes a file from format n to n + 1. Append; never edit one.
 	 */
 	const struct schema_step *steps;
 	int format; /* how many there are */

@@ -1,4 +1,5 @@
-/* What one sandbox may have from the vault: its policy's secrets, and its CA.
+/*
+ * What one sandbox may have from the vault: its policy's secrets, and its CA.
  */
 #pragma once
 
@@ -36,7 +37,8 @@ MUST_CHECK enum lease_state grant_resolve(const struct grant *g,
 /* Fails, with a line for each, if some references cannot be resolved. */
 MUST_CHECK int grant_check(const struct grant *g, struct err *e);
 
-/* Appends a certificate, if the policy covers the host. Distrusts both slices.
+/*
+ * Appends a certificate, if the policy covers the host. Distrusts both slices.
  */
 MUST_CHECK int grant_sign(const struct grant *g, struct slice host,
 			  struct slice point, struct buf *out, struct err *e);

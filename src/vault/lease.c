@@ -7,7 +7,8 @@
 #define SECRET_FRAME_MAX (SECRET_LEN_MAX + KIB)
 /* Room for all of a policy's secrets, and for a change to each. */
 #define QUEUE_MAX (2 * SECRET_FRAME_MAX * POLICY_SECRETS_MAX)
-/* Counted in ticks, so that a gateway is not blamed when we wait on the disk.
+/*
+ * Counted in ticks, so that a gateway is not blamed when we wait on the disk.
  */
 #define SYNC_TICKS 8
 #define CREDIT_MAX_MS ((uint64_t)LEASE_SIGN_BURST * LEASE_SIGN_GAP_MS)
@@ -73,7 +74,8 @@ static void on_turn(struct timer *t)
 	channel_pause(CONTAINER_OF(t, struct lease, turn)->channel, false);
 }
 
-/* Lets every other channel go first, and waits longer if the credit is spent.
+/*
+ * Lets every other channel go first, and waits longer if the credit is spent.
  */
 static void end_turn(struct lease *l)
 {

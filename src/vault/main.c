@@ -39,7 +39,8 @@ static void on_connection(struct watch *w, UNUSED int events)
 	if (fd >= 0) {
 		vault_accept(&d->vault, fd);
 	} else if (errno != EAGAIN && errno != EINTR) {
-		/* Out of descriptors: the client stays queued, so do not spin.
+		/*
+		 * Out of descriptors: the client stays queued, so do not spin.
 		 */
 		watch_stop(w);
 		timer_start(&d->pause, ACCEPT_PAUSE_MS);
@@ -79,7 +80,8 @@ int main(int argc, char **argv)
 	struct daemon d = {0};
 	struct err e;
 
-	/* Listening again makes us the peer that clients see, not our starter.
+	/*
+	 * Listening again makes us the peer that clients see, not our starter.
 	 */
 	if (argc != 2 || argv[1][0] != '/' ||
 	    listen(VAULT_FD_LISTENER, SOMAXCONN) < 0) {

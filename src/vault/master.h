@@ -4,7 +4,8 @@
 #include "base/err.h"
 #include "crypto/secret.h"
 
-/* ERR_NOT_FOUND if there is no such file. One that others can read is refused.
+/*
+ * ERR_NOT_FOUND if there is no such file. One that others can read is refused.
  */
 MUST_CHECK int master_key_read(const char *path, struct secret **out,
 			       struct err *e);

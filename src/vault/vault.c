@@ -77,7 +77,8 @@ static void publish(struct client *changer, const struct secret_row *changed)
 	on_settled(changer->vault);
 }
 
-/* A second vault could change secrets without the first one's leases knowing.
+/*
+ * A second vault could change secrets without the first one's leases knowing.
  */
 static int lock_home(struct vault *v, struct err *e)
 {

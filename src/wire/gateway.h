@@ -11,8 +11,8 @@
 enum {
 	GATEWAY_FD_KEEPER = 3,
 	GATEWAY_FD_TCP, /* the transparent listener, non-blocking */
-	GATEWAY_FD_DNS, /* the transparent UDP socket, likewise, with IP_PKTINFO
-			 */
+	/* the transparent UDP socket, likewise, with IP_PKTINFO */
+	GATEWAY_FD_DNS,
 };
 
 #define GATEWAY_NAMES_MAX 16384 /* names with an address, per sandbox */
@@ -63,7 +63,8 @@ enum keeper_frame {
 enum gateway_frame {
 	/* A name that now has the pool's next address. */
 	GATEWAY_NAME = 1,
-	/* be32 generation: no open flow is judged by an older policy any more
+	/*
+	 * be32 generation: no open flow is judged by an older policy any more
 	 */
 	GATEWAY_APPLIED,
 	/* The vault channel has closed. Answered, in time, by KEEPER_VAULT. */

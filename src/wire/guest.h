@@ -57,7 +57,8 @@ enum link_frame {
 	LINK_BIND,
 	/* The PEM bundle, first and after each change. Answered by TRUSTED. */
 	LINK_TRUST,
-	/* be32 id, a command. Each output starts with GUEST_WINDOW of credit.
+	/*
+	 * be32 id, a command. Each output starts with GUEST_WINDOW of credit.
 	 */
 	LINK_SPAWN,
 	/* be32 id, be64 offset, data. At most GUEST_WINDOW beyond TAKEN. */
@@ -141,8 +142,8 @@ enum guest_mode {
  * guest reports MODES, and reports input as taken only once it has been read.
  */
 struct guest_terminal {
-	const char
-		*name; /* for TERM, unless the environment has one; or NULL */
+	/* for TERM, unless the environment has one; or NULL */
+	const char *name;
 	struct termios modes;
 	struct winsize size;
 };

@@ -24,8 +24,8 @@ struct ustar {
 	void (*fingerprint)(struct ustar *u, struct slice bytes);
 
 	uint64_t offset;
-	void *linked; /* a tsearch() tree of the files that have several names
-		       */
+	/* a tsearch() tree of the files that have several names */
+	void *linked;
 	struct arena arena;
 };
 

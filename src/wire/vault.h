@@ -8,7 +8,8 @@
 #include "base/err.h"
 #include "base/reader.h"
 
-/* A vault can outlive an upgrade. Raise this when a lease's frames change too.
+/*
+ * A vault can outlive an upgrade. Raise this when a lease's frames change too.
  */
 #define VAULT_PROTOCOL 1
 
@@ -31,7 +32,8 @@ enum vault_request {
 	VAULT_OPEN,
 	/* The same -> VAULT_LEASED. The lease ends with the connection. */
 	VAULT_LEASE,
-	/* str8 name, str8 UUID or empty, str32 value, any number of str8 host
+	/*
+	 * str8 name, str8 UUID or empty, str32 value, any number of str8 host
 	 */
 	VAULT_SET,
 	/* str8 name or UUID */
@@ -87,7 +89,8 @@ struct vault_listed {
 /* False after the last row, and if r has gone bad. */
 MUST_CHECK bool vault_next_listed(struct reader *r, struct vault_listed *out);
 
-/* Appends a host that a secret is bound to. False unless it is an exact name.
+/*
+ * Appends a host that a secret is bound to. False unless it is an exact name.
  */
 MUST_CHECK bool vault_put_host(struct buf *out, struct slice name);
 

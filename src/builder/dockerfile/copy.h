@@ -16,8 +16,8 @@ struct copy {
 	size_t nitems;
 	const struct root *root; /* the template that it adds to */
 	const char *target; /* from that root; a folder if it ends in a slash */
-	const struct owner
-		*owner; /* NULL for root, or a template's or an archive's own */
+	/* NULL for root, or a template's or an archive's own */
+	const struct owner *owner;
 	const mode_t *mode; /* NULL to keep each file's */
 	bool unpacks;	    /* archives that are named */
 };

@@ -7,15 +7,16 @@
 
 /* A zeroed one ignores nothing. */
 struct ignore {
-	struct strings
-		rules; /* clean patterns, after + to keep or - to ignore */
+	/* clean patterns, after + to keep or - to ignore */
+	struct strings rules;
 	struct arena arena;
 };
 
 void ignore_read(struct ignore *ig, struct slice text);
 void ignore_fini(struct ignore *ig);
 
-/* For a clean path: the last rule that matches it, or a folder above it, wins.
+/*
+ * For a clean path: the last rule that matches it, or a folder above it, wins.
  */
 bool ignore_covers(const struct ignore *ig, const char *path);
 /* Whether a rule may keep something below an ignored folder. */

@@ -17,7 +17,8 @@ struct source {
 MUST_CHECK int source_open_context(const char *folder, const char *dockerfile,
 				   const struct settings *settings,
 				   struct source *out, struct err *e);
-/* Reads a file of the host's. If it lies in the context, its links stay there.
+/*
+ * Reads a file of the host's. If it lies in the context, its links stay there.
  */
 MUST_CHECK int source_read_file(const struct source *s, const char *path,
 				struct buf *out, struct err *e);

@@ -28,7 +28,8 @@ struct stage {
 	const char *name; /* or empty */
 	bool needed;	  /* by the last one */
 
-	/* A template of exactly its layers; of a step, unless it is borrowed.
+	/*
+	 * A template of exactly its layers; of a step, unless it is borrowed.
 	 */
 	const struct template *root;
 	bool borrowed;
@@ -52,7 +53,8 @@ void stage_key(const struct stage *s, const struct strings *words,
 	       char key[static DIGEST_SIZE]);
 /* Moves on to the cached result of a step, if there is one to be used. */
 bool stage_recall(struct stage *s, const char *key);
-/* Moves on by a layer in the draft, or by none if it is empty, and caches it.
+/*
+ * Moves on by a layer in the draft, or by none if it is empty, and caches it.
  */
 MUST_CHECK int stage_advance(struct stage *s, const char *key,
 			     const char *layer, struct err *e);

@@ -9,7 +9,8 @@
 /* Appends the content of a gzip, xz, zstd or lz4 stream, or `in` as it is. */
 MUST_CHECK int unpack_stream(struct slice in, struct buf *out, struct err *e);
 
-/* Appends the x86-64 ELF executable that `image`, which may be a bzImage, is.
+/*
+ * Appends the x86-64 ELF executable that `image`, which may be a bzImage, is.
  */
 MUST_CHECK int unpack_vmlinux(struct slice image, struct buf *out,
 			      struct err *e);

@@ -80,7 +80,8 @@ static int refuse_login(const struct registry *r, long status, struct err *e)
 		status);
 }
 
-/* An answer to a request with a credential might repeat it: quote only codes.
+/*
+ * An answer to a request with a credential might repeat it: quote only codes.
  */
 static int refuse_answer(const struct registry *r, const struct web_answer *a,
 			 struct err *e)
@@ -153,7 +154,8 @@ static int read_token(struct registry *r, struct slice body, struct err *e)
 	return 0;
 }
 
-/* The scope is ours to choose: a registry gets no token for more than a pull.
+/*
+ * The scope is ours to choose: a registry gets no token for more than a pull.
  */
 static int fetch_token(struct registry *r, const struct challenge *c,
 		       struct err *e)

@@ -263,7 +263,8 @@ int web_get(struct web *w, const struct web_request *r, struct web_answer *out,
 			return -1;
 		if (hop == 0)
 			first = t.origin;
-		/* Nor may another host steer the credential by sending us back.
+		/*
+		 * Nor may another host steer the credential by sending us back.
 		 */
 		at_first = at_first && origin_eq(&t.origin, &first);
 		if (perform(&t, url, at_first) < 0)

@@ -38,7 +38,8 @@ static const char *root_of(const struct changes *c, const char *path)
 	return best;
 }
 
-/* A glob is tried on the whole path, and on each tail of it beneath the root.
+/*
+ * A glob is tried on the whole path, and on each tail of it beneath the root.
  */
 static bool glob_matches(const char *glob, const char *root, const char *path)
 {

@@ -92,7 +92,8 @@ static int move_down(struct tunnel *t, struct err *e)
 			    ? write(STDOUT_FILENO, queued.ptr, queued.len)
 			    : read(t->socket, room, sizeof(room));
 
-	/* As from a server that has answered without reading all: that stands.
+	/*
+	 * As from a server that has answered without reading all: that stands.
 	 */
 	if (n < 0 && errno == ECONNRESET)
 		n = 0;

@@ -10,9 +10,8 @@
 
 #define READ_BYTES (4 * KIB)
 #define READS_MAX 16 /* at one time: as much as a pipe holds */
-#define REST_MS                                                                \
-	100 /* between times, so that a flood costs the keeper little          \
-	     */
+/* between times, so that a flood costs the keeper little */
+#define REST_MS 100
 #define LINE_SHOWN 160 /* bytes of one line */
 #define LINES_SHOWN 12
 #define INDENT "\n  | "

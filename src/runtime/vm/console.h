@@ -21,7 +21,8 @@ struct vm_console {
 	bool out_of_memory; /* the kernel has said that it killed for memory */
 };
 
-/* Takes fd, which is non-blocking, and reads it on the loop at a bounded rate.
+/*
+ * Takes fd, which is non-blocking, and reads it on the loop at a bounded rate.
  */
 void vm_console_init(struct vm_console *c, struct loop *loop, int fd);
 void vm_console_fini(struct vm_console *c);

@@ -112,7 +112,8 @@ static void add_processor(struct arguments *a, const struct vm *vm)
 	bool emulated = vm->vmm->emulated;
 
 	add(a, "-accel", xstrdup(emulated ? "tcg,tb-size=128" : "kvm"));
-	/* No nested machines, counters of the host's, or fifth level of tables.
+	/*
+	 * No nested machines, counters of the host's, or fifth level of tables.
 	 */
 	add(a, "-cpu",
 	    xasprintf("%s,vmx=off,svm=off,pmu=off,la57=off",

@@ -29,7 +29,8 @@ static int add_system(struct site *s, const char *path, struct err *e)
 	return binds_add(&s->system, path, path, BIND_OPTIONAL, e);
 }
 
-/* One that is installed outside /usr may have its libraries and firmware by it.
+/*
+ * One that is installed outside /usr may have its libraries and firmware by it.
  */
 static int add_program(struct site *s, const struct vm_command *command,
 		       struct err *e)

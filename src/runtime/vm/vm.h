@@ -90,7 +90,8 @@ struct vm_command {
 	 * relative path below it holds the files and becomes vm->site.
 	 */
 	const char *jail;
-	/* If it is in PREFIX/bin, it also needs these of PREFIX. Up to a NULL.
+	/*
+	 * If it is in PREFIX/bin, it also needs these of PREFIX. Up to a NULL.
 	 */
 	const char *nearby[3];
 };

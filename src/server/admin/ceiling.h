@@ -7,6 +7,7 @@
 /* The term in JSON, or NULL if the key has none. */
 const char *principal_default(const struct principal *p, enum key_term term);
 
-/* The same if it also bounds the caller. TERM_POLICY gives the widest policy.
+/*
+ * The same if it also bounds the caller. TERM_POLICY gives the widest policy.
  */
 const char *principal_ceiling(const struct principal *p, enum key_term term);

@@ -45,7 +45,8 @@ struct attachment {
 
 /* What is NULL is refused. */
 struct backend {
-	/* Leads to attachment_accept() or attachment_fail(), but not at once.
+	/*
+	 * Leads to attachment_accept() or attachment_fail(), but not at once.
 	 */
 	void (*start)(struct attachment *a);
 	/* False asks for a wait until attachment_input_drained(). */
@@ -82,7 +83,8 @@ void attachment_emit_output(struct attachment *a, const char *type, uint64_t id,
 			    uint64_t seq, struct slice data);
 /* Sends the error that is the call's answer as an event, and carries on. */
 void attachment_emit_error(struct attachment *a, const char *code);
-/* Ends with that error: as the answer, or else as an event. code may be NULL.
+/*
+ * Ends with that error: as the answer, or else as an event. code may be NULL.
  */
 void attachment_fail(struct attachment *a, const char *code);
 void attachment_close(struct attachment *a, const char *reason);

@@ -1,4 +1,5 @@
-/* The messages of a WebSocket's client. A bad one gets an error, and no more.
+/*
+ * The messages of a WebSocket's client. A bad one gets an error, and no more.
  */
 #include <signal.h>
 

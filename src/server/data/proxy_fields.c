@@ -117,7 +117,8 @@ void proxy_response_fields(const struct http_msg *from, struct slice prefix,
 			http_add(to, arena_copy(&to->arena, f->name),
 				 copy_value(f, prefix, &to->arena));
 	}
-	/* A browser obeys every policy, so the guest's own can only add to it.
+	/*
+	 * A browser obeys every policy, so the guest's own can only add to it.
 	 */
 	http_add(to, S("content-security-policy"),
 		 S("sandbox allow-scripts allow-forms"));

@@ -64,7 +64,8 @@ struct slice session_find_token(const struct call *c);
 struct slice session_protocol(const struct call *c, bool with_token);
 /* What can be refused on the data plane before there is a token. */
 MUST_CHECK int session_check_target(struct call *c);
-/* Finds the path's session, if the token is good for it, and sets c->sandbox.
+/*
+ * Finds the path's session, if the token is good for it, and sets c->sandbox.
  */
 MUST_CHECK int session_authorize(struct call *c, struct slice token,
 				 struct session_row **out);

@@ -1,4 +1,5 @@
-/* What a task has printed and given, as its answer. All of it is the guest's.
+/*
+ * What a task has printed and given, as its answer. All of it is the guest's.
  */
 #pragma once
 
