@@ -67,6 +67,10 @@ server_sources = files(
   'tasks/webhook.c',
   'tasks/webhook_url.c',
 )
+subdir('e2b')
+subdir('e2b_templates')
+subdir('envd')
+subdir('volumes')
 subdir('tasks')
 subdir('openapi')
 server_sources += openapi_source

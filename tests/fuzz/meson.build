@@ -1,5 +1,5 @@
 # NAME.c is a libFuzzer harness, linked with these. Its corpus is corpus/NAME.
-fuzzers = {
+fuzzers += {
   'action_json': action_json_dep,
   'audit_log': audit_dep,
   'audit_record': audit_dep,

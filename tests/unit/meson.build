@@ -1,7 +1,7 @@
 cmocka_dep = dependency('cmocka')
 
 # FOLDER/NAME.c tests src/FOLDER, and is linked with these.
-unit_tests = {
+unit_tests += {
   'audit/line': audit_dep,
   'audit/log': audit_dep,
   'audit/summary': audit_dep,
