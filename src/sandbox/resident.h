@@ -27,6 +27,7 @@ struct resident {
 	struct loop *loop;
 	int home;	/* the state folder */
 	const char *id; /* of the sandbox's folder */
+	uint32_t incarnation; /* as in its spec; only a watch reads it */
 };
 
 /* Starting, and the sandbox's life */
@@ -40,8 +41,10 @@ struct resident_launch {
 /*
  * Starts the keeper of spec->id, in a session of its own. Blocks for about a
  * millisecond, and may be called from any thread. Calls may be made as soon as
- * it returns. If that id has been started before, whether or not it still runs,
- * this succeeds and does nothing. Give *out to resident_watch() in either case.
+ * it returns. If that incarnation of that id, or a later one, has been started
+ * before, whether or not it still runs, this succeeds and does nothing. Give
+ * *out to resident_watch() in either case. A later incarnation goes on with the
+ * folder and audit log, and is ERR_UNAVAILABLE while an earlier one runs.
  * With no lifeline, its audit log stays until folder_unpin().
  */
 MUST_CHECK int resident_start(int home, const struct spec *spec,
@@ -56,9 +59,13 @@ struct resident_watch_ops {
 	 * Once, and last: the keeper and all that it ran are gone. The state is
 	 * STOPPED or FAILED, also for a sandbox that ended long ago, or never
 	 * was (cause.code is then ERR_NOT_FOUND). If the keeper was killed,
-	 * cause.sys is EOWNERDEAD: call resident_sweep().
+	 * cause.sys is EOWNERDEAD: call resident_sweep(). So it is if the host
+	 * has been rebooted, and then `rebooted` is set too. An earlier
+	 * incarnation than the one watched counts for nothing.
 	 */
 	void (*on_end)(void *owner, const struct resident_status *s);
+	/* Optional. After on_running, whenever `frozen` changes. */
+	void (*on_change)(void *owner, const struct resident_status *s);
 };
 
 /*
@@ -94,6 +101,33 @@ MUST_CHECK struct resident_call *resident_set_policy(const struct resident *r,
 						     struct slice policy,
 						     resident_done *on_done,
 						     void *owner);
+
+/*
+ * Pauses or wakes the sandbox; done once it is so. While it is frozen, whatever
+ * needs the guest waits, commands' time limits stand still, and the stats are
+ * the last known. Policies and listings work as ever. Freezes and saves take
+ * their turns, and each is seen through even if its call is freed.
+ */
+MUST_CHECK struct resident_call *resident_freeze(const struct resident *r,
+						 bool frozen,
+						 resident_done *on_done,
+						 void *owner);
+
+/*
+ * Takes a snapshot, and fills *out, which must outlive the call. Done once the
+ * snapshot is whole, which may take an hour; the sandbox stands still only for
+ * the capture, and a frozen one stays frozen. After a failure it is as it was.
+ * Asking again for a snapshot that is under way, or whole, takes no other.
+ *
+ * With then_end, streams end with ERR_UNAVAILABLE and the watch with STOPPED,
+ * in a status that names the snapshot. If the keeper dies first, only
+ * snapshot_stat() can tell whether that is whole.
+ */
+MUST_CHECK struct resident_call *resident_save(const struct resident *r,
+					       const struct resident_save *how,
+					       struct resident_saved *out,
+					       resident_done *on_done,
+					       void *owner);
 
 /*
  * Keeps a command for the first attachment to start, for up to 15 minutes.

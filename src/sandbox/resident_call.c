@@ -8,6 +8,7 @@
 #include "wire/control.h"
 
 #define ANSWER_WAIT_MS 300000 /* an emulated machine may have to boot first */
+#define SAVE_WAIT_MS 3600000
 
 struct resident_call {
 	struct loop *loop;
@@ -20,6 +21,7 @@ struct resident_call {
 	struct resident_stream_ops ops; /* a question has only on_done */
 	void (*on_process)(void *owner, const struct resident_process *p);
 	struct resident_stats *stats;
+	struct resident_saved *saved;
 
 	struct buf unsent; /* input that waits for credit */
 	size_t credit;
@@ -158,6 +160,16 @@ static int on_stats(void *owner, struct frame *f, struct err *e)
 	return f->body.bad ? malformed(f, e) : 0;
 }
 
+static int on_saved(void *owner, struct frame *f, struct err *e)
+{
+	const struct resident_call *c = owner;
+
+	if (c->saved == NULL)
+		return malformed(f, e);
+	resident_get_saved(&f->body, c->saved);
+	return f->body.bad ? malformed(f, e) : 0;
+}
+
 static int on_attached(void *owner, struct frame *f, struct err *e)
 {
 	struct resident_call *c = owner;
@@ -271,6 +283,7 @@ static const struct frame_rule answers[] = {
 	{CONTROL_EXITED, .on_frame = on_exited},
 	{CONTROL_CREDIT, .on_frame = on_credit},
 	{CONTROL_KEPT, .on_frame = on_kept},
+	{CONTROL_SAVED, .on_frame = on_saved},
 };
 
 static const struct channel_ops channel_ops = {
@@ -327,6 +340,33 @@ struct resident_call *resident_set_policy(const struct resident *r,
 
 	buf_put(&body, policy);
 	return ask(r, CONTROL_SET_POLICY, &body, on_done, owner);
+}
+
+struct resident_call *resident_freeze(const struct resident *r, bool frozen,
+				      resident_done *on_done, void *owner)
+{
+	struct buf body = request_for(NULL);
+
+	buf_u8(&body, frozen);
+	return ask(r, CONTROL_FREEZE, &body, on_done, owner);
+}
+
+struct resident_call *resident_save(const struct resident *r,
+				    const struct resident_save *how,
+				    struct resident_saved *out,
+				    resident_done *on_done, void *owner)
+{
+	struct buf body = request_for(NULL);
+
+	buf_str8(&body, slice_str(how->snapshot));
+	buf_str8(&body, slice_str(how->parent));
+	buf_u8(&body, how->with_memory);
+	buf_u8(&body, how->then_end);
+	struct resident_call *c = ask(r, CONTROL_SAVE, &body, on_done, owner);
+	c->saved = out;
+	if (c->channel != NULL)
+		timer_start(&c->deadline, SAVE_WAIT_MS);
+	return c;
 }
 
 struct resident_call *resident_reserve(const struct resident *r,

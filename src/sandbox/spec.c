@@ -11,7 +11,7 @@
 #include "base/spawn.h"
 #include "sandbox/setting.h"
 
-#define SPEC_MAGIC "airlock spec 2"
+#define SPEC_MAGIC "airlock spec 3"
 
 void spec_init(struct spec *s)
 {
@@ -155,6 +155,10 @@ static void put_residence(struct buf *out, const struct spec *s)
 	buf_u8(out, s->lifeline);
 	buf_be64(out, s->lifetime_ms);
 	buf_str32(out, slice_str(s->search_path));
+	buf_be32(out, s->incarnation);
+	buf_str32(out, slice_str(s->restore));
+	buf_u8(out, s->restore_files_only);
+	buf_u8(out, s->clone);
 }
 
 static void get_residence(struct reader *in, struct spec *s)
@@ -169,6 +173,10 @@ static void get_residence(struct reader *in, struct spec *s)
 	s->lifeline = rd_u8(in);
 	s->lifetime_ms = rd_be64(in);
 	s->search_path = get_optional(in, &s->arena);
+	s->incarnation = rd_be32(in);
+	s->restore = get_optional(in, &s->arena);
+	s->restore_files_only = rd_u8(in);
+	s->clone = rd_u8(in);
 }
 
 void spec_encode(const struct spec *s, struct buf *out)

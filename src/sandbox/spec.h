@@ -38,6 +38,17 @@ struct spec {
 	/* resident_start() fills in its caller's PATH */
 	const char *search_path;
 
+	/* Rises with each start of one sandbox: see resident_start(). */
+	uint32_t incarnation;
+	/*
+	 * A snapshot of this tenant's to start from, or NULL. The template, the
+	 * runtime, the user and the sizes must be those that it was taken with.
+	 * The policy and the environment are always this spec's.
+	 */
+	const char *restore;
+	bool restore_files_only; /* boot afresh, even if it has memory */
+	bool clone;		 /* it was taken of another sandbox */
+
 	struct arena arena; /* holds the above, unless they are borrowed */
 };
 

@@ -53,6 +53,13 @@ enum control_request {
 	CONTROL_ATTACH,
 	/* A stream: command */
 	CONTROL_PIPE,
+	/* u8 frozen */
+	CONTROL_FREEZE,
+	/*
+	 * str8 snapshot, str8 parent or empty, u8 with memory, u8 then end.
+	 * Answered by SAVED.
+	 */
+	CONTROL_SAVE,
 
 	/* These have no version. The first follows WATCH. */
 	CONTROL_STOP = 64,
@@ -95,4 +102,7 @@ enum control_answer {
 	CONTROL_CREDIT,
 	/* be64 bytes and ends of input that have come on this connection */
 	CONTROL_KEPT,
+
+	/* saved */
+	CONTROL_SAVED,
 };

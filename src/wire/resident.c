@@ -52,6 +52,11 @@ void resident_put_status(struct buf *out, const struct resident_status *s)
 	buf_u8(out, s->timed_out);
 	buf_u8(out, s->out_of_memory);
 	buf_u8(out, s->one_id);
+	buf_be32(out, s->incarnation);
+	buf_u8(out, s->frozen);
+	buf_u8(out, s->saves_memory);
+	buf_u8(out, s->resumed);
+	buf_str8(out, slice_str(s->snapshot));
 	buf_str16(out, slice_str(s->runtime));
 	buf_str16(out, slice_str(s->digest));
 	buf_str16(out, slice_str(s->caveats));
@@ -65,10 +70,32 @@ void resident_get_status(struct reader *r, struct resident_status *out)
 	out->timed_out = rd_u8(r);
 	out->out_of_memory = rd_u8(r);
 	out->one_id = rd_u8(r);
+	out->incarnation = rd_be32(r);
+	out->frozen = rd_u8(r);
+	out->saves_memory = rd_u8(r);
+	out->resumed = rd_u8(r);
+	out->rebooted = false; /* no keeper lives to say so */
+	copy_text(rd_str8(r), out->snapshot, sizeof(out->snapshot));
 	copy_text(rd_str16(r), out->runtime, sizeof(out->runtime));
 	copy_text(rd_str16(r), out->digest, sizeof(out->digest));
 	copy_text(rd_str16(r), out->caveats, sizeof(out->caveats));
 	resident_get_error(r, &out->cause);
+}
+
+void resident_put_saved(struct buf *out, const struct resident_saved *s)
+{
+	buf_u8(out, s->full);
+	buf_be64(out, s->size_bytes);
+	buf_be64(out, s->stored_bytes);
+	buf_be64(out, s->pause_ms);
+}
+
+void resident_get_saved(struct reader *r, struct resident_saved *out)
+{
+	out->full = rd_u8(r);
+	out->size_bytes = rd_be64(r);
+	out->stored_bytes = rd_be64(r);
+	out->pause_ms = rd_be64(r);
 }
 
 void resident_put_command(struct buf *out, const struct resident_command *c)

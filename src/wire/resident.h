@@ -10,6 +10,7 @@
 #include "wire/guest.h"
 
 #define RESIDENT_SESSION_ID_MAX 64
+#define RESIDENT_SNAPSHOT_ID_MAX 64
 #define RESIDENT_SIGNAL_MAX 64
 #define RESIDENT_COMMAND_MAX (4 * MIB) /* all of one, with its input */
 
@@ -23,12 +24,33 @@ enum resident_state {
 struct resident_status {
 	enum resident_state state;
 	uint32_t version; /* the newest CONTROL_VERSION that the keeper knows */
+	uint32_t incarnation;
 	bool timed_out, out_of_memory;
+	bool frozen;	   /* by resident_freeze() */
+	bool saves_memory; /* its runtime can take a full snapshot */
+	bool resumed;	   /* its processes came back from one */
+	bool rebooted;	   /* it ended because the host did */
+	/* The one that it was saved to as it ended; or empty. */
+	char snapshot[RESIDENT_SNAPSHOT_ID_MAX + 1];
 	bool one_id;	    /* the sandbox has only one user */
 	char runtime[32];   /* these three are empty until it has run */
 	char digest[80];    /* of the template; empty for "host" */
 	char caveats[1024]; /* lines, on limits that are not enforced */
 	struct err cause;   /* why it has ended; may quote the guest */
+};
+
+struct resident_save {
+	const char *snapshot; /* its id, which the caller chooses */
+	const char *parent;   /* one that it resembles, as a hint; or NULL */
+	bool with_memory;     /* if the runtime can; see saved.full */
+	bool then_end;	      /* nothing runs after the capture */
+};
+
+struct resident_saved {
+	bool full; /* it has memory, and not only files */
+	uint64_t size_bytes;
+	uint64_t stored_bytes; /* of those, what no other snapshot had */
+	uint64_t pause_ms;     /* for which the sandbox stood still */
 };
 
 struct resident_command {
@@ -106,5 +128,7 @@ void resident_get_process(struct reader *r, struct arena *a,
 			  struct resident_process *out);
 void resident_put_stats(struct buf *out, const struct resident_stats *s);
 void resident_get_stats(struct reader *r, struct resident_stats *out);
+void resident_put_saved(struct buf *out, const struct resident_saved *s);
+void resident_get_saved(struct reader *r, struct resident_saved *out);
 void resident_put_error(struct buf *out, const struct err *e);
 void resident_get_error(struct reader *r, struct err *out);
