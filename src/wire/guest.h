@@ -6,6 +6,13 @@
  *
  * A snapshot preserves an old guest, so each side opens with a HELLO whose form
  * never changes, and stream positions are offsets from the start, not amounts.
+ *
+ * A machine is captured between QUIET and RESUME, when no byte is in flight:
+ *
+ *   QUIESCE, QUIET, (capture), RESUME, RESUMED, (BIND, RENEW, TRUST), THAW
+ *
+ * The capture's source and every copy of it go on from RESUME, with no HELLO.
+ * The keeper need not wait for RESUMED before it sends the rest.
  */
 #pragma once
 
@@ -18,6 +25,21 @@
 #define GUEST_VERSION 2
 
 #define GUEST_SERVICE_EXPORT "export"
+
+/*
+ * Services that keep the files of a namespace sandbox. They take no arguments,
+ * ignore the user, and exit with 0 or say why not on standard error. The
+ * archive is opaque to the host, and has a version of its own.
+ *
+ * SAVE writes it to standard output. The processes that run when it starts are
+ * stopped until it ends, or for longer under PAUSE. RESTORE reads it from
+ * standard input, in a new sandbox on the same template, before any command
+ * and best before TRUST or TRUST_LATER.
+ */
+#define GUEST_SERVICE_SAVE "save-files"
+#define GUEST_SERVICE_RESTORE "restore-files"
+
+#define GUEST_SEED_LEN 32
 
 #define GUEST_PROCESSES_MAX 256	   /* at one time */
 #define GUEST_CHUNK_MAX (64 * KIB) /* of stream data in one frame */
@@ -53,7 +75,7 @@ enum guest_stdio {
 enum link_frame {
 	/* be32 version */
 	LINK_HELLO = 1,
-	/* str8 host name, list environment. Once, before any SPAWN. */
+	/* str8 host name, list environment: for every later SPAWN. */
 	LINK_BIND,
 	/* The PEM bundle, first and after each change. Answered by TRUSTED. */
 	LINK_TRUST,
@@ -88,6 +110,28 @@ enum link_frame {
 	LINK_PING,
 	/* Answered by USAGE. */
 	LINK_MEASURE,
+	/*
+	 * After HELLO: freeze every other process, then flush and freeze the
+	 * disk. Answered by QUIET, which other frames may still precede. The
+	 * keeper's next frame must be RESUME, so it holds back even CREDIT.
+	 */
+	LINK_QUIESCE,
+	/*
+	 * GUEST_SEED_LEN fresh random bytes, be64 nanoseconds since 1970. On
+	 * the same stream or, if a capture broke that, on the one which the
+	 * guest then opens. Answered by RESUMED. From here on any frame may
+	 * pass, but the frozen processes stay so.
+	 */
+	LINK_RESUME,
+	/* After RESUME: they run again. */
+	LINK_THAW,
+	/* be64 nanoseconds since 1970, for a machine that has stood still. */
+	LINK_CLOCK,
+	/*
+	 * This is a copy that becomes another sandbox: it takes a new machine
+	 * id and boot id. After RESUME, or once its files are back.
+	 */
+	LINK_RENEW,
 };
 
 /* Guest to keeper. */
@@ -114,6 +158,13 @@ enum guest_frame {
 	GUEST_PONG,
 	/* Each field of struct guest_usage as a be64. */
 	GUEST_USAGE,
+	/*
+	 * Empty, or as text why it is not fit to be captured. Either way the
+	 * guest now sends nothing, and waits for RESUME and THAW.
+	 */
+	GUEST_QUIET,
+	/* be32 version: as HELLO, for a keeper that never heard that. */
+	GUEST_RESUMED,
 };
 
 enum guest_end {
