@@ -147,6 +147,7 @@ static int boot(const struct vmm *vmm, const struct runtime_machine *machine,
 	AUTO(freep) char *id = xasprintf("trial-%d", (int)getpid());
 	struct runtime_shape shape = {.id = id,
 				      .folder = dir,
+				      .restore = -1,
 				      .machine = *machine,
 				      .loop = loop_new()};
 

@@ -18,6 +18,8 @@
  *   anything, no command can trace it or take its descriptors. But in a microVM
  *   there is no seccomp filter, and root has the kernel to do with as it likes.
  * - The stream is non-blocking. In a microVM it may be a device, not a socket.
+ *   If it is a vsock, a capture breaks it, and the host then awaits one new
+ *   connection at the same address.
  * - It is killed when the keeper dies, provided that it never changes its ids.
  */
 #pragma once
@@ -57,6 +59,7 @@ struct runtime_machine {
 	const char *firecracker; /* the program; NULL to look on PATH */
 	bool emulate;		 /* QEMU may do without KVM */
 	uint64_t boot_timeout_ms; /* 0 for the default */
+	bool cold_boot; /* neither use nor make a template's booted snapshot */
 };
 
 /* Borrowed only for the call that takes it. */
@@ -76,6 +79,12 @@ struct runtime_shape {
 	struct runtime_limits limits;
 	const char *cgroup; /* a delegated cgroup v2 folder; NULL for our own */
 	struct runtime_machine machine;
+	/*
+	 * A folder that runtime_capture() once filled, or -1. A microVM resumes
+	 * from its memory, or with none boots on its disk. Files may be moved
+	 * out of it: remove it after runtime_prepare(), whatever the result.
+	 */
+	int restore;
 	struct loop *loop; /* the caller's, which outlives the sandbox */
 };
 
@@ -91,6 +100,10 @@ struct runtime {
 	int pidfd;	  /* readable once everything inside has ended */
 	uid_t uid;	  /* the shape's user, inside */
 	bool one_id;	  /* no other user exists */
+	/* The guest is an old one, running, and still as it was quiesced. */
+	bool resumed;
+	/* A capture has broken the stream: see runtime_reconnect(). */
+	bool stream_broken;
 	uint64_t memory_bytes; /* a limit of the runtime's choosing, or 0 */
 	/* Those that hold the guest's own processes, or NULL. */
 	const struct cgroups *cgroups;
@@ -111,10 +124,15 @@ struct runtime_end {
 
 struct runtime_ops {
 	const char *name;
+	bool saves_memory; /* it has capture() and reconnect() */
 	int (*prepare)(const struct runtime_shape *shape, struct runtime **out,
 		       struct err *e);
 	bool (*out_of_memory)(struct runtime *rt);
 	bool (*explain)(struct runtime *rt, struct err *e); /* optional */
+	int (*freeze)(struct runtime *rt, bool frozen, struct err *e);
+	int (*capture)(struct runtime *rt, int folder, bool with_memory,
+		       struct err *e);
+	int (*reconnect)(struct runtime *rt, struct err *e);
 	struct runtime_end (*stop)(struct runtime *rt);
 	void (*destroy)(struct runtime *rt);
 	int (*sweep)(int folder, struct err *e);
@@ -162,6 +180,50 @@ static inline bool runtime_explain(struct runtime *rt, struct err *e)
 {
 	return rt->ops->explain != NULL ? rt->ops->explain(rt, e)
 					: runtime_out_of_memory(rt);
+}
+
+/*
+ * The next three block, each with a deadline: call loop_refresh() afterwards.
+ *
+ * Stops everything inside, the guest too, or lets it run again. Asking for what
+ * is already so succeeds. ERR_NOT_FOUND if this sandbox has no such means. One
+ * that cannot be made to run again is of no more use.
+ */
+MUST_CHECK static inline int runtime_freeze(struct runtime *rt, bool frozen,
+					    struct err *e)
+{
+	if (rt->ops->freeze == NULL)
+		return err_set(e, ERR_NOT_FOUND, "the %s runtime has no freezer",
+			       rt->ops->name);
+	return rt->ops->freeze(rt, frozen, e);
+}
+
+/* The files of a microVM's capture. The last two are there only with memory. */
+#define CAPTURE_STAMP "stamp"
+#define CAPTURE_DISK "disk"
+#define CAPTURE_MEMORY "memory"
+#define CAPTURE_MACHINE "machine"
+
+/*
+ * Where the runtime saves memory: writes a machine that has been quiesced and
+ * then frozen to new files in the folder, which is on the file system of the
+ * sandbox's own. It stays frozen, and must run before it is captured again. A
+ * failure harms nothing, and may leave files. Either way, see to stream_broken.
+ */
+MUST_CHECK static inline int runtime_capture(struct runtime *rt, int folder,
+					     bool with_memory, struct err *e)
+{
+	return rt->ops->capture(rt, folder, with_memory, e);
+}
+
+/*
+ * With stream_broken: close the old stream, let the machine run, and call this.
+ * It awaits the guest's new stream, as rt->stream, and clears stream_broken.
+ */
+MUST_CHECK static inline int runtime_reconnect(struct runtime *rt,
+					       struct err *e)
+{
+	return rt->ops->reconnect(rt, e);
 }
 
 /* Kills whatever still runs, waits until it has gone, and says how it ended. */
