@@ -73,6 +73,29 @@ struct file_entry file_entry_get(struct reader *r)
 	return f;
 }
 
+void file_details_put(struct buf *out, const struct file_details *d)
+{
+	file_entry_put(out, &d->entry);
+	buf_be32(out, d->target_mode);
+	buf_str8(out, d->owner);
+	buf_str8(out, d->group);
+	buf_str16(out, d->metadata);
+}
+
+struct file_details file_details_get(struct reader *r)
+{
+	struct file_details d;
+
+	d.entry = file_entry_get(r);
+	d.target_mode = rd_be32(r);
+	d.owner = rd_str8(r);
+	d.group = rd_str8(r);
+	d.metadata = rd_str16(r);
+	r->bad |= d.entry.path.len > PATH_MAX ||
+		  d.entry.link_target.len > PATH_MAX;
+	return d;
+}
+
 void journal_state_put(struct buf *out, const struct journal_state *j)
 {
 	buf_u8(out, j->enabled);

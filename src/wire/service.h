@@ -23,6 +23,22 @@
  *
  * Numbers and booleans are decimal. A RULE is an enum journal_rule and its
  * text.
+ *
+ * These behave as E2B's do, with root's access to files. They clean ".." out
+ * of a relative path, and make missing folders.
+ *
+ *   envd-stat PATH               DETAILS
+ *   envd-list PATH DEPTH         DETAILS...
+ *   envd-read PATH FIRST COUNT   DETAILS, SIZE, DATA...
+ *                                (with FIRST "end", the last COUNT bytes)
+ *   envd-write KEY=VALUE...      reads (FILE, DATA...)..., DONE; DETAILS...
+ *   envd-mkdir PATH              DETAILS
+ *   envd-remove PATH
+ *   envd-rename OLD NEW          DETAILS
+ *   envd-watch PATH RECURSIVE DETAILED          READY, NOTICE...
+ *   envd-watcher-start PATH RECURSIVE DETAILED ID
+ *   envd-watcher-read ID         NOTICE...
+ *   envd-watcher-stop ID
  */
 #pragma once
 
@@ -31,6 +47,8 @@
 #include "base/buf.h"
 #include "base/err.h"
 #include "base/reader.h"
+
+#define SERVICE_ENVD "envd-"
 
 #define RECORD_HEAD_LEN 5
 #define RECORD_BODY_MAX (64 * KIB - RECORD_HEAD_LEN)
@@ -49,6 +67,9 @@ enum record_type {
 	RECORD_EVENT,	/* u8 enum change_kind, the path */
 	RECORD_JOURNAL, /* struct journal_state */
 	RECORD_CHANGE,	/* struct file_change */
+	RECORD_DETAILS, /* struct file_details */
+	/* u8 enum change_kind, str16 relative path, perhaps file_details */
+	RECORD_NOTICE,
 };
 
 enum service_fault {
@@ -96,6 +117,13 @@ struct file_entry {
 	uint64_t size, modified_ms;
 };
 
+struct file_details {
+	struct file_entry entry; /* whose link_target is absolute */
+	uint32_t target_mode;	 /* after links; 0 if they lead nowhere */
+	struct slice owner, group;
+	struct slice metadata; /* str8 key and str16 value, for each */
+};
+
 struct journal_state {
 	bool enabled, overflowed;
 	uint64_t observed_ms; /* when it began; also the cursor's epoch */
@@ -129,6 +157,8 @@ void record_reader_fini(struct record_reader *r);
 /* Readers borrow from r, and mark it bad on failure. */
 void file_entry_put(struct buf *out, const struct file_entry *f);
 struct file_entry file_entry_get(struct reader *r);
+void file_details_put(struct buf *out, const struct file_details *d);
+struct file_details file_details_get(struct reader *r);
 void journal_state_put(struct buf *out, const struct journal_state *j);
 struct journal_state journal_state_get(struct reader *r);
 void file_change_put(struct buf *out, const struct file_change *c);
