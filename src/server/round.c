@@ -121,6 +121,9 @@ static enum operation_state judge(struct sheet *s, struct operation_row *op)
 		s->round->stop = true;
 		if (f->ended)
 			return OPERATION_SUCCEEDED;
+		break;
+	default:
+		break;
 	}
 	return OPERATION_RUNNING;
 }

@@ -7,6 +7,7 @@
 
 #include "sandbox/resident.h"
 #include "server/call.h"
+#include "store/snapshots.h"
 
 /*
  * These run in work(), and a failure is the call's answer.
@@ -18,18 +19,70 @@
  */
 MUST_CHECK int sandboxes_create(struct call *c, const struct sandbox_row *wish,
 				struct operation_row **out);
+/*
+ * The same with nothing read from c->json. wish->id may be set, by id_new().
+ * For both, the template may be a snapshot's id or name.
+ */
+MUST_CHECK int sandboxes_admit(struct call *c, const struct sandbox_row *wish,
+			       struct operation_row **out);
 /* Makes the tenant's sandbox of that id c->sandbox, or answers 404. */
 MUST_CHECK int sandboxes_find(struct call *c, const char *id);
 bool sandboxes_made_by_caller(const struct call *c,
 			      const struct sandbox_row *row);
 /*
- * Answers 409 unless c->sandbox runs or is starting. Restarts its idle clock.
+ * Restarts the idle clock of c->sandbox, and has it woken if it sleeps and its
+ * wakes_on allows. Answers 409 if it is not then running, or on its way there.
  */
 MUST_CHECK int sandboxes_use(struct call *c);
-/* Queues an operation on c->sandbox. */
+/* The same for starting a command, or attaching to one. */
+MUST_CHECK int sandboxes_use_for_command(struct call *c);
+/* Stores c->sandbox after a change, such as to its deadline. */
+MUST_CHECK int sandboxes_save(struct call *c);
+
+/*
+ * Queues an operation on c->sandbox, or answers 409 if its aim does not allow
+ * that. One that finds nothing left to do succeeds. For any kind that makes no
+ * snapshot but a suspend's or a stop's.
+ */
 MUST_CHECK int sandboxes_request(struct call *c, enum operation_kind kind,
 				 const char *argument,
 				 struct operation_row **out);
+/* The same, with all that `wish` says: files_only, snapshot, restarts. */
+MUST_CHECK int sandboxes_request_as(struct call *c,
+				    const struct operation_row *wish,
+				    struct operation_row **out);
+bool sandboxes_saves_memory(const struct sandbox_row *row);
+/* A suspend where that saves memory, and else a pause. */
+enum operation_kind sandboxes_sleep_kind(const struct sandbox_row *row);
+
+/*
+ * Has a snapshot made of c->sandbox: (*out)->snapshot. Of `wish` it reads the
+ * label, the name, files_only and the tier, which is TIER_MANUAL or TIER_KEPT.
+ * Once it is ready it takes its name from any other.
+ */
+MUST_CHECK int sandboxes_checkpoint(struct call *c,
+				    const struct snapshot_row *wish,
+				    struct operation_row **out);
+
+#define FORKS_MAX 100
+
+struct fork {
+	struct sandbox_row *row; /* may be changed, and stored again */
+	struct operation_row *creation;
+};
+
+/*
+ * Makes `count` sandboxes like c->sandbox, from one snapshot of it; or none.
+ * Reviewing c->sandbox sets them going.
+ */
+MUST_CHECK int sandboxes_fork(struct call *c, size_t count, struct fork **forks,
+			      struct operation_row **out);
+
+/* By id or name, among those that the caller may use; or answers 404. */
+MUST_CHECK int snapshots_find(struct call *c, const char *name,
+			      struct snapshot_row **out);
+/* Answers 409 if its sandbox needs it. In then(), call snapshots_collect(). */
+MUST_CHECK int snapshots_delete(struct call *c, struct snapshot_row *snapshot);
 
 /* Each reads only that field. */
 MUST_CHECK int sandboxes_read_metadata(struct call *c, struct sandbox_row *row);
@@ -53,6 +106,12 @@ void sandboxes_read_update(const struct operation_row *op, struct arena *a,
 
 /* Carries out whatever the database now asks of this sandbox. */
 void sandboxes_review(struct server *s, const char *id);
+/* Frees the room of the snapshots that nothing needs any more. */
+void snapshots_collect(struct server *s);
+/* For the dispatcher, at the end of a call that has used a sandbox. */
+void sandboxes_end_use(struct call *c);
+/* Whether a call to its keeper was cut short by a suspend, and may be resumed. */
+bool sandboxes_is_asleep(struct server *s, const char *id);
 /* Restarts its idle clock. */
 void sandboxes_note_use(struct server *s, const char *id);
 /* Deletes it, unless its expires_at has been put off meanwhile. */
@@ -96,6 +155,17 @@ void sandbox_waiter_cancel(struct sandbox_waiter *w);
  * answers why it never will.
  */
 void sandboxes_when_running(struct call *c, void (*next)(struct call *c));
+
+/*
+ * For then(): sees the operation through, reads *op again, and c->sandbox too
+ * if it is still there, and runs next(), which may be NULL. If the operation
+ * has not succeeded, answers why instead.
+ */
+void sandboxes_when_done(struct call *c, struct operation_row *op,
+			 void (*next)(struct call *c));
+/* The same, but runs next() however it has ended. It may be any sandbox's. */
+void sandboxes_when_ended(struct call *c, struct operation_row *op,
+			  void (*next)(struct call *c));
 
 /* For a call to its keeper. Good until the handler returns. */
 struct resident sandboxes_keeper(struct server *s, const char *id);

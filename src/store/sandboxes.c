@@ -54,8 +54,8 @@ const char sandbox_tables_1[] =
 	"id, tenant, sandbox_id, kind, state, error_code, error, outcome,"     \
 	" created_at, started_at, completed_at"
 
-_Static_assert(SANDBOX_STOPPED == 2 && SANDBOX_FAILED == 3 &&
-		       SANDBOX_DELETING == 4 && OPERATION_SUCCEEDED == 2,
+_Static_assert(SANDBOX_STOPPED == 4 && SANDBOX_FAILED == 5 &&
+		       SANDBOX_DELETING == 6 && OPERATION_SUCCEEDED == 2,
 	       "stored, and in the statements below");
 
 static const char *name_of(const char *const *names, size_t count, size_t n)
@@ -65,7 +65,7 @@ static const char *name_of(const char *const *names, size_t count, size_t n)
 
 const char *sandbox_state_name(enum sandbox_state state)
 {
-	static const char *const names[] = {"creating", "running",  "stopped",
+	static const char *const names[] = {"creating", "running", "paused", "suspended", "stopped",
 					    "failed",	"deleting", "deleted"};
 
 	return name_of(names, ARRAY_LEN(names), state);
@@ -96,7 +96,7 @@ static int count_usage(struct db *db, const char *id, int sign, struct err *e)
 		" SELECT tenant, live, ended, live * vcpu, live * memory_mib,"
 		" live * disk_mib FROM (SELECT tenant, vcpu, memory_mib, disk_mib,"
 		"  CASE WHEN state < 2 THEN $2 ELSE 0 END AS live,"
-		"  CASE WHEN state IN (2, 3) THEN $2 ELSE 0 END AS ended"
+		"  CASE WHEN state IN (4, 5) THEN $2 ELSE 0 END AS ended"
 		"  FROM sandboxes WHERE id = $1) AS one WHERE true"
 		" ON CONFLICT (tenant) DO UPDATE SET"
 		" count = sandbox_usage.count + excluded.count,"

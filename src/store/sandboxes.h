@@ -7,9 +7,12 @@
 
 #include "store/db.h"
 
+/* Stored as these numbers. */
 enum sandbox_state {
 	SANDBOX_CREATING,
 	SANDBOX_RUNNING,
+	SANDBOX_PAUSED,
+	SANDBOX_SUSPENDED,
 	SANDBOX_STOPPED,
 	SANDBOX_FAILED,
 	SANDBOX_DELETING,
@@ -18,10 +21,28 @@ enum sandbox_state {
 
 const char *sandbox_state_name(enum sandbox_state state);
 
+/* What may become of a sandbox that nobody uses. */
+enum idle_action {
+	IDLE_PAUSE,
+	IDLE_SLEEP, /* suspend where memory is saved, else pause */
+	IDLE_SUSPEND,
+	IDLE_DELETE,
+	IDLE_ACTIONS,
+};
+
+/* Bits: what wakes a sandbox, or keeps it awake. */
+enum activity {
+	ACTIVITY_ACCESS = 1,
+	ACTIVITY_COMMAND = 2,
+	ACTIVITY_GUEST = 4,
+};
+
 /* Texts are NULL, and numbers 0, when unset. */
 struct sandbox_row {
 	const char *id, *tenant, *key_id, *name;
 	enum sandbox_state state;
+	enum sandbox_state aim; /* its state once its operations have ended */
+	const char *passing;	/* such as "pausing", meanwhile */
 	const char *failure;
 	const char *caveats; /* lines, on limits that are not enforced */
 
@@ -34,17 +55,36 @@ struct sandbox_row {
 
 	/* Each of these is JSON. */
 	const char *metadata;	      /* an object */
-	const char *env;	      /* an object; dropped once it runs */
+	const char *env;	      /* an object */
 	const char *policy;	      /* normalised; NULL allows nothing */
 	const char *effective_policy; /* with its profiles, if any */
 	const char *profiles;	      /* an array of names */
 	const char *actions;	      /* an array of names */
+	const char *volumes;	      /* for the keeper's spec */
 
 	const char *webhook_url;
 	bool webhook_trusted; /* the operator named it, not the caller */
 	bool ephemeral;	      /* ends with the server that made it */
 
 	bool repoliced; /* by a key other than key_id */
+
+	int64_t incarnation; /* how many keepers it has been given */
+	bool has_keeper;     /* the last of those is not known to have ended */
+	const char *head;    /* the snapshot that it would come back from */
+	bool head_files_only;
+	const char *origin;		/* the snapshot that it was made from */
+	const char *loss_reason, *loss; /* what it has last had to leave */
+
+	int64_t idle_after_ms[IDLE_ACTIONS]; /* from used_at */
+	int64_t used_at;
+	unsigned wakes_on, heeds; /* activities; access is always heeded */
+	/*
+	 * Use does not put off the deadline. It holds only while the sandbox is
+	 * awake, and each waking sets it deadline_ms ahead.
+	 */
+	int64_t deadline_at, deadline_ms;
+	bool deadline_sleeps; /* or else it deletes */
+	int64_t checkpoint_ms, checkpoint_at, retention_ms; /* its schedule */
 
 	int64_t idle_ms;
 	const char *idle_action;
@@ -90,6 +130,19 @@ enum operation_kind {
 	OPERATION_UPDATE,
 	OPERATION_KILL,
 	OPERATION_DELETE,
+	OPERATION_PAUSE,
+	OPERATION_SUSPEND,
+	OPERATION_STOP,
+	OPERATION_WAKE,
+	OPERATION_RESUME,
+	OPERATION_RESTORE,
+	OPERATION_START,
+	OPERATION_CHECKPOINT,
+	OPERATION_FORK,
+	OPERATION_ROLLBACK,
+	OPERATION_ENABLE_SNAPSHOTS,
+	OPERATION_DISABLE_SNAPSHOTS,
+	OPERATION_KINDS,
 };
 
 enum operation_state {
@@ -109,6 +162,9 @@ struct operation_row {
 	enum operation_kind kind;
 	enum operation_state state;
 	const char *argument; /* JSON; dropped at its end */
+	const char *snapshot; /* that it makes, or goes back to */
+	bool files_only;      /* it saves, or brings back, no memory */
+	bool restarts;	      /* of a rollback */
 	const char *error_code, *error;
 	enum sandbox_state outcome; /* the sandbox's, at its end */
 	int64_t created_at, started_at, completed_at;
