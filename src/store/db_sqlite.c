@@ -1,6 +1,7 @@
 /* The server's database as a SQLite file. */
 #include "base/mem.h"
 #include "store/db.h"
+#include "store/e2b.h"
 #include "store/schema.h"
 #include "store/tables.h"
 
@@ -15,7 +16,8 @@
 	"PRAGMA trusted_schema = OFF;"
 
 static const struct schema_step steps[] = {
-	{{sandbox_tables_1, replay_tables_1, admin_tables_1, session_tables_1}},
+	{{sandbox_tables_1, replay_tables_1, admin_tables_1, session_tables_1,
+	  e2b_tables_1}},
 };
 
 static const struct schema schema = {0x41697253 /* "AirS" */, steps,

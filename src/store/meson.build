@@ -2,6 +2,7 @@ store_sources = files(
   'admin.c',
   'db.c',
   'db_sqlite.c',
+  'e2b.c',
   'replays.c',
   'sandboxes.c',
   'schema.c',
