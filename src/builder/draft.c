@@ -317,29 +317,15 @@ static int commit(struct draft *d, const struct manifest *m, struct label *name,
 	    (e->code != ERR_NOT_FOUND ||
 	     make_root(d, m, buf_slice(&text), name->digest, &t, e) < 0))
 		return -1;
-	if (names_set(d->shelf, d->tenant, name, d->staging.fd, e) < 0)
+	if (names_set(d->shelf, d->tenant, name, e) < 0)
 		return -1;
 	*out = TAKE(t);
 	return 0;
 }
 
-static int parse_name(const char *name, struct label *out, struct err *e)
-{
-	if (label_parse(name, out, e) < 0)
-		return -1;
-	if (out->digest[0] != '\0' || strcmp(out->name, TEMPLATE_HOST) == 0)
-		return err_set(
-			e, ERR_INVALID,
-			"a new template cannot be called \"%s\": give NAME or NAME:TAG, other than \"" TEMPLATE_HOST
-			"\"",
-			name);
-	label_complete(out);
-	return 0;
-}
-
 int draft_check_name(const char *name, struct err *e)
 {
-	return parse_name(name, &(struct label){0}, e);
+	return label_parse_new(name, &(struct label){0}, e);
 }
 
 int draft_commit(struct draft *d, const struct manifest *m, const char *name,
@@ -349,7 +335,7 @@ int draft_commit(struct draft *d, const struct manifest *m, const char *name,
 	struct label r;
 
 	whole.step = false;
-	return parse_name(name, &r, e) < 0 ? -1 : commit(d, &whole, &r, out, e);
+	return label_parse_new(name, &r, e) < 0 ? -1 : commit(d, &whole, &r, out, e);
 }
 
 static struct label step_name(const char *key)
@@ -388,7 +374,7 @@ struct template *draft_find_step(struct draft *d, const char *key)
 	if (names_each(d->shelf, d->tenant, &wanted,
 		       (struct name_visitor){on_step, &found}, &ignored) < 1 ||
 	    shelf_open(d->shelf, found.digest, &t, &ignored) < 0 ||
-	    names_set(d->shelf, d->tenant, &found, d->staging.fd, &ignored) < 0)
+	    names_set(d->shelf, d->tenant, &found, &ignored) < 0)
 		return NULL;
 	return TAKE(t);
 }

@@ -54,6 +54,8 @@ int manifest_write(const struct manifest *m, struct buf *out, struct err *e)
 		write_line(out, "env", m->env[i]);
 	write_line(out, "workdir", m->workdir);
 	write_line(out, "user", m->user);
+	write_line(out, "start", m->start);
+	write_line(out, "ready", m->ready);
 	write_line(out, "kind", m->step ? "step" : NULL);
 	if (out->bad || buf_len(out) > MANIFEST_TEXT_MAX)
 		return err_set(e, ERR_LIMIT,
@@ -80,6 +82,10 @@ static int parse_line(struct slice line, struct arena *arena,
 		m->workdir = value;
 	else if (slice_eq(key, S("user")))
 		m->user = value;
+	else if (slice_eq(key, S("start")))
+		m->start = value;
+	else if (slice_eq(key, S("ready")))
+		m->ready = value;
 	else if (slice_eq(key, S("kind")) && strcmp(value, "step") == 0)
 		m->step = true;
 	else

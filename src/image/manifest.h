@@ -21,6 +21,8 @@ struct manifest {
 	const char *env[MANIFEST_ENV_MAX + 1]; /* K=V, up to a NULL */
 	const char *workdir;		       /* or NULL */
 	const char *user; /* whom build steps run as; or NULL */
+	/* Shell commands, for sandboxes of the E2B API; or NULL. */
+	const char *start, *ready;
 	bool step;	  /* of a build: it is given no account "user" */
 };
 

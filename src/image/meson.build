@@ -2,6 +2,7 @@ image_sources = files(
   'manifest.c',
   'names.c',
   'shelf.c',
+    'start.c',
   'template.c',
 )
 image_needs = [base_dep, doc_dep]

@@ -1,7 +1,9 @@
 #include "image/names.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 #include "base/dir.h"
@@ -10,7 +12,7 @@
 #include "image/shelf.h"
 
 #define SHORT_DIGEST_LEN 12
-#define NEW_LINK "name"
+
 
 static bool is_word(struct slice s, struct slice punctuation)
 {
@@ -94,6 +96,20 @@ void label_complete(struct label *r)
 {
 	if (r->tag[0] == '\0' && r->digest[0] == '\0')
 		snprintf(r->tag, sizeof(r->tag), "latest");
+}
+
+int label_parse_new(const char *name, struct label *out, struct err *e)
+{
+	if (label_parse(name, out, e) < 0)
+		return -1;
+	if (out->digest[0] != '\0' || strcmp(out->name, TEMPLATE_HOST) == 0)
+		return err_set(
+			e, ERR_INVALID,
+			"a new template cannot be called \"%s\": give NAME or NAME:TAG, other than \"" TEMPLATE_HOST
+			"\"",
+			name);
+	label_complete(out);
+	return 0;
 }
 
 int names_check_tenant(const char *tenant, struct err *e)
@@ -182,7 +198,7 @@ int names_each_anywhere(int shelf, const struct label *pattern,
 	return search_in(&s, shelf, SHELF_NAMES, "", search_tenant);
 }
 
-int names_set(int shelf, const char *tenant, const struct label *r, int staging,
+int names_set(int shelf, const char *tenant, const struct label *r,
 	      struct err *e)
 {
 	char name[TEMPLATE_NAME_MAX + 1];
@@ -199,9 +215,12 @@ int names_set(int shelf, const char *tenant, const struct label *r, int staging,
 		if (folder < 0)
 			return -1;
 	}
-	if (symlinkat(r->digest, staging, NEW_LINK) < 0 ||
-	    renameat(staging, NEW_LINK, folder, r->tag) < 0 ||
-	    fsync(folder) < 0)
+	/* The link is made outside `names`, where nobody looks. */
+	uint64_t nonce;
+	REQUIRE(getrandom(&nonce, sizeof(nonce), 0) == sizeof(nonce));
+	AUTO(freep) char *link = xasprintf("name-%016" PRIx64, nonce);
+	if (symlinkat(r->digest, shelf, link) < 0 ||
+	    renameat(shelf, link, folder, r->tag) < 0 || fsync(folder) < 0)
 		return err_sys(e, "name the template");
 	return 0;
 }

@@ -8,6 +8,8 @@
 
 /* The tags of this name, which no label can spell, are the build cache. */
 #define NAME_OF_STEPS "/steps"
+/* Nor this one, whose tags are pins. */
+#define NAME_OF_PINS "/pins"
 
 /* NAME:TAG@DIGEST. A part that was not given is empty. */
 struct label {
@@ -19,6 +21,8 @@ struct label {
 MUST_CHECK int label_parse(const char *text, struct label *out, struct err *e);
 /* With no tag and no digest, it means the tag "latest". */
 void label_complete(struct label *r);
+/* Both of those, for a name that is to be given: NAME or NAME:TAG. */
+MUST_CHECK int label_parse_new(const char *name, struct label *out, struct err *e);
 
 /*
  * Calls visit for each of the tenant's tags that agrees with every part that
@@ -39,6 +43,6 @@ MUST_CHECK int names_each_anywhere(int shelf, const struct label *pattern,
 
 MUST_CHECK int names_check_tenant(const char *tenant, struct err *e);
 
-/* Points a tag at r->digest in one step, by way of the folder `staging`. */
+/* Points a tag at r->digest in one step. The caller holds that template. */
 MUST_CHECK int names_set(int shelf, const char *tenant, const struct label *r,
-			 int staging, struct err *e);
+			 struct err *e);

@@ -27,10 +27,16 @@ static int on_other_tag(void *arg, const struct label *found, UNUSED int folder,
 	return 0;
 }
 
+static bool has_recipe(const struct label *l)
+{
+	return (strcmp(l->name, TEMPLATE_BASE) == 0 ||
+		strcmp(l->name, TEMPLATE_INTERPRETER) == 0) &&
+	       strcmp(l->tag, "latest") == 0 && l->digest[0] == '\0';
+}
+
 static int not_found(int shelf, const char *tenant, const char *name,
 		     const struct label *wanted, struct err *e)
 {
-	bool base = !strcmp(name, "base") || !strcmp(name, "base:latest");
 	AUTO(buf_fini) struct buf tags = buf_new(KIB);
 	struct label any_tag = {0};
 
@@ -39,14 +45,15 @@ static int not_found(int shelf, const char *tenant, const char *name,
 	    names_each(shelf, tenant, &any_tag,
 		       (struct name_visitor){on_other_tag, &tags}, e) < 0)
 		return -1;
+	if (has_recipe(wanted))
+		return err_set(e, ERR_NOT_FOUND,
+			"no template \"%s\"; make it with `airlock template build %s`", name, name);
 	if (buf_len(&tags) > 0)
 		return err_set(
 			e, ERR_NOT_FOUND,
 			"no template \"%s\"; the tags of that name are: %.*s",
 			name, SLICE_FMT(buf_slice(&tags)));
-	return err_set(e, ERR_NOT_FOUND, "no template \"%s\"; %s", name,
-		       base ? "make it with `airlock template build base`"
-			    : "`airlock template list` shows those there are");
+	return err_set(e, ERR_NOT_FOUND, "no template \"%s\"; `airlock template list` shows those there are", name);
 }
 
 static int on_match(void *arg, const struct label *found, UNUSED int folder,
@@ -188,6 +195,7 @@ static int on_listed(void *arg, const struct label *found, int folder,
 	memcpy(info.tag, found->tag, sizeof(info.tag));
 	memcpy(info.digest, found->digest, sizeof(info.digest));
 	if (strcmp(found->name, NAME_OF_STEPS) == 0 ||
+	    strcmp(found->name, NAME_OF_PINS) == 0 ||
 	    fstatat(folder, found->tag, &link, AT_SYMLINK_NOFOLLOW) < 0 ||
 	    !read_size(l->shelf, &info))
 		return 0;
@@ -243,9 +251,19 @@ int template_list(const struct home *home, const char *tenant,
 	return 0;
 }
 
+static int on_unpinned(UNUSED void *arg, const struct label *found, int folder,
+		      struct err *e)
+{
+	if (unlinkat(folder, found->tag, 0) < 0 && errno != ENOENT)
+		return err_sys(e, "remove the pin %s", found->tag);
+	return 0;
+}
+
 static int on_removed(void *arg, const struct label *found, int folder,
 		      struct err *e)
 {
+	if (strcmp(found->name, NAME_OF_PINS) == 0)
+		return 0;
 	if (unlinkat(folder, found->tag, 0) < 0 && errno != ENOENT)
 		return err_sys(e, "remove %s:%s", found->name, found->tag);
 	*(bool *)arg = true;
@@ -268,6 +286,55 @@ int template_remove(const struct home *home, const char *tenant,
 		       (struct name_visitor){on_removed, &removed}, e) < 0)
 		return -1;
 	return removed ? 0 : not_found(shelf, tenant, name, &wanted, e);
+}
+
+int template_tag(const struct home *home, const char *tenant,
+		 const struct template *t, const char *name, struct err *e)
+{
+	AUTO(closep) int shelf = home_subfolder(home->fd, SHELF, e);
+	struct label l;
+
+	if (shelf < 0 || label_parse_new(name, &l, e) < 0)
+		return -1;
+	memcpy(l.digest, t->digest, DIGEST_SIZE);
+	return names_set(shelf, tenant, &l, e);
+}
+
+static int label_pin(const char *pin, struct label *out, struct err *e)
+{
+	AUTO(freep) char *text = xasprintf("pin:%s", pin);
+
+	if (strpbrk(pin, "/@") != NULL || label_parse(text, out, e) < 0)
+		return err_set(e, ERR_INVALID, "\"%.200s\" cannot be a pin", pin);
+	snprintf(out->name, sizeof(out->name), NAME_OF_PINS);
+	return 0;
+}
+
+int template_pin(const struct home *home, const char *tenant,
+		 const char *digest, const char *pin, struct err *e)
+{
+	AUTO(closep) int shelf = home_subfolder(home->fd, SHELF, e);
+	AUTO(template_freep) struct template *held = NULL;
+	struct label l;
+
+	if (!digest_is_valid(digest))
+		return err_set(e, ERR_INVALID, "only a digest can be pinned");
+	if (shelf < 0 || label_pin(pin, &l, e) < 0 ||
+	    shelf_open(shelf, digest, &held, e) < 0)
+		return -1;
+	memcpy(l.digest, digest, DIGEST_SIZE);
+	return names_set(shelf, tenant, &l, e);
+}
+
+int template_unpin(const struct home *home, const char *tenant,
+		   const char *pin, struct err *e)
+{
+	AUTO(closep) int shelf = home_subfolder(home->fd, SHELF, e);
+	struct label l;
+
+	if (shelf < 0 || label_pin(pin, &l, e) < 0)
+		return -1;
+	return names_each(shelf, tenant, &l, (struct name_visitor){on_unpinned}, e);
 }
 
 int template_collect(const struct home *home, struct err *e)

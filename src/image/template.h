@@ -21,6 +21,11 @@
 #include "image/manifest.h"
 
 #define TEMPLATE_HOST "host"
+/* These two are built from recipes. */
+#define TEMPLATE_BASE "base"
+#define TEMPLATE_INTERPRETER "code-interpreter-v1"
+/* In the latter: starts the interpreter, unless it runs, and exits. */
+#define TEMPLATE_INTERPRETER_START "/usr/local/bin/airlock-interpreter-start"
 #define TEMPLATE_DIGEST_SIZE DIGEST_SIZE
 #define TEMPLATE_NAME_MAX 255
 #define TEMPLATE_TAG_MAX 128
@@ -105,6 +110,22 @@ MUST_CHECK int template_list(const struct home *home, const char *tenant,
  */
 MUST_CHECK int template_remove(const struct home *home, const char *tenant,
 			       const char *name, struct err *e);
+
+/* Gives a template of the tenant's another NAME:TAG, or moves that to it. */
+MUST_CHECK int template_tag(const struct home *home, const char *tenant,
+			    const struct template *t, const char *name,
+			    struct err *e);
+
+/*
+ * A pin is a word, such as a snapshot's id, which keeps a template from
+ * collection and lets the tenant open it by digest, whatever becomes of its
+ * names. It is not listed. The caller vouches for the tenant's right to the
+ * digest. Both calls may be repeated.
+ */
+MUST_CHECK int template_pin(const struct home *home, const char *tenant,
+			    const char *digest, const char *pin, struct err *e);
+MUST_CHECK int template_unpin(const struct home *home, const char *tenant,
+			      const char *pin, struct err *e);
 
 /* Runs airlock-builder to free the room of what nothing names or uses. */
 MUST_CHECK int template_collect(const struct home *home, struct err *e);

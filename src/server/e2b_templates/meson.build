@@ -1,1 +1,1 @@
-server_sources += files()
+server_sources += files('routes.c', 'startup.c')

@@ -1,0 +1,12 @@
+/* E2B's templates: building, naming and listing them. */
+#pragma once
+
+#include "server/call.h"
+
+extern const struct route e2b_template_routes[];
+
+/* Our name for what E2B calls a template. It lasts as long as the call. */
+const char *e2b_template_name(struct call *c, const char *id);
+
+/* In slow(): removes all the tags of a template, and answers. */
+MUST_CHECK int e2b_template_delete(struct call *c, const char *id);

@@ -1,0 +1,24 @@
+/*
+ * What a template asks of a new sandbox of the E2B API. Its commands are the
+ * tenant's own, and run inside; what they print is distrusted.
+ */
+#pragma once
+
+#include "server/call.h"
+
+/* Each is NULL if the template does not say. */
+struct startup {
+	const char *user;  /* the default for commands and files */
+	const char *start; /* is left running */
+	const char *ready; /* is repeated until it succeeds */
+};
+
+/* In work() or slow(), for c->sandbox. *out lasts as long as the call. */
+MUST_CHECK int startup_read(struct call *c, struct startup **out);
+
+/*
+ * For then(), once c->sandbox runs: runs next() when it is ready, as then()
+ * itself is run. If it never is, deletes the sandbox and answers why.
+ */
+void startup_run(struct call *c, const struct startup *s,
+		 void (*next)(struct call *c));
