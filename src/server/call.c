@@ -11,32 +11,34 @@
 
 static const struct {
 	uint16_t status;
-	const char *code;
+	const char *code, *rpc_code;
 	bool retryable;
 } errors[] = {
-	[API_INVALID] = {400, "invalid_request"},
-	[API_TOO_LARGE] = {413, "invalid_request"},
-	[API_MEDIA_TYPE] = {415, "invalid_request"},
-	[API_SHAPE] = {422, "invalid_request"},
-	[API_HEAD_TOO_LARGE] = {431, "invalid_request"},
-	[API_METHOD] = {405, "invalid_request"},
-	[API_TOO_SLOW] = {408, "invalid_request", true},
-	[API_UNAUTHORIZED] = {401, "unauthorized"},
-	[API_FORBIDDEN] = {403, "forbidden"},
-	[API_NOT_FOUND] = {404, "not_found"},
-	[API_CONFLICT] = {409, "conflict"},
-	[API_BUSY] = {409, "conflict", true},
-	[API_IDEMPOTENCY_CONFLICT] = {409, "idempotency_conflict"},
-	[API_PRECONDITION] = {412, "failed_precondition"},
-	[API_OPERATION_FAILED] = {412, "operation_failed"},
-	[API_RATE_LIMITED] = {429, "rate_limited", true},
-	[API_QUOTA] = {429, "quota_exceeded"},
-	[API_INTERNAL] = {500, "internal"},
-	[API_UPSTREAM] = {502, "upstream_error", true},
-	[API_CAPACITY] = {503, "capacity_unavailable", true},
-	[API_UNAVAILABLE] = {503, "service_unavailable", true},
-	[API_NOT_READY] = {503, "not_ready", true},
-	[API_STREAM_UNAVAILABLE] = {503, "stream_unavailable", true},
+	[API_INVALID] = {400, "invalid_request", "invalid_argument"},
+	[API_TOO_LARGE] = {413, "invalid_request", "invalid_argument"},
+	[API_MEDIA_TYPE] = {415, "invalid_request", "invalid_argument"},
+	[API_SHAPE] = {422, "invalid_request", "invalid_argument"},
+	[API_HEAD_TOO_LARGE] = {431, "invalid_request", "invalid_argument"},
+	[API_METHOD] = {405, "invalid_request", "unimplemented"},
+	[API_TOO_SLOW] = {408, "invalid_request", "deadline_exceeded", true},
+	[API_UNAUTHORIZED] = {401, "unauthorized", "unauthenticated"},
+	[API_FORBIDDEN] = {403, "forbidden", "permission_denied"},
+	[API_NOT_FOUND] = {404, "not_found", "not_found"},
+	[API_CONFLICT] = {409, "conflict", "already_exists"},
+	[API_BUSY] = {409, "conflict", "aborted", true},
+	[API_IDEMPOTENCY_CONFLICT] = {409, "idempotency_conflict", "aborted"},
+	[API_PRECONDITION] = {412, "failed_precondition", "failed_precondition"},
+	[API_OPERATION_FAILED] = {412, "operation_failed", "failed_precondition"},
+	[API_RATE_LIMITED] = {429, "rate_limited", "resource_exhausted", true},
+	[API_QUOTA] = {429, "quota_exceeded", "resource_exhausted"},
+	[API_INTERNAL] = {500, "internal", "internal"},
+	[API_UPSTREAM] = {502, "upstream_error", "unavailable", true},
+	[API_CAPACITY] = {503, "capacity_unavailable", "unavailable", true},
+	[API_UNAVAILABLE] = {503, "service_unavailable", "unavailable", true},
+	[API_NOT_READY] = {503, "not_ready", "unavailable", true},
+	[API_STREAM_UNAVAILABLE] = {503, "stream_unavailable", "unavailable", true},
+	[API_UNSUPPORTED] = {501, "internal", "unimplemented"},
+	[API_NO_SPACE] = {507, "internal", "resource_exhausted"},
 };
 
 void call_fini(struct call *c)
@@ -106,6 +108,12 @@ bool call_wants_events(const struct call *c)
 			   S("text/event-stream"));
 }
 
+struct slice call_authority(const struct call *c)
+{
+	return c->head.authority.len > 0 ? c->head.authority
+					 : http_value(&c->head, S("host"));
+}
+
 int call_answer(struct call *c, uint16_t status, json_t *value)
 {
 	json_decref(c->answer);
@@ -132,6 +140,31 @@ void call_write_out(struct call *c)
 				  slice_str(json_keep(&c->arena, c->answer)));
 }
 
+static bool is_e2b(const struct call *c)
+{
+	if (c->route != NULL)
+		return route_is_e2b(c->route);
+	return c->aim.id.len > 0 ||
+	       http_next(&c->head, S("x-api-key"), NULL) != NULL;
+}
+
+static void refuse_as_e2b(struct call *c, enum api_error kind,
+			  const char *message)
+{
+	/* A 502 is the word of the proxy before envd, which has no RPC. */
+	bool rpc = c->route != NULL && c->route->rpc && kind != API_UPSTREAM;
+	uint16_t status = kind == API_SHAPE ? 400 : errors[kind].status;
+
+	call_answer(c, status,
+		    json_pack("{so so}", "code",
+			      rpc ? json_string(errors[kind].rpc_code)
+				  : json_integer(status),
+			      "message", json_text(message)));
+	if (!errors[kind].retryable || kind == API_UPSTREAM)
+		if (http_next(&c->reply, S("should-retry"), NULL) == NULL)
+			http_add(&c->reply, S("should-retry"), S("false"));
+}
+
 void call_refuse(struct call *c, enum api_error kind, const char *fmt, ...)
 {
 	char message[MESSAGE_MAX];
@@ -140,6 +173,10 @@ void call_refuse(struct call *c, enum api_error kind, const char *fmt, ...)
 	va_start(args, fmt);
 	vsnprintf(message, sizeof(message), fmt, args);
 	va_end(args);
+	if (is_e2b(c)) {
+		refuse_as_e2b(c, kind, message);
+		return;
+	}
 
 	json_t *error = json_pack(
 		"{ss so ss sb s[]}", "code", errors[kind].code, "message",
@@ -154,6 +191,12 @@ void call_detail(struct call *c, const char *key, const char *value)
 {
 	json_t *wrapped = json_object_get(c->answer, "error");
 
+	/* The SDKs know a sandbox that does not run by these very words. */
+	if (c->route != NULL && route_enters_sandbox(c->route) &&
+	    slice_eq(slice_str(value), S("sandbox_not_running")))
+		call_refuse(c, API_UPSTREAM, "The sandbox was not found");
+	if (is_e2b(c))
+		return;
 	json_array_append_new(
 		json_object_get(wrapped != NULL ? wrapped : c->answer,
 				"details"),

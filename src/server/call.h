@@ -11,6 +11,14 @@
 #include "server/values.h"
 #include "store/sandboxes.h"
 
+/* The sandbox and port that a request of E2B's names outside its path. */
+struct aim {
+	struct slice id; /* as E2B spells it; may be empty or malformed */
+	uint16_t port;
+	bool by_host;	     /* Host is PORT-ID.DOMAIN */
+	struct slice domain; /* then that, with its port */
+};
+
 struct call {
 	struct server *server;
 	const struct route *route;
@@ -18,7 +26,8 @@ struct call {
 	char request_id[ID_SIZE];
 	struct http_msg head;
 	struct slice path, query; /* as sent */
-	struct slice bearer;	  /* of Authorization; may be empty */
+	struct slice bearer; /* of Authorization or X-API-KEY; may be empty */
+	struct aim aim;
 	struct buf body;
 	json_t *json;
 	struct arena arena; /* lasts as long as the call */
@@ -26,6 +35,7 @@ struct call {
 	struct db *db;		    /* only during work() */
 	struct principal principal; /* for ACCESS_KEY */
 	struct sandbox_row *sandbox;
+	struct e2b_row *e2b; /* on E2B's routes, the rest of that */
 	bool uses_sandbox; /* which is then not idle while the call lasts */
 	json_t *replay;	   /* what the first request left to remember */
 	void *state;	   /* the handler's, from step to step */
@@ -58,6 +68,8 @@ MUST_CHECK int call_id(struct call *c, const char *name, const char *prefix,
 /* The first query field of that name, decoded; or NULL. */
 const char *call_query(struct call *c, const char *name);
 bool call_wants_events(const struct call *c);
+/* The name and port that the caller knows us by. */
+struct slice call_authority(const struct call *c);
 
 /* Sets the answer, and takes the value. Returns 0. */
 int call_answer(struct call *c, uint16_t status, json_t *value);
@@ -93,12 +105,14 @@ enum api_error {
 	API_UNAVAILABLE,	  /* 503 */
 	API_NOT_READY,		  /* 503 */
 	API_STREAM_UNAVAILABLE,	  /* 503 */
+	API_UNSUPPORTED, /* 501, only on E2B's routes */
+	API_NO_SPACE, /* 507, likewise */
 };
 
 /* Makes an error the answer, in the shape that the route's plane has. */
 void call_refuse(struct call *c, enum api_error kind, const char *fmt, ...)
 	PRINTF(3, 4);
-/* Adds to that error's details. */
+/* Adds to that error's details. E2B's errors have none. */
 void call_detail(struct call *c, const char *key, const char *value);
 /* Logs c->error, and answers 500 without it. */
 void call_break(struct call *c);

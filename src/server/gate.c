@@ -1,6 +1,7 @@
 #include "server/gate.h"
 
 #include "base/host.h"
+#include "server/e2b/access.h"
 
 size_t route_body_max(const struct route *r)
 {
@@ -13,7 +14,7 @@ void gate_refuse_size(struct call *c)
 		    route_body_max(c->route));
 }
 
-static void list_methods(struct call *c)
+static void list_methods(struct call *c, enum route_set set)
 {
 	static const struct slice methods[] = {S_INIT("GET"), S_INIT("POST"),
 					       S_INIT("PUT"), S_INIT("PATCH"),
@@ -24,7 +25,7 @@ static void list_methods(struct call *c)
 	for (size_t i = 0; i < ARRAY_LEN(methods); i++) {
 		struct route_match m;
 
-		route_find(methods[i], c->path, &m);
+		route_find(set, methods[i], c->path, &m);
 		if (m.route != NULL)
 			buf_printf(&allowed, "%s%.*s",
 				   buf_len(&allowed) > 0 ? ", " : "",
@@ -36,14 +37,16 @@ static void list_methods(struct call *c)
 
 static int find_route(struct call *c)
 {
+	enum route_set set = e2b_aim(c);
+
 	c->query = c->head.target;
 	c->path = slice_cut(&c->query, '?');
-	route_find(c->head.method, c->path, &c->match);
+	route_find(set, c->head.method, c->path, &c->match);
 	c->route = c->match.route;
 	/* A verb that we lack is no part of an id. */
 	if (c->route == NULL && c->match.other_method &&
 	    !(slice_eq(c->head.method, S("POST")) && slice_has(c->path, ':'))) {
-		list_methods(c);
+		list_methods(c, set);
 		return call_fail(c, API_METHOD,
 				 "this path does not take that method");
 	}
@@ -66,7 +69,7 @@ static bool is_our_name(const struct settings *s, struct slice authority)
 		if (slice_eq_nocase(name, slice_str(s->server_name.items[i])))
 			return true;
 	return slice_starts(name, S("[")) || addr_parse(name, &ignored) ||
-	       slice_eq_nocase(name, S("localhost"));
+	       slice_eq_nocase(name, S("localhost")) || slice_eq_nocase(name, S(E2B_LOCAL_DOMAIN));
 }
 
 /*
@@ -76,9 +79,7 @@ static bool is_our_name(const struct settings *s, struct slice authority)
 static int check_host(struct call *c)
 {
 	const struct settings *s = c->server->settings;
-	struct slice authority = c->head.authority.len > 0
-					 ? c->head.authority
-					 : http_value(&c->head, S("host"));
+	struct slice authority = c->aim.by_host ? c->aim.domain : call_authority(c);
 
 	if ((c->server->open_to_all || s->server_name.n > 0) &&
 	    !is_our_name(s, authority))
@@ -93,7 +94,11 @@ static int check_origin(struct call *c)
 {
 	struct slice site = http_value(&c->head, S("sec-fetch-site"));
 
-	if (c->route->access == ACCESS_KEY &&
+	/* A guest's page must have an origin of its own. */
+	if (c->route->access == ACCESS_PORT && !c->aim.by_host && site.len > 0)
+		return call_fail(c, API_FORBIDDEN,
+				 "a browser reaches a sandbox's port only at PORT-ID." E2B_LOCAL_DOMAIN);
+	if (route_needs_key(c->route) &&
 	    (http_next(&c->head, S("origin"), NULL) != NULL ||
 	     (site.len > 0 && !slice_eq(site, S("none")))))
 		return call_fail(
@@ -135,5 +140,8 @@ int gate_admit(struct call *c)
 				 "the server is shutting down");
 	if (slice_eq_nocase(slice_cut(&credentials, ' '), S("Bearer")))
 		c->bearer = slice_trim(credentials);
+	if (c->route->access == ACCESS_E2B_KEY &&
+	    http_next(&c->head, S("x-api-key"), NULL) != NULL)
+		c->bearer = http_value(&c->head, S("x-api-key"));
 	return 0;
 }

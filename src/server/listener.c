@@ -19,8 +19,8 @@
 #define OUT_OF_ROOM_MS 100
 /* For a handshake and a head to arrive whole, however they trickle. */
 #define FIRST_REQUEST_MS 20000
-/* Longer than load balancers keep an idle connection. */
-#define NEXT_REQUEST_MS 120000
+/* Longer than load balancers and E2B's SDKs keep an idle connection. */
+#define NEXT_REQUEST_MS 640000
 
 struct client {
 	struct listener *listener;

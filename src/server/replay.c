@@ -71,6 +71,8 @@ int replay_find(struct call *c, struct replay *r)
 {
 	struct slice key = http_value(&c->head, S("idempotency-key"));
 
+	if (c->route->key_is_optional && key.len == 0)
+		return 0;
 	if (c->route->keyed_s != 0 && check_key(c, key) < 0)
 		return -1;
 	if (c->route->keyed_s <= 0)

@@ -1,16 +1,34 @@
 #include "server/route.h"
 
-static const struct route *const tables[] = {
-	meta_routes,	sandbox_routes,	 operation_routes, session_routes,
-	process_routes, file_routes,	 port_routes,	   task_routes,
-	secret_routes,	template_routes, profile_routes,   report_routes,
+static const struct {
+	const struct route *routes;
+	unsigned sets;
+} tables[] = {
+	{meta_routes, ROUTES_OF_SERVER},
+	{sandbox_routes, ROUTES_OF_SERVER},
+	{operation_routes, ROUTES_OF_SERVER},
+	{session_routes, ROUTES_OF_SERVER},
+	{process_routes, ROUTES_OF_SERVER},
+	{file_routes, ROUTES_OF_SERVER},
+	{port_routes, ROUTES_OF_SERVER},
+	{task_routes, ROUTES_OF_SERVER},
+	{secret_routes, ROUTES_OF_SERVER},
+	{template_routes, ROUTES_OF_SERVER},
+	{profile_routes, ROUTES_OF_SERVER},
+	{report_routes, ROUTES_OF_SERVER},
+
+	{e2b_sandbox_routes, ROUTES_OF_SERVER},
+	{e2b_template_routes, ROUTES_OF_SERVER},
+	{volume_routes, ROUTES_OF_SERVER},
+	{envd_routes, ROUTES_OF_SERVER | ROUTES_OF_ENVD},
+	{envd_port_routes, ROUTES_OF_PORTS},
 };
 
 const struct route *route_at(size_t index)
 {
 	for (size_t i = 0; i < ARRAY_LEN(tables); i++)
-		for (const struct route *r = tables[i]; r->path != NULL; r++)
-			if (index-- == 0)
+		for (const struct route *r = tables[i].routes; r->path != NULL; r++)
+			if (!route_is_e2b(r) && index-- == 0)
 				return r;
 	return NULL;
 }
@@ -79,12 +97,13 @@ static void offer(const struct route *r, struct slice method, struct slice path,
 		*best = m;
 }
 
-void route_find(struct slice method, struct slice path, struct route_match *out)
+void route_find(enum route_set set, struct slice method, struct slice path, struct route_match *out)
 {
 	*out = (struct route_match){0};
-	if (slice_starts(path, S("/api/v1/")))
+	if (set == ROUTES_OF_SERVER && slice_starts(path, S("/api/v1/")))
 		path = slice_skip(path, strlen("/api"));
 	for (size_t i = 0; i < ARRAY_LEN(tables); i++)
-		for (const struct route *r = tables[i]; r->path != NULL; r++)
+		for (const struct route *r = tables[i].routes;
+		     (tables[i].sets & set) != 0 && r->path != NULL; r++)
 			offer(r, method, path, out);
 }

@@ -21,6 +21,12 @@ enum route_access {
 	ACCESS_PUBLIC, /* anyone */
 	ACCESS_KEY,    /* an API key, and never a web page */
 	ACCESS_ATTACH, /* the data plane: the handler checks call->bearer */
+
+	/* E2B's, whose errors have its shapes. See server/e2b/access.h. */
+	ACCESS_E2B_KEY,	 /* as ACCESS_KEY, with the key in X-API-KEY */
+	ACCESS_E2B_OPEN, /* the handler checks call->bearer, or a signed URL */
+	ACCESS_ENVD,	 /* the access token of call->sandbox */
+	ACCESS_PORT,	 /* whoever may reach call->aim.port of call->sandbox */
 };
 
 enum route_body {
@@ -61,6 +67,14 @@ struct route {
 	bool while_draining;
 	/* Open before the handler runs, in call->sandbox: the tenant's {id}. */
 	bool of_sandbox;
+	/* Its Idempotency-Key may be left out. */
+	bool key_is_optional;
+
+	/* These are for ACCESS_ENVD. Errors are those of Connect RPC. */
+	bool rpc;
+	/* "read" or "write": a URL signed for that serves as the token. */
+	const char *signed_for;
+	bool needs_no_token;
 
 	int (*work)(struct call *c);
 	int (*slow)(struct call *c);
@@ -78,7 +92,28 @@ extern const struct route template_routes[];
 extern const struct route profile_routes[];
 extern const struct route report_routes[];
 
-/* Every route in turn; NULL past the last. */
+/* E2B's, which our OpenAPI document leaves out. */
+extern const struct route e2b_sandbox_routes[];
+extern const struct route e2b_template_routes[];
+extern const struct route volume_routes[];
+extern const struct route envd_routes[], envd_port_routes[];
+
+static inline bool route_is_e2b(const struct route *r)
+{
+	return r->access >= ACCESS_E2B_KEY;
+}
+
+static inline bool route_needs_key(const struct route *r)
+{
+	return r->access == ACCESS_KEY || r->access == ACCESS_E2B_KEY;
+}
+
+static inline bool route_enters_sandbox(const struct route *r)
+{
+	return r->access == ACCESS_ENVD || r->access == ACCESS_PORT;
+}
+
+/* Every route of our own API in turn; NULL past the last. */
 const struct route *route_at(size_t index);
 
 #define ROUTE_PARAMETERS_MAX 4
@@ -90,5 +125,11 @@ struct route_match {
 	size_t count;
 };
 
-void route_find(struct slice method, struct slice path,
+enum route_set {
+	ROUTES_OF_SERVER = 1, /* both APIs, and envd's */
+	ROUTES_OF_ENVD = 2,
+	ROUTES_OF_PORTS = 4,
+};
+
+void route_find(enum route_set set, struct slice method, struct slice path,
 		struct route_match *out);

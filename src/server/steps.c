@@ -3,6 +3,7 @@
 #include "base/json_weight.h"
 #include "base/mem.h"
 #include "sandbox/vault.h"
+#include "server/e2b/access.h"
 #include "server/log.h"
 #include "server/sandboxes.h"
 #include "server/share.h"
@@ -42,7 +43,9 @@ static int answer_failure(struct call *c, int result)
 
 static int identify(struct call *c)
 {
-	if (c->route->access != ACCESS_KEY)
+	if (route_enters_sandbox(c->route))
+		return e2b_identify(c);
+	if (!route_needs_key(c->route))
 		return 0;
 	if (!c->server->open_to_all)
 		return principal_authenticate(c);
@@ -90,18 +93,26 @@ static bool is_replayed(const struct call *c, const struct replay *r)
 	return r->found && !c->route->replays_itself;
 }
 
+static int read_id(struct call *c, const char **out)
+{
+	if (!route_is_e2b(c->route))
+		return call_id(c, "id", "sbx_", out);
+	*out = call_parameter(c, "id");
+	return 0;
+}
+
 static int work(struct call *c, struct replay *replay)
 {
 	const struct route *r = c->route;
 	const char *id = NULL;
 
 	if (identify(c) < 0 ||
-	    (r->of_sandbox && call_id(c, "id", "sbx_", &id) < 0) ||
+	    (r->of_sandbox && read_id(c, &id) < 0) ||
 	    replay_find(c, replay) < 0)
 		return -1;
 	if (is_replayed(c, replay))
 		return 0;
-	if ((id != NULL && sandboxes_find(c, id) < 0) ||
+	if ((id != NULL && (route_is_e2b(r) ? e2b_find : sandboxes_find)(c, id) < 0) ||
 	    (r->work != NULL && r->work(c) < 0))
 		return -1;
 	return replay_record(c, replay);
@@ -119,7 +130,7 @@ static int begin(struct call *c, struct replay *replay)
 	replay_prepare(c, replay);
 	if (r->body == BODY_JSON)
 		buf_fini(&c->body);
-	if ((r->access == ACCESS_KEY || r->work != NULL) &&
+	if ((route_needs_key(r) || route_enters_sandbox(r) || r->work != NULL) &&
 	    transact((struct step){c, NULL, work, replay},
 		     r->writes || !slice_eq(c->head.method, S("GET"))) < 0) {
 		replay->unsettled = false;

@@ -10,7 +10,7 @@
 
 #define REMEDY                                                                 \
 	"on the server's machine, run `airlock key create NAME`, and send "    \
-	"what it prints as `Authorization: Bearer KEY`"
+	"what it prints as `Authorization: Bearer KEY`, or set E2B_API_KEY"
 
 static void spell(const char *prefix, struct slice bytes, char *out,
 		  size_t size)

@@ -1,1 +1,5 @@
-server_sources += files()
+server_sources += files(
+  'access.c',
+  'pending.c',
+  'sandbox_routes.c',
+)
