@@ -16,6 +16,7 @@
 #define OPTIONS_RUNTIME \
 	{"runtime", "NAME", "auto (the default), firecracker, qemu or namespace"}, \
 	{"emulate", NULL, "Let QEMU run without KVM, slowly"}, \
+	{"cold-boot", NULL, "Boot a microVM afresh, not from a booted snapshot"}, \
 	{"firecracker", "FILE", "The Firecracker program, if it is not on PATH"}, \
 	{"boot-timeout", "TIME", "How long a microVM may take to boot, or be silent"}
 

@@ -247,7 +247,7 @@ static void describe(struct peer *p, const struct job *j)
 	struct resident_process record = j->record;
 
 	if (p->listing.brief) {
-		record.argv = NULL;
+		record.argv = record.env = NULL;
 		record.user = record.cwd = record.tag = NULL;
 	}
 	resident_put_process(&body, &record);

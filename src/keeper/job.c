@@ -442,6 +442,8 @@ static void seek_reader(struct job *j, uint64_t after)
 	struct buf body = buf_over(room, sizeof(room));
 	struct retained *output = &j->output;
 
+	if (after == RESIDENT_FROM_NOW)
+		after = output->end - 1;
 	if (after < output->end && after + 1 >= output->first) {
 		retained_seek(output, after + 1);
 		return;
@@ -494,6 +496,7 @@ int job_new(struct loop *loop, struct slice session, struct slice command,
 	j->record = (struct resident_process){
 		.session = arena_str(&j->arena, session),
 		.argv = c->argv,
+		.env = c->env,
 		.user = c->user,
 		.cwd = c->cwd,
 		.tag = c->tag,

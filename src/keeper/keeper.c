@@ -219,6 +219,7 @@ static void await_commands(struct keeper *k)
 
 	r->state = RESIDENT_RUNNING;
 	r->one_id = k->runtime->one_id;
+	r->saves_memory = k->runtime->ops->saves_memory;
 	snprintf(r->runtime, sizeof(r->runtime), "%s", k->runtime->ops->name);
 	snprintf(r->caveats, sizeof(r->caveats), "%s", k->runtime->caveats);
 	if (k->template != NULL)
@@ -312,7 +313,8 @@ static int prepare(struct keeper *k, struct err *e)
 		.limits.disk_bytes_per_s = s->disk_rate_bytes,
 		.cgroup = s->cgroup,
 		.machine = {&s->home, s->firecracker, s->emulate,
-			    s->boot_timeout_ms},
+			    s->boot_timeout_ms, s->cold_boot},
+		.restore = -1,
 		.loop = k->ctx.loop,
 	};
 	if (runtime_select(s->runtime, &shape, &ops, e) < 0)
@@ -470,7 +472,8 @@ static int open_resident(struct keeper *k, struct err *e)
 	k->control =
 		control_new(k->ctx.loop, CONTROL_FD_LISTENER, &control_ops, k);
 	control_adopt(k->control, CONTROL_FD_FIRST, spec->lifeline);
-	if (journal_open(k->ctx.loop, k->folder.fd, &k->ctx.journal, e) < 0)
+	if (folder_note_start(&k->folder, spec->incarnation, e) < 0 ||
+	    journal_open(k->ctx.loop, k->folder.fd, &k->ctx.journal, e) < 0)
 		return -1;
 	if (spec->search_path != NULL &&
 	    setenv("PATH", spec->search_path, true) < 0)
@@ -520,6 +523,7 @@ int keeper_run(const struct spec *spec)
 		.folder.fd = -1,
 		.status = STATUS_FAILED,
 		.report.version = CONTROL_VERSION,
+		.report.incarnation = spec->incarnation,
 		.last_words = buf_new(16 * KIB),
 	};
 	struct err *e = &k.report.cause;

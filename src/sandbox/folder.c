@@ -21,13 +21,16 @@
 /* Marks: links that only hold their text, and are never followed. */
 #define TENANT "tenant"
 #define PINNED "pinned"
+#define STARTED "started" /* the incarnation, a space, the host's boot id */
+#define BOOT_ID "/proc/sys/kernel/random/boot_id"
+#define STARTED_SIZE 64
 #define PLACE_SIZE (sizeof(ENDED "/") + SANDBOX_ID_LEN)
 #define DIGITS "0123456789abcdef"
 #define CREATE_TRIES 8
 #define CREATE_PAUSE_US 2000
 
 /* In the order that a folder moves, so that a search cannot miss one. */
-static const char *const shelves[] = {LIVE, ENDED};
+static const char *const shelves[] = {LIVE, ENDED, LIVE};
 
 static const char *place(char out[static PLACE_SIZE], const char *shelf,
 			 const char *id)
@@ -130,23 +133,92 @@ int folder_create(int home, struct folder *out, struct err *e)
 	return 0;
 }
 
-/* A keeper opens its audit log before it does anything else. */
-static bool has_had_keeper(int dir)
+/* Empty if it cannot be read, and then no reboot is noticed. */
+static struct slice read_boot_id(struct buf *room)
 {
-	AUTO(closedirp) DIR *list = dir_list(dir, ".");
+	struct err ignored;
 
-	for (const char *name; (name = dir_next(list)) != NULL;)
-		if (slice_starts(slice_str(name), S(FOLDER_KEPT_PREFIX)))
-			return true;
-	return false;
+	if (file_read(AT_FDCWD, BOOT_ID, room, &ignored) < 0)
+		return S("");
+	return slice_trim(buf_slice(room));
 }
 
-int folder_create_as(int home, const char *id, struct folder *out,
-		     struct err *e)
+int folder_note_start(const struct folder *f, uint32_t incarnation,
+		      struct err *e)
+{
+	AUTO(buf_fini) struct buf room = buf_new(STARTED_SIZE);
+	struct slice boot = read_boot_id(&room);
+	char text[STARTED_SIZE], draft[STARTED_SIZE];
+
+	snprintf(text, sizeof(text), "%u %.*s", incarnation, SLICE_FMT(boot));
+	snprintf(draft, sizeof(draft), STARTED ".%d", getpid());
+	if (symlinkat(text, f->fd, draft) < 0 ||
+	    renameat(f->fd, draft, f->fd, STARTED) < 0)
+		return err_sys(e, "mark the sandbox's folder");
+	return 0;
+}
+
+bool folder_last_start(int folder, struct folder_start *out)
+{
+	AUTO(buf_fini) struct buf room = buf_new(STARTED_SIZE);
+	char text[STARTED_SIZE] = "";
+	uint64_t number = 0;
+
+	if (readlinkat(folder, STARTED, text, sizeof(text) - 1) < 0)
+		return false;
+	struct slice then = slice_str(text), now = read_boot_id(&room);
+	if (!slice_to_u64(slice_cut(&then, ' '), UINT32_MAX, &number))
+		return false;
+	out->incarnation = (uint32_t)number;
+	out->before_reboot = then.len > 0 && now.len > 0 && !slice_eq(then, now);
+	return true;
+}
+
+/* Whether that incarnation, or a later one, has been started. */
+static bool has_started(int home, const char *id, uint32_t incarnation)
+{
+	AUTO(folder_close) struct folder f = {.fd = -1};
+	struct folder_start last;
+	struct err ignored;
+
+	return folder_find(home, id, &f, &ignored) == 0 &&
+	       folder_last_start(f.fd, &last) &&
+	       last.incarnation >= incarnation;
+}
+
+/* One attempt, after which out->fd may still be -1. */
+static int claim_as(int home, int live, struct folder *out, struct err *e)
+{
+	AUTO(closep) int ended = openat(home, ENDED, DIR_OPEN);
+	char retired[PLACE_SIZE];
+	struct folder_start last;
+
+	/* It is locked first, or a sweep would take it for a dead one. */
+	if (faccessat(home, place(retired, ENDED, out->id), F_OK, 0) == 0) {
+		out->fd = claim(ended, out->id);
+		if (out->fd >= 0 && renameat(ended, out->id, live, out->id) < 0)
+			return err_sys(e, "bring back the sandbox's folder");
+		return 0;
+	}
+	if (mkdirat(live, out->id, 0700) < 0 && errno != EEXIST)
+		return err_sys(e, "make the sandbox's folder");
+	out->fd = claim(live, out->id);
+	if (out->fd < 0)
+		return 0;
+	/* It has been retired meanwhile, or has yet to be. */
+	if (faccessat(home, retired, F_OK, 0) == 0) {
+		unlinkat(live, out->id, AT_REMOVEDIR);
+		folder_close(out);
+	} else if (folder_last_start(out->fd, &last)) {
+		folder_close(out);
+	}
+	return 0;
+}
+
+int folder_create_as(int home, const char *id, uint32_t incarnation,
+		     struct folder *out, struct err *e)
 {
 	AUTO(closep) int live = home_subfolder(home, LIVE, e);
-	char ended[PLACE_SIZE];
-	bool made = false;
 
 	out->fd = -1;
 	if (live < 0)
@@ -155,25 +227,18 @@ int folder_create_as(int home, const char *id, struct folder *out,
 		return err_set(e, ERR_INVALID, "\"%s\" is no sandbox id", id);
 	memcpy(out->id, id, sizeof(out->id));
 	/* A sweep or a listing may hold the lock for a moment. */
-	for (int i = 0; i < CREATE_TRIES && out->fd < 0; i++) {
+	for (int i = 0; !has_started(home, id, incarnation); i++) {
+		if (out->fd >= 0)
+			return 0;
+		if (i == CREATE_TRIES)
+			return err_set(e, ERR_UNAVAILABLE,
+				       "the sandbox's folder is still in use");
 		if (i > 0)
 			usleep(CREATE_PAUSE_US);
-		if (mkdirat(live, id, 0700) == 0)
-			made = true;
-		else if (errno != EEXIST)
-			return err_sys(e, "make the sandbox's folder");
-		out->fd = claim(live, id);
-		if (out->fd < 0 && !made)
-			return 0;
+		if (claim_as(home, live, out, e) < 0)
+			return -1;
 	}
-	if (out->fd < 0)
-		return 0;
-	if (faccessat(home, place(ended, ENDED, id), F_OK, 0) == 0) {
-		unlinkat(live, id, AT_REMOVEDIR);
-		folder_close(out);
-	} else if (!made && has_had_keeper(out->fd)) {
-		folder_close(out);
-	}
+	folder_retire(home, out);
 	return 0;
 }
 
@@ -186,6 +251,7 @@ static bool is_kept(const char *name)
 {
 	return strcmp(name, FOLDER_LOG) == 0 || strcmp(name, FOLDER_END) == 0 ||
 	       strcmp(name, TENANT) == 0 || strcmp(name, PINNED) == 0 ||
+	       strcmp(name, STARTED) == 0 ||
 	       slice_starts(slice_str(name), S(FOLDER_KEPT_PREFIX));
 }
 

@@ -10,6 +10,7 @@
 #define SANDBOX_ID_LEN 16 /* lower-case hexadecimal digits */
 #define FOLDER_KEEP 500	  /* ended sandboxes of each tenant */
 #define FOLDER_CONTROL "control.sock"
+#define FOLDER_CAPTURE "capture" /* a snapshot in the plain, for a moment */
 /* Once a sandbox has ended, only these and its marks are kept. */
 #define FOLDER_KEPT_PREFIX "audit"
 #define FOLDER_LOG "keeper.log" /* a resident's standard error */
@@ -28,10 +29,23 @@ MUST_CHECK int folder_create(int home, struct folder *out, struct err *e);
 
 /*
  * The same for an id of the caller's choice, which does not become "latest".
- * If a keeper has had that id before, or has it now, out->fd is -1.
+ * If that incarnation or a later one has been started, out->fd is -1. An earlier
+ * one's folder is brought back; until it has been retired, ERR_UNAVAILABLE.
  */
-MUST_CHECK int folder_create_as(int home, const char *id, struct folder *out,
-				struct err *e);
+MUST_CHECK int folder_create_as(int home, const char *id, uint32_t incarnation,
+				struct folder *out, struct err *e);
+
+/* The last start of a resident keeper in a folder. */
+struct folder_start {
+	uint32_t incarnation;
+	bool before_reboot; /* the host has been booted again since */
+};
+
+/* The keeper and its starter both do this, since either may be killed first. */
+MUST_CHECK int folder_note_start(const struct folder *f, uint32_t incarnation,
+				 struct err *e);
+/* False if there has been none. */
+MUST_CHECK bool folder_last_start(int folder, struct folder_start *out);
 
 /* A random id. */
 MUST_CHECK int folder_new_id(char id[static SANDBOX_ID_LEN + 1], struct err *e);

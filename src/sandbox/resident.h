@@ -156,7 +156,7 @@ struct resident_query {
 	const char *session; /* only this one; or NULL */
 	const char *after;   /* or else those with a greater id; NULL for all */
 	bool running;	     /* and of those, none in another phase */
-	bool brief;	     /* with argv, user, cwd and tag left empty */
+	bool brief;	     /* with argv, env, user, cwd and tag empty */
 };
 
 /*
@@ -202,7 +202,7 @@ struct resident_stream_ops {
 
 struct resident_attach {
 	const char *session;
-	/* The reader's last seq: 0 for none, UINT64_MAX if foreign. */
+	/* Its last seq: 0 for none, UINT64_MAX if foreign, RESIDENT_FROM_NOW. */
 	uint64_t after;
 	/*
 	 * The reader cannot write. If this starts the command, its input ends

@@ -56,6 +56,8 @@ static int launch(const struct spec *spec, const struct folder *folder,
 	if (spawn((const char *[]){SPEC_KEEPER, number, spec->id, NULL}, fds,
 		  ARRAY_LEN(fds), &out->keeper, e) < 0)
 		return -1;
+	/* If this fails, so does the keeper's own attempt, and it says why. */
+	UNUSED int noted = folder_note_start(folder, spec->incarnation, e);
 	out->fd = TAKE_FD(ours);
 	return 0;
 }
@@ -66,7 +68,9 @@ int resident_start(int home, const struct spec *spec,
 	AUTO(folder_close) struct folder folder = {.fd = -1};
 
 	*out = (struct resident_launch){.fd = -1, .keeper.pidfd = -1};
-	if (folder_create_as(home, spec->id, &folder, e) < 0)
+	if (spec->incarnation > 0)
+		resident_sweep(home, spec->id);
+	if (folder_create_as(home, spec->id, spec->incarnation, &folder, e) < 0)
 		return -1;
 	if (folder.fd < 0 || launch(spec, &folder, out, e) == 0)
 		return 0;

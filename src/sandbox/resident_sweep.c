@@ -1,11 +1,16 @@
 /* Kept apart, so that only its callers need the runtimes. */
 #include "sandbox/resident.h"
 
+#include "base/dir.h"
+
 static bool clean_up_after(const struct folder *dead)
 {
 	struct err ignored; /* the next sweep tries again */
 
-	return runtime_sweep(dead->fd, &ignored) == 0;
+	/* First, since it must go even if the rest cannot. */
+	bool removed = dir_remove(dead->fd, FOLDER_CAPTURE) == 0;
+
+	return runtime_sweep(dead->fd, &ignored) == 0 && removed;
 }
 
 void resident_sweep(int home, const char *id)

@@ -17,6 +17,7 @@ struct resident_watch {
 	struct loop *loop;
 	int home;
 	char id[SANDBOX_ID_LEN + 1];
+	uint32_t incarnation;
 	const struct resident_watch_ops *ops;
 	void *owner;
 
@@ -33,7 +34,8 @@ static bool is_final(const struct resident_status *s)
 	return s->state == RESIDENT_STOPPED || s->state == RESIDENT_FAILED;
 }
 
-static bool read_last_status(int folder, struct resident_status *out)
+static bool read_last_status(int folder, uint32_t incarnation,
+			     struct resident_status *out)
 {
 	AUTO(buf_fini) struct buf bytes = buf_new(STATUS_MAX);
 	struct resident_status last;
@@ -43,7 +45,7 @@ static bool read_last_status(int folder, struct resident_status *out)
 		return false;
 	struct reader r = rd_new(buf_slice(&bytes));
 	resident_get_status(&r, &last);
-	if (r.bad || !is_final(&last))
+	if (r.bad || !is_final(&last) || last.incarnation != incarnation)
 		return false;
 	*out = last;
 	return true;
@@ -53,19 +55,25 @@ static bool read_last_status(int folder, struct resident_status *out)
 static bool find_end(struct resident_watch *w)
 {
 	AUTO(folder_close) struct folder folder = {.fd = -1};
+	struct folder_start last;
 	struct err e;
 
-	if (folder_find(w->home, w->id, &folder, &e) < 0) {
-		if (e.code != ERR_NOT_FOUND)
-			return false;
+	if (folder_find(w->home, w->id, &folder, &e) < 0 &&
+	    e.code != ERR_NOT_FOUND)
+		return false;
+	/* In this order: a keeper writes its end, then lets go. */
+	if (folder.fd >= 0 && folder_is_held(&folder))
+		return false;
+	if (folder.fd < 0 || !folder_last_start(folder.fd, &last) ||
+	    last.incarnation < w->incarnation) {
 		err_fill(&e, ERR_NOT_FOUND, "nothing is left of the sandbox");
+	} else if (read_last_status(folder.fd, last.incarnation, &w->status)) {
+		return true;
 	} else {
-		/* In this order: a keeper writes its end, then lets go. */
-		if (folder_is_held(&folder))
-			return false;
-		if (read_last_status(folder.fd, &w->status))
-			return true;
-		err_fill(&e, ERR_FAILED, "the sandbox's keeper was killed");
+		w->status.rebooted = last.before_reboot;
+		err_fill(&e, ERR_FAILED, "%s",
+			 last.before_reboot ? "the host was rebooted"
+					    : "the sandbox's keeper was killed");
 		e.sys = EOWNERDEAD;
 	}
 	w->status.state = w->killed ? RESIDENT_STOPPED : RESIDENT_FAILED;
@@ -131,12 +139,17 @@ static int on_status(void *owner, struct frame *f, struct err *e)
 	resident_get_status(&f->body, &now);
 	if (f->body.bad)
 		return err_set(e, ERR_INVALID, "the status is malformed");
-	bool began = now.state == RESIDENT_RUNNING &&
-		     w->status.state == RESIDENT_STARTING;
+	if (now.incarnation < w->incarnation)
+		return 0;
+	bool running = now.state == RESIDENT_RUNNING;
+	bool began = running && w->status.state == RESIDENT_STARTING;
+	bool changed = running && !began && now.frozen != w->status.frozen;
 
 	w->status = now;
 	if (began && w->ops->on_running != NULL)
 		w->ops->on_running(w->owner, &now);
+	else if (changed && w->ops->on_change != NULL)
+		w->ops->on_change(w->owner, &now);
 	return 0;
 }
 
@@ -206,6 +219,7 @@ struct resident_watch *resident_watch(const struct resident *r,
 	w->loop = r->loop;
 	w->home = r->home;
 	snprintf(w->id, sizeof(w->id), "%s", r->id);
+	w->incarnation = w->status.incarnation = r->incarnation;
 	w->ops = ops;
 	w->owner = owner;
 	w->keeper.pidfd = -1;

@@ -172,6 +172,7 @@ const struct setting setting_table[] = {
 	{"master_key_file", parse_text, FIELD(master_key_file),
 	 .is_path = true},
 	{"emulate", parse_switch, FIELD(emulate)},
+	{"cold_boot", parse_switch, FIELD(cold_boot)},
 	{"firecracker", parse_text, FIELD(firecracker), .is_path = true},
 	{"boot_timeout", parse_duration, FIELD(boot_timeout_ms)},
 	{"disk_rate", parse_size, FIELD(disk_rate_bytes), 64 * KIB, TIB},

@@ -31,7 +31,7 @@ struct settings {
 	uint64_t memory_bytes, disk_bytes, cpus_milli, pids;
 
 	/* For microVMs. */
-	bool emulate;
+	bool emulate, cold_boot;
 	const char *firecracker;
 	uint64_t boot_timeout_ms, disk_rate_bytes;
 

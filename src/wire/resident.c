@@ -156,6 +156,7 @@ void resident_put_process(struct buf *out, const struct resident_process *p)
 	buf_str32(out, slice_str(p->session));
 	buf_u8(out, (uint8_t)p->phase);
 	guest_put_list(out, p->argv);
+	guest_put_list(out, p->env);
 	buf_str32(out, slice_str(p->user));
 	buf_str32(out, slice_str(p->cwd));
 	buf_str32(out, slice_str(p->tag));
@@ -175,6 +176,7 @@ void resident_get_process(struct reader *r, struct arena *a,
 	out->session = get_string(r, a);
 	out->phase = get_enum(r, PROCESS_EXITED);
 	out->argv = guest_get_list(r, a);
+	out->env = guest_get_list(r, a);
 	out->user = get_string(r, a);
 	out->cwd = get_string(r, a);
 	out->tag = get_string(r, a);

@@ -14,6 +14,9 @@
 #define RESIDENT_SIGNAL_MAX 64
 #define RESIDENT_COMMAND_MAX (4 * MIB) /* all of one, with its input */
 
+/* As a reader's last seq: it wants only the output that is yet to come. */
+#define RESIDENT_FROM_NOW (UINT64_MAX - 1)
+
 enum resident_state {
 	RESIDENT_STARTING,
 	RESIDENT_RUNNING,
@@ -87,7 +90,7 @@ enum resident_phase {
 struct resident_process {
 	const char *session;
 	enum resident_phase phase;
-	char *const *argv;
+	char *const *argv, *const *env;
 	const char *user, *cwd, *tag; /* as given; empty if they were not */
 	bool terminal, attached;
 	uint32_t attachments; /* so far */
