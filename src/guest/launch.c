@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "guest/service.h"
+#include "guest/services/behalf.h"
 
 static struct rlimit commands_descriptors;
 static bool has_upper_folder;
@@ -50,6 +50,13 @@ static int enter_folder(const struct launch *l, struct err *e)
 	return 0;
 }
 
+static int take_ids(const struct launch *l, struct err *e)
+{
+	if (!l->service)
+		return account_become(l->account, e);
+	return l->own != NULL ? 0 : service_become(l->argv[0], l->account, e);
+}
+
 static int prepare(const struct launch *l, struct err *e)
 {
 	if (setsid() < 0)
@@ -61,8 +68,7 @@ static int prepare(const struct launch *l, struct err *e)
 			return err_sys(e, "set descriptor %d", fd);
 	if (setrlimit(RLIMIT_NOFILE, &commands_descriptors) < 0)
 		return err_sys(e, "limit descriptors");
-	if ((!l->exports && account_become(l->account, e) < 0) ||
-	    enter_folder(l, e) < 0)
+	if (take_ids(l, e) < 0 || enter_folder(l, e) < 0)
 		return -1;
 	reset_signals();
 	return 0;
@@ -91,9 +97,9 @@ static void explain_not_found(const char *program, struct err *e)
 static service_main *find_service(const struct launch *l, struct err *e)
 {
 	service_main *service =
-		l->exports ? export_main : service_find(l->argv[0]);
+		l->own != NULL ? l->own : service_find(l->argv[0]);
 
-	if (l->exports && !has_upper_folder) {
+	if (service == export_main && !has_upper_folder) {
 		err_fill(e, ERR_NOT_FOUND,
 			 "this root has no changes to export");
 		return NULL;
@@ -108,7 +114,9 @@ static service_main *find_service(const struct launch *l, struct err *e)
 static enum guest_end serve(const struct launch *l, struct err *e)
 {
 	service_main *service = find_service(l, e);
-	unsigned first = l->exports ? SERVICE_UPPER_FD + 1 : STDERR_FILENO + 1;
+	unsigned first = l->own != NULL && has_upper_folder
+				 ? SERVICE_UPPER_FD + 1
+				 : STDERR_FILENO + 1;
 
 	if (service == NULL)
 		return END_NOT_FOUND;
@@ -171,16 +179,6 @@ void launch_signal(const struct launched *child, int signo)
 	/* It has no group until it has run for a moment. */
 	if (child->pid > 0 && kill(-child->pid, signo) < 0)
 		kill(child->pid, signo);
-}
-
-int launch_pause(bool paused, struct err *e)
-{
-	/* Anywhere but at the head of a sandbox, this would stop the host. */
-	if (getpid() != 1)
-		return err_set(e, ERR_DENIED,
-			       "only a first process may pause the rest");
-	kill(-1, paused ? SIGSTOP : SIGCONT);
-	return 0;
 }
 
 struct outcome launch_finish(struct launched *child, int status)

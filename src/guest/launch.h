@@ -1,11 +1,12 @@
 /*
  * Turns a command into a process that leads a session of its own. Whatever the
- * guest does to the system, other than to files, is here.
+ * guest does to the system, other than to files, is here or in hold.h and
+ * machine.h.
  */
 #pragma once
 
 #include "guest/account.h"
-#include "wire/guest.h"
+#include "guest/service.h"
 
 /* Borrowed only for the call that takes it. */
 struct launch {
@@ -14,9 +15,9 @@ struct launch {
 	const char *cwd; /* NULL or empty for the account's home */
 	const struct account *account;
 	int stdio[3];
-	int terminal; /* to be its controlling one, or -1 */
-	bool service; /* argv[0] names one */
-	bool exports; /* and it is that one, which keeps our ids */
+	int terminal;	   /* to be its controlling one, or -1 */
+	bool service;	   /* argv[0] names one */
+	service_main *own; /* and it is this one, which keeps our ids */
 };
 
 struct launched {
@@ -46,9 +47,6 @@ MUST_CHECK int launch_start(const struct launch *l, struct launched *out,
 
 /* Signals the process's group. Harmless once it has been reaped. */
 void launch_signal(const struct launched *child, int signo);
-
-/* Stops or continues every other process. Fails unless we are PID 1. */
-MUST_CHECK int launch_pause(bool paused, struct err *e);
 
 /* What a status from waitpid() means. Forgets the process. */
 struct outcome launch_finish(struct launched *child, int status);

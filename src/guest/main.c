@@ -12,6 +12,7 @@
 
 #include "base/log.h"
 #include "guest/launch.h"
+#include "guest/machine.h"
 #include "guest/session.h"
 
 #define STREAM_FD 3
@@ -58,6 +59,7 @@ int main(void)
 		return 125;
 	}
 	launch_init();
+	machine_init(STREAM_FD);
 	int root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (root < 0 || prctl(PR_SET_DUMPABLE, 0) < 0)
 		return 125;

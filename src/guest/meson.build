@@ -7,7 +7,7 @@ configure_file(
   configuration: {'SITECUSTOMIZE': '"' + script + '"'},
 )
 
-# All but launch.c, so that a fuzzer can put a harmless one in its place.
+# All but what acts on the system, for which a fuzzer has harmless stand-ins.
 guest_sources = files(
   'account.c',
   'environment.c',
@@ -19,17 +19,11 @@ guest_sources = files(
   'session.c',
   'trust.c',
   'usage.c',
-  'services/call.c',
-  'services/changes.c',
-  'services/connect.c',
-  'services/files.c',
-  'services/journal.c',
-  'services/move.c',
-  'services/path.c',
-  'services/tree.c',
-  'services/watch.c',
-  'services/write.c',
+  'services/archive.c',
+  'services/restore.c',
+  'services/save.c',
 )
+subdir('services')
 guest_lib = static_library('guest', guest_sources, dependencies: wire_dep)
 guest_dep = declare_dependency(
   dependencies: wire_dep,
@@ -41,7 +35,7 @@ guest_dep = declare_dependency(
 static_settings = {'link_args': ['-static-pie']}
 static_dep = declare_dependency(dependencies: [wire_dep, cc.find_library('m')])
 guest_program = {
-  'sources': files('launch.c', 'main.c'),
+  'sources': files('freezer.c', 'hold.c', 'launch.c', 'machine.c', 'main.c'),
   'dependencies': [wire_dep, cc.find_library('m')],
   'link_whole': guest_lib,
 }

@@ -7,6 +7,7 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
+#include "guest/hold.h"
 
 #define TERMINAL_FLAGS (O_RDWR | O_NOCTTY | O_CLOEXEC)
 
@@ -148,6 +149,29 @@ static void close_stdio(struct launch *l)
 		closep(&l->stdio[i]);
 }
 
+static service_main *own_service(const struct guest_command *c)
+{
+	static const struct {
+		const char *name;
+		service_main *main;
+	} services[] = {
+		{GUEST_SERVICE_EXPORT, export_main},
+		{GUEST_SERVICE_SAVE, save_main},
+		{GUEST_SERVICE_RESTORE, restore_main},
+	};
+
+	for (size_t i = 0; c->service && i < ARRAY_LEN(services); i++)
+		if (strcmp(c->argv[0], services[i].name) == 0)
+			return services[i].main;
+	return NULL;
+}
+
+static void let_others_run(struct process *p)
+{
+	if (TAKE_LEAVING(p->holding, false))
+		hold_release();
+}
+
 static int start(struct process *p, const struct guest_command *c,
 		 const struct environment *environment, struct err *e)
 {
@@ -157,9 +181,9 @@ static int start(struct process *p, const struct guest_command *c,
 	struct launch l = {c->argv, .cwd = c->cwd, .account = &account,
 			   .stdio = {-1, -1, -1}, .service = c->service};
 
-	l.exports = c->service && strcmp(c->argv[0], GUEST_SERVICE_EXPORT) == 0;
+	l.own = own_service(c);
 	/* A build step may have left no accounts to read. */
-	if (l.exports)
+	if (l.own != NULL)
 		account = (struct account){"root", "/", getuid(), getgid()};
 	else if (account_find(c->user, &account, e) < 0)
 		return -1;
@@ -171,6 +195,11 @@ static int start(struct process *p, const struct guest_command *c,
 			return -1;
 	l.terminal = p->terminal;
 	l.env = environment_for(environment, c, &account, &arena);
+	if (l.own == save_main) {
+		if (hold_take(e) < 0)
+			return -1;
+		p->holding = true;
+	}
 	return launch_start(&l, &p->child, e);
 }
 
@@ -222,6 +251,7 @@ void process_exited(struct process *p, int status)
 {
 	struct outcome outcome = launch_finish(&p->child, status);
 
+	let_others_run(p);
 	input_stop(&p->input);
 	send_exited(p, &outcome);
 	for (size_t i = 0; i < STREAM_COUNT; i++)
@@ -232,6 +262,7 @@ void process_exited(struct process *p, int status)
 void process_free(struct process *p)
 {
 	LIST_REMOVE(p, entry);
+	let_others_run(p);
 	input_stop(&p->input);
 	for (size_t i = 0; i < STREAM_COUNT; i++)
 		output_close(&p->output[i]);

@@ -13,6 +13,7 @@ struct process {
 	struct input input;
 	struct output output[STREAM_COUNT];
 	int terminal; /* its side of the pty, held so that ours stays open */
+	bool holding; /* the others are stopped until it ends */
 };
 
 LIST_HEAD(process_list, process);

@@ -15,9 +15,12 @@ typedef int service_main(char *const argv[]);
 service_main *service_find(const char *name);
 
 /*
- * GUEST_SERVICE_EXPORT. It keeps the guest's own ids, whatever user is named,
- * and it alone has SERVICE_UPPER_FD: the upper folder of the root's overlay.
- * Over a root that has none, it is not started.
+ * GUEST_SERVICE_EXPORT, _SAVE and _RESTORE. They keep the guest's own ids,
+ * whatever user is named, and they alone have SERVICE_UPPER_FD: the upper
+ * folder of the root's overlay. Over a root that has none, the first is not
+ * started.
  */
 #define SERVICE_UPPER_FD 4
 int export_main(char *const argv[]);
+int save_main(char *const argv[]);
+int restore_main(char *const argv[]);

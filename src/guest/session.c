@@ -1,6 +1,8 @@
 #include "guest/session.h"
 
 #include "base/mem.h"
+#include "guest/hold.h"
+#include "guest/machine.h"
 #include "guest/process.h"
 #include "guest/trust.h"
 #include "guest/usage.h"
@@ -9,14 +11,16 @@ enum phase {
 	PHASE_NEW = 1,
 	PHASE_GREETED = 2,
 	PHASE_BOUND = 4,
+	PHASE_QUIET = 8, /* in place of either, from QUIESCE to RESUME */
 };
 
 struct session {
 	struct loop *loop;
-	struct channel *channel;
+	struct outbox outbox;
 	struct trust trust;
 	bool may_want_trust;
 	enum phase phase;
+	bool paused, frozen, failed;
 	struct environment environment;
 	struct arena arena; /* holds the environment */
 	struct process_list processes;
@@ -76,6 +80,7 @@ static int on_bind(struct session *s, struct frame *f, struct err *e)
 {
 	struct slice name = rd_str8(&f->body);
 
+	arena_fini(&s->arena);
 	s->environment.bound = guest_get_list(&f->body, &s->arena);
 	if (frame_done(f, e) < 0)
 		return -1;
@@ -89,7 +94,7 @@ static int on_trust(struct session *s, struct frame *f, struct err *e)
 		return err_wrap(e, "set up trust");
 	s->environment.trusting = true;
 	s->may_want_trust = false;
-	channel_send(s->channel, GUEST_TRUSTED, S(""));
+	outbox_send(&s->outbox, GUEST_TRUSTED, S(""));
 	return 0;
 }
 
@@ -118,7 +123,7 @@ static int on_trust_failed(struct session *s, struct frame *f, struct err *e)
 static int on_spawn(struct session *s, struct frame *f, struct err *e)
 {
 	AUTO(arena_fini) struct arena arena = {0};
-	struct uplink uplink = {s->loop, s->channel, rd_be32(&f->body)};
+	struct uplink uplink = {s->loop, &s->outbox, rd_be32(&f->body)};
 	struct guest_command command;
 
 	guest_get_command(&f->body, &arena, &command);
@@ -202,18 +207,23 @@ static int on_signal(struct session *s, struct frame *f, struct err *e)
 	return 0;
 }
 
-static int on_pause(UNUSED struct session *s, struct frame *f, struct err *e)
+static int on_pause(struct session *s, struct frame *f, struct err *e)
 {
 	bool paused = rd_u8(&f->body) != 0;
 
 	if (frame_done(f, e) < 0)
 		return -1;
-	return launch_pause(paused, e);
+	if (paused && !s->paused && hold_take(e) < 0)
+		return -1;
+	if (!paused && s->paused)
+		hold_release();
+	s->paused = paused;
+	return 0;
 }
 
 static int on_ping(struct session *s, struct frame *f, struct err *e)
 {
-	channel_send(s->channel, GUEST_PONG, S(""));
+	outbox_send(&s->outbox, GUEST_PONG, S(""));
 	return frame_done(f, e);
 }
 
@@ -227,8 +237,67 @@ static int on_measure(struct session *s, struct frame *f, struct err *e)
 	buf_be64(&body, usage.tasks);
 	buf_be64(&body, usage.cpu_usec);
 	buf_be64(&body, usage.connections);
-	channel_send(s->channel, GUEST_USAGE, buf_slice(&body));
+	outbox_send(&s->outbox, GUEST_USAGE, buf_slice(&body));
 	return frame_done(f, e);
+}
+
+static int on_quiesce(struct session *s, struct frame *f, struct err *e)
+{
+	struct err why;
+
+	if (frame_done(f, e) < 0)
+		return -1;
+	if (s->frozen)
+		return err_set(e, ERR_INVALID, "it has not been thawed");
+	s->frozen = true;
+	outbox_send(&s->outbox, GUEST_QUIET,
+		    machine_quiesce(&why) < 0 ? slice_str(why.text) : S(""));
+	s->outbox.quiet = true;
+	return 0;
+}
+
+static void send_version(struct session *s, enum guest_frame type)
+{
+	uint8_t room[4];
+	struct buf body = buf_over(room, sizeof(room));
+
+	buf_be32(&body, GUEST_VERSION);
+	channel_send(s->outbox.channel, (uint8_t)type, buf_slice(&body));
+}
+
+static int on_clock(UNUSED struct session *s, struct frame *f, struct err *e)
+{
+	uint64_t unix_ns = rd_be64(&f->body);
+
+	return frame_done(f, e) < 0 ? -1 : machine_set_clock(unix_ns, e);
+}
+
+static int on_resume(struct session *s, struct frame *f, struct err *e)
+{
+	struct slice seed = rd_take(&f->body, GUEST_SEED_LEN);
+
+	if (on_clock(s, f, e) < 0 || machine_resume(seed, e) < 0)
+		return -1;
+	send_version(s, GUEST_RESUMED);
+	outbox_flush(&s->outbox);
+	return 0;
+}
+
+static int on_thaw(struct session *s, struct frame *f, struct err *e)
+{
+	if (frame_done(f, e) < 0)
+		return -1;
+	s->frozen = false;
+	machine_thaw();
+	return 0;
+}
+
+static int on_renew(UNUSED struct session *s, struct frame *f, struct err *e)
+{
+	if (frame_done(f, e) < 0)
+		return -1;
+	machine_renew();
+	return 0;
 }
 
 static const struct {
@@ -236,7 +305,7 @@ static const struct {
 	int (*handle)(struct session *s, struct frame *f, struct err *e);
 } requests[] = {
 	[LINK_HELLO] = {PHASE_NEW, on_hello},
-	[LINK_BIND] = {PHASE_GREETED, on_bind},
+	[LINK_BIND] = {PHASE_GREETED | PHASE_BOUND, on_bind},
 	[LINK_TRUST] = {PHASE_GREETED | PHASE_BOUND, on_trust},
 	[LINK_SPAWN] = {PHASE_BOUND, on_spawn},
 	[LINK_INPUT] = {PHASE_BOUND, on_input},
@@ -251,23 +320,38 @@ static const struct {
 	[LINK_SERVE] = {PHASE_BOUND, on_spawn},
 	[LINK_PING] = {PHASE_GREETED | PHASE_BOUND, on_ping},
 	[LINK_MEASURE] = {PHASE_BOUND, on_measure},
+	[LINK_QUIESCE] = {PHASE_GREETED | PHASE_BOUND, on_quiesce},
+	[LINK_RESUME] = {PHASE_QUIET, on_resume},
+	[LINK_THAW] = {PHASE_GREETED | PHASE_BOUND, on_thaw},
+	[LINK_CLOCK] = {PHASE_GREETED | PHASE_BOUND, on_clock},
+	[LINK_RENEW] = {PHASE_GREETED | PHASE_BOUND, on_renew},
 };
 
 static int on_frame(void *owner, struct frame *f, struct err *e)
 {
 	struct session *s = owner;
+	enum phase phase = s->outbox.quiet ? PHASE_QUIET : s->phase;
 
-	if (!(requests[f->type].phases & s->phase))
+	if (!(requests[f->type].phases & phase))
 		err_fill(e, ERR_INVALID, "frame %u is out of turn", f->type);
 	else if (requests[f->type].handle(s, f, e) == 0)
 		return 0;
-	channel_send(s->channel, GUEST_FAILED, slice_str(e->text));
+	s->failed = true;
+	channel_send(s->outbox.channel, GUEST_FAILED, slice_str(e->text));
 	return -1;
 }
 
+static void open_channel(struct session *s, int stream);
+
 static void on_channel_close(void *owner, UNUSED const struct err *e)
 {
-	loop_stop(((struct session *)owner)->loop);
+	struct session *s = owner;
+	int stream = s->outbox.quiet && !s->failed ? machine_reconnect() : -1;
+
+	if (stream < 0)
+		loop_stop(s->loop);
+	else
+		open_channel(s, stream);
 }
 
 static const struct frame_rule rules[] = {
@@ -287,30 +371,38 @@ static const struct frame_rule rules[] = {
 	{LINK_SERVE, .on_frame = on_frame},
 	{LINK_PING, .on_frame = on_frame},
 	{LINK_MEASURE, .on_frame = on_frame},
+	{LINK_QUIESCE, .on_frame = on_frame},
+	{LINK_RESUME, .on_frame = on_frame},
+	{LINK_THAW, .on_frame = on_frame},
+	{LINK_CLOCK, .on_frame = on_frame},
+	{LINK_RENEW, .on_frame = on_frame},
 };
 
 static const struct channel_ops channel_ops = {
 	.rules = rules,
 	.nrules = ARRAY_LEN(rules),
 	.max_body = GUEST_INPUT_MAX,
-	/* Credit is the real bound: this is all of it, used at once. */
-	.max_queue = GUEST_WINDOW * GUEST_PROCESSES_MAX * STREAM_COUNT,
+	.max_queue = OUTBOX_MAX,
 	.on_close = on_channel_close,
 };
+
+static void open_channel(struct session *s, int stream)
+{
+	channel_free(s->outbox.channel);
+	s->outbox.channel = channel_new(s->loop, stream, &channel_ops, s);
+}
 
 struct session *session_new(struct loop *loop, int stream, int root)
 {
 	struct session *s = NEW(struct session);
-	uint8_t room[4];
-	struct buf hello = buf_over(room, sizeof(room));
 
 	s->loop = loop;
 	trust_init(&s->trust, root);
 	s->phase = PHASE_NEW;
-	s->channel = channel_new(loop, stream, &channel_ops, s);
+	s->outbox.waiting = buf_new(OUTBOX_MAX);
+	open_channel(s, stream);
 	LIST_INIT(&s->processes);
-	buf_be32(&hello, GUEST_VERSION);
-	channel_send(s->channel, GUEST_HELLO, buf_slice(&hello));
+	send_version(s, GUEST_HELLO);
 	return s;
 }
 
@@ -319,7 +411,8 @@ void session_free(struct session *s)
 	while (!LIST_EMPTY(&s->processes))
 		process_free(LIST_FIRST(&s->processes));
 	trust_release(&s->trust);
-	channel_free(s->channel);
+	channel_free(s->outbox.channel);
+	buf_fini(&s->outbox.waiting);
 	arena_fini(&s->arena);
 	free(s);
 }
@@ -327,7 +420,7 @@ void session_free(struct session *s)
 void session_want_trust(struct session *s)
 {
 	if (s->may_want_trust)
-		channel_send(s->channel, GUEST_WANT_TRUST, S(""));
+		outbox_send(&s->outbox, GUEST_WANT_TRUST, S(""));
 	s->may_want_trust = false;
 }
 

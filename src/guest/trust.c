@@ -14,7 +14,7 @@
 #define STAGING TRUST_FOLDER "/.new"
 
 static const char *const folders[] = {
-	TRUST_FOLDER,	  TRUST_PYTHON,		 "/etc/ssl",
+	"/etc",		  TRUST_FOLDER,		 TRUST_PYTHON, "/etc/ssl",
 	"/etc/ssl/certs", "/etc/ssl/certs/java", LOCAL_ROOTS,
 };
 

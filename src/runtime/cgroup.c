@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/magic.h>
+#include <poll.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <time.h>
@@ -24,6 +25,8 @@
 #define CPU_PERIOD_US 100000u
 #define CPU_QUOTA_LEAST_US 1000u
 #define REMOVE_TRIES 100 /* a millisecond apart */
+#define FREEZE_WAIT_MS 20
+#define FREEZE_WAITS 500
 
 static int limit_memory(const struct cgroup *c, uint64_t bytes, struct err *e)
 {
@@ -177,6 +180,78 @@ int cgroups_create(struct cgroups *set, const struct runtime_shape *shape,
 			return err_wrap(e, "limit %s", name);
 	}
 	return 0;
+}
+
+static bool may_move_from(const char *cgroup)
+{
+	AUTO(freep) char *procs = path_join(cgroup, "cgroup.procs");
+	AUTO(freep) char *type = path_join(cgroup, "cgroup.type");
+
+	/* The root has no type. Below a threaded one, none holds processes. */
+	return faccessat(AT_FDCWD, cgroup, W_OK, AT_EACCESS) == 0 &&
+	       faccessat(AT_FDCWD, procs, W_OK, AT_EACCESS) == 0 &&
+	       (access(type, F_OK) < 0 || knob_is(type, "domain"));
+}
+
+int cgroups_add_freezer(struct cgroups *set, const struct runtime_shape *shape,
+			const struct mount_table *table, struct err *e)
+{
+	AUTO(buf_fini) struct buf membership = buf_new(TEXT_MAX);
+	size_t count = set->count;
+
+	if (cgroups_birthplace(set) >= 0 ||
+	    file_read(AT_FDCWD, "/proc/self/cgroup", &membership, e) < 0)
+		return 0;
+
+	AUTO(freep)
+	char *own = cgroup_own(buf_slice(&membership), NULL, table);
+	if (own == NULL || !may_move_from(own))
+		return 0;
+
+	AUTO(freep)
+	char *path = xasprintf("%s/" NAME_PREFIX "%s",
+			       shape->cgroup != NULL ? shape->cgroup : own,
+			       shape->id);
+	/* To be refused one is no failure. */
+	if (find_or_make(set, path, true, shape->folder, e) == NULL &&
+	    set->count > count)
+		return -1;
+	return 0;
+}
+
+static int await_frozen(int cgroup, struct err *e)
+{
+	AUTO(closep)
+	int events = openat(cgroup, "cgroup.events", O_RDONLY | O_CLOEXEC);
+	char text[128];
+
+	for (int i = 0; i < FREEZE_WAITS; i++) {
+		ssize_t n = pread(events, text, sizeof(text), 0);
+
+		if (n < 0)
+			return err_sys(e, "read cgroup.events");
+		if (slice_holds(slice_of(text, (size_t)n), S("frozen 1")))
+			return 0;
+		poll(&(struct pollfd){events, POLLPRI}, 1, FREEZE_WAIT_MS);
+	}
+	return err_set(e, ERR_TIMEOUT, "a process is stuck in the kernel");
+}
+
+int cgroups_freeze(const struct cgroups *set, bool frozen, struct err *e)
+{
+	int cgroup = cgroups_birthplace(set);
+	struct err why;
+
+	if (cgroup < 0)
+		return err_set(e, ERR_NOT_FOUND,
+			       "airlock cannot make a cgroup here");
+	if (knob_write(cgroup, "cgroup.freeze", e, "%d", frozen) < 0)
+		return -1;
+	if (!frozen || await_frozen(cgroup, e) == 0)
+		return 0;
+	if (knob_write(cgroup, "cgroup.freeze", &why, "0") < 0)
+		*e = why;
+	return err_wrap(e, "freeze the sandbox");
 }
 
 int cgroups_limit(const struct cgroups *set, enum controller which,

@@ -23,7 +23,7 @@ struct cgroup {
 
 /* Starts zeroed, and needs cgroups_remove(). */
 struct cgroups {
-	struct cgroup made[CONTROLLER_COUNT];
+	struct cgroup made[CONTROLLER_COUNT + 1]; /* and one only to freeze */
 	size_t count;
 	/* The one that enforces each limit, or NULL. */
 	const struct cgroup *of[CONTROLLER_COUNT];
@@ -36,6 +36,23 @@ struct cgroups {
 MUST_CHECK int cgroups_create(struct cgroups *set,
 			      const struct runtime_shape *shape,
 			      const struct mount_table *table, struct err *e);
+
+/*
+ * Sees that one of them is of v2, if that can be had, for cgroups_freeze(). The
+ * freezer of v1 is of no use: what it holds cannot be killed, and so would
+ * outlive a keeper that died.
+ */
+MUST_CHECK int cgroups_add_freezer(struct cgroups *set,
+				   const struct runtime_shape *shape,
+				   const struct mount_table *table,
+				   struct err *e);
+
+/*
+ * Blocks until every process stands still, or lets them run. ERR_NOT_FOUND if
+ * there is no freezer. After any failure they run.
+ */
+MUST_CHECK int cgroups_freeze(const struct cgroups *set, bool frozen,
+			      struct err *e);
 
 /* Changes a limit, if a cgroup enforces it. */
 MUST_CHECK int cgroups_limit(const struct cgroups *set, enum controller which,

@@ -29,6 +29,11 @@ static bool out_of_memory(struct runtime *rt)
 	return cgroups_out_of_memory(&sandbox_of(rt)->cgroups);
 }
 
+static int freeze(struct runtime *rt, bool frozen, struct err *e)
+{
+	return cgroups_freeze(&sandbox_of(rt)->cgroups, frozen, e);
+}
+
 /* The kernel lets PID 1 be reaped only when all its namespace has gone. */
 static void end_guest(struct sandbox *s)
 {
@@ -108,7 +113,8 @@ static int plan(struct sandbox *s, struct inside *in,
 	    mount_table_read(&table, e) < 0 ||
 	    rootfs_plan(&in->rootfs, shape, &in->ids, &table, &on_mounts, e) <
 		    0 ||
-	    cgroups_create(&s->cgroups, shape, &table, e) < 0)
+	    cgroups_create(&s->cgroups, shape, &table, e) < 0 ||
+	    cgroups_add_freezer(&s->cgroups, shape, &table, e) < 0)
 		return -1;
 	settle_limits(in, &shape->limits, &caveats);
 	buf_put(&caveats, slice_head(buf_slice(&on_mounts),
@@ -197,6 +203,7 @@ const struct runtime_ops namespace_runtime = {
 	.name = "namespace",
 	.prepare = prepare,
 	.out_of_memory = out_of_memory,
+	.freeze = freeze,
 	.stop = stop,
 	.destroy = destroy,
 	.sweep = sweep,

@@ -10,6 +10,7 @@ import socket
 import struct
 import subprocess
 import termios
+import time
 
 import pytest
 from cryptography import x509
@@ -21,10 +22,12 @@ from support.ca import Authority
 Send = enum.IntEnum(
     "Send",
     "HELLO BIND TRUST SPAWN INPUT INPUT_END CREDIT CLOSE RESIZE SIGNAL"
-    " TRUST_LATER TRUST_FAILED PAUSE SERVE PING MEASURE",
+    " TRUST_LATER TRUST_FAILED PAUSE SERVE PING MEASURE QUIESCE RESUME THAW CLOCK RENEW",
 )
 Hear = enum.IntEnum(
-    "Hear", "HELLO FAILED TRUSTED OUTPUT TAKEN MODES EXITED DONE WANT_TRUST STARTED PONG USAGE"
+    "Hear",
+    "HELLO FAILED TRUSTED OUTPUT TAKEN MODES EXITED DONE WANT_TRUST STARTED PONG USAGE"
+    " QUIET RESUMED",
 )
 End = enum.IntEnum("End", "EXITED KILLED NOT_FOUND NOT_EXECUTABLE NOT_STARTED")
 NULL, PIPE, TERMINAL = 0, 1, 2
@@ -63,7 +66,7 @@ class Keeper:
     def __init__(self, sock, guest):
         self.sock, self.stream, self.guest = sock, sock.makefile("rb"), guest
         self.processes = {}
-        self.trusted = 0
+        self.trusted, self.quiet = 0, False
 
     def send(self, kind, body=b""):
         self.sock.sendall(struct.pack(">IBB", len(body), kind, 0) + body)
@@ -92,6 +95,10 @@ class Keeper:
         if kind == Hear.TRUSTED:
             self.trusted += 1
             return
+        if kind == Hear.QUIET:
+            assert body == b""
+            self.quiet = True
+            return
         process, body = self.processes[int.from_bytes(body[:4])], body[4:]
         assert not process.done
         if kind == Hear.OUTPUT:
@@ -118,6 +125,18 @@ class Keeper:
         process = self.spawn(9999, *argv, **keywords)
         self.until(lambda: process.done)
         return process
+
+    def quiesce(self):
+        self.quiet = False
+        self.send(Send.QUIESCE)
+        self.until(lambda: self.quiet)
+
+    def resume(self):
+        self.send(Send.RESUME, bytes(32) + struct.pack(">Q", time.time_ns()))
+        assert self.receive() == (Hear.RESUMED, struct.pack(">I", 2))
+
+    def state_of(self, pid):
+        return self.run("cut", "-d ", "-f3", f"/proc/{pid}/stat").output[STDOUT].strip()
 
     def failure(self):
         while (frame := self.receive())[0] != Hear.FAILED:
@@ -319,7 +338,8 @@ def test_nothing_runs_before_the_handshake(unbound):
     ("kind", "body", "reason"),
     [
         (Send.HELLO, b"", "out of turn"),
-        (Send.BIND, b"", "out of turn"),
+        (Send.BIND, b"", "malformed"),
+        (Send.RESUME, bytes(36), "out of turn"),
         (Send.TRUST, b"", "no certificate"),
         (Send.SPAWN, command("true"), "in use"),
         (Send.SPAWN, command(), "malformed"),
@@ -366,3 +386,74 @@ def test_usage_counts_every_process(keeper):
     kind, body = keeper.receive()
     memory, tasks, _, _ = struct.unpack(">4Q", body)
     assert (kind, tasks) == (Hear.USAGE, 4) and memory > 100_000
+
+
+def test_nothing_passes_between_quiet_and_resume_and_nothing_is_lost(keeper):
+    process = keeper.spawn(1, "seq", "30000")
+    keeper.quiesce()
+    keeper.resume()  # whose answer is the very next frame
+    keeper.send(Send.THAW)
+    keeper.until(lambda: process.done)
+    assert process.output[STDOUT].split() == [b"%d" % n for n in range(1, 30001)]
+
+
+def test_output_that_waits_when_it_falls_quiet_follows_the_resumption(keeper):
+    process = keeper.spawn(1, "sh", "-c", f"head -c {WINDOW + 100} /dev/zero")
+    keeper.until(lambda: process.end and len(process.output[STDOUT]) == WINDOW)
+    victim = keeper.spawn(2, "sleep", "1000")
+    kill = struct.pack(">IBBIB", 5, Send.SIGNAL, 0, 2, signal.SIGKILL)
+    keeper.sock.sendall(kill + struct.pack(">IBB", 0, Send.QUIESCE, 0))
+    keeper.until(lambda: keeper.quiet)
+    keeper.sock.settimeout(0.2)
+    with pytest.raises(TimeoutError):
+        keeper.sock.recv(1, socket.MSG_PEEK)
+    keeper.sock.settimeout(PATIENCE)
+    keeper.resume()
+    keeper.tell(1, Send.CREDIT, "BQ", STDOUT, 2 * WINDOW)
+    keeper.until(lambda: victim.done and process.done)
+    assert len(process.output[STDOUT]) == WINDOW + 100
+
+
+def test_processes_run_only_once_thawed_and_new_ones_get_the_new_binding(keeper):
+    old = keeper.spawn(1, "sh", "-c", "echo; read _; echo $SHARED", stdio=(PIPE, PIPE, PIPE))
+    keeper.until(lambda: old.output[STDOUT])
+    keeper.quiesce()
+    keeper.resume()
+    keeper.send(Send.BIND, b"\x04twin" + strings(["SHARED=new"]))
+    assert keeper.run("sh", "-c", "uname -n; echo $SHARED").output[STDOUT] == b"twin\nnew\n"
+    assert keeper.state_of(old.pid) == b"T"
+    keeper.send(Send.THAW)
+    keeper.tell(1, Send.INPUT_END)
+    keeper.until(lambda: old.done)
+    assert old.output[STDOUT] == b"\nsandbox\n"
+
+
+def test_a_quiet_guest_takes_nothing_but_resume(keeper):
+    keeper.quiesce()
+    keeper.send(Send.PING)
+    assert "out of turn" in keeper.failure()
+
+
+def test_a_pause_is_not_seen_by_job_control_and_wakes_no_stopped_job(keeper):
+    script = "set -m; sleep 1000 & kill -STOP $!; echo $!; head -n1; echo status $?"
+    shell = keeper.spawn(1, "bash", "-c", script, stdio=(PIPE, PIPE, PIPE))
+    keeper.until(lambda: shell.output[STDOUT])
+    stopped = int(shell.output[STDOUT])
+    while keeper.state_of(stopped) != b"T":
+        pass
+    for _ in range(50):
+        keeper.send(Send.PAUSE, b"\1")
+        keeper.send(Send.PAUSE, b"\0")
+    assert keeper.state_of(stopped) == b"T"
+    keeper.tell(1, Send.INPUT, "Q", 0, data=b"line\n")
+    keeper.until(lambda: shell.end)
+    assert shell.output[STDOUT].endswith(b"line\nstatus 0\n")
+
+
+def test_a_copy_takes_a_machine_id_of_its_own(keeper):
+    keeper.run("sh", "-c", "echo old >/etc/machine-id")
+    seen = set()
+    for _ in range(2):
+        keeper.send(Send.RENEW)
+        seen.add(bytes.fromhex(keeper.run("cat", "/etc/machine-id").output[STDOUT].decode()))
+    assert [len(each) for each in seen] == [16, 16]

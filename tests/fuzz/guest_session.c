@@ -1,12 +1,15 @@
 /*
- * What a keeper may send to a guest. This file stands in for guest/launch.c, so
- * nothing is executed or signalled, and there is no root to write beneath.
+ * What a keeper may send to a guest. This file stands in for what acts on the
+ * system, so nothing is executed or signalled, and there is no root to write
+ * beneath.
  */
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "fuzz/fuzz.h"
+#include "guest/hold.h"
 #include "guest/launch.h"
+#include "guest/machine.h"
 #include "guest/session.h"
 
 #define NO_ROOT (-1)
@@ -14,6 +17,7 @@
 #define PIECE_LEN 64
 
 static pid_t last_started, last_signalled;
+static int holds;
 
 int launch_name_host(UNUSED struct slice name, UNUSED struct err *e)
 {
@@ -36,9 +40,44 @@ void launch_signal(const struct launched *child, UNUSED int signo)
 	last_signalled = child->pid;
 }
 
-int launch_pause(UNUSED bool paused, UNUSED struct err *e)
+int hold_take(UNUSED struct err *e)
+{
+	holds++;
+	return 0;
+}
+
+void hold_release(void)
+{
+	REQUIRE(holds-- > 0);
+}
+
+int machine_quiesce(UNUSED struct err *e)
 {
 	return 0;
+}
+
+int machine_resume(struct slice seed, UNUSED struct err *e)
+{
+	REQUIRE(seed.len == GUEST_SEED_LEN);
+	return 0;
+}
+
+void machine_thaw(void)
+{
+}
+
+int machine_reconnect(void)
+{
+	return -1;
+}
+
+int machine_set_clock(UNUSED uint64_t unix_ns, UNUSED struct err *e)
+{
+	return 0;
+}
+
+void machine_renew(void)
+{
 }
 
 struct outcome launch_finish(struct launched *child, UNUSED int status)
@@ -55,7 +94,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
 	struct session *session = session_new(loop, ends[0], NO_ROOT);
-	last_started = last_signalled = 0;
+	last_started = last_signalled = holds = 0;
 	for (; rest.len > 0; rest = slice_skip(rest, PIECE_LEN)) {
 		struct slice piece = slice_head(rest, PIECE_LEN);
 
