@@ -29,7 +29,7 @@ static bool transform(EVP_CIPHER_CTX *c, enum direction direction,
 	int n = 0;
 
 	REQUIRE(k.len == AEAD_KEY_LEN && context.len <= INT_MAX &&
-		in.len <= SECRET_LEN_MAX);
+		in.len <= INT_MAX);
 	return c != NULL &&
 	       EVP_CipherInit_ex2(c, EVP_aes_256_gcm(), k.ptr, nonce,
 				  direction == SEAL, NULL) &&
@@ -60,8 +60,8 @@ int aead_seal(const struct secret *key, struct slice context,
 	return 0;
 }
 
-struct secret *aead_open(const struct secret *key, struct slice context,
-			 struct slice sealed)
+bool aead_open_into(const struct secret *key, struct slice context,
+		    struct slice sealed, struct buf *out)
 {
 	AUTO(cipher_freep) EVP_CIPHER_CTX *c = EVP_CIPHER_CTX_new();
 	struct reader r = rd_new(sealed);
@@ -69,17 +69,28 @@ struct secret *aead_open(const struct secret *key, struct slice context,
 	struct slice nonce = rd_take(&r, NONCE_LEN);
 	struct slice text = rd_take(&r, r.rest.len - MIN(r.rest.len, TAG_LEN));
 	struct slice tag = rd_take(&r, TAG_LEN);
-	struct secret *opened = NULL;
-	uint8_t plain[SECRET_LEN_MAX];
+	uint8_t *plain = buf_reserve(out, text.len);
 	int n = 0;
 
-	if (!rd_done(&r) || format != FORMAT || text.len > sizeof(plain))
-		return NULL;
-	if (transform(c, OPEN, key, nonce.ptr, context, text, plain) &&
+	if (!rd_done(&r) || format != FORMAT || plain == NULL)
+		return false;
+	if (!transform(c, OPEN, key, nonce.ptr, context, text, plain) ||
 	    EVP_CIPHER_CTX_ctrl(c, EVP_CTRL_AEAD_SET_TAG, TAG_LEN,
-				(void *)tag.ptr) > 0 &&
-	    EVP_CipherFinal_ex(c, plain, &n))
-		opened = secret_new(slice_of(plain, text.len));
-	explicit_bzero(plain, text.len);
-	return opened;
+				(void *)tag.ptr) <= 0 ||
+	    !EVP_CipherFinal_ex(c, plain, &n)) {
+		explicit_bzero(plain, text.len);
+		return false;
+	}
+	buf_commit(out, text.len);
+	return true;
+}
+
+struct secret *aead_open(const struct secret *key, struct slice context,
+			 struct slice sealed)
+{
+	AUTO(buf_fini) struct buf plain = buf_new_wiped(SECRET_LEN_MAX);
+
+	if (!aead_open_into(key, context, sealed, &plain))
+		return NULL;
+	return secret_new(buf_slice(&plain));
 }

@@ -8,6 +8,7 @@ crypto_sources = files(
   'aead.c',
   'ca.c',
   'crypto.c',
+  'mac.c',
   'p256.c',
 )
 crypto_needs = [secret_dep, dependency('libcrypto', version: '>=3.0')]

@@ -7,6 +7,7 @@ sandbox_sources = files(
   'resident_watch.c',
   'settings.c',
   'settings_load.c',
+  'snapshot.c',
   'spec.c',
   'vault.c',
   'vault_dial.c',

@@ -229,7 +229,18 @@ static int do_list(struct client *c, struct frame *f, struct err *e)
 	return 0;
 }
 
-/* Derived, as a sandbox's CA is, and so never stored. */
+/* Derived, as a sandbox's CA is, and so never stored. Wipes room. */
+static int answer_derived(struct client *c, const struct buf *context,
+			  uint8_t *room, size_t len, struct err *e)
+{
+	if (!crypto_hkdf(secret_expose(c->vault->safe.ca_seed),
+			 buf_slice(context), room, len))
+		return err_crypto(e, "derive a key");
+	answer(c, VAULT_DONE, slice_of(room, len), -1);
+	explicit_bzero(room, len);
+	return 0;
+}
+
 static int do_webhook_secret(struct client *c, struct frame *f, struct err *e)
 {
 	AUTO(buf_fini) struct buf context = buf_new(KIB);
@@ -240,12 +251,19 @@ static int do_webhook_secret(struct client *c, struct frame *f, struct err *e)
 	buf_str8(&context, rd_str8(&f->body));
 	if (frame_done(f, e) < 0)
 		return -1;
-	if (!crypto_hkdf(secret_expose(c->vault->safe.ca_seed),
-			 buf_slice(&context), bytes, sizeof(bytes)))
-		return err_crypto(e, "derive the webhook secret");
-	answer(c, VAULT_DONE, slice_of(bytes, sizeof(bytes)), -1);
-	explicit_bzero(bytes, sizeof(bytes));
-	return 0;
+	return answer_derived(c, &context, bytes, sizeof(bytes), e);
+}
+
+static int do_snapshot_key(struct client *c, struct frame *f, struct err *e)
+{
+	AUTO(buf_fini) struct buf context = buf_new(KIB);
+	uint8_t key[VAULT_SNAPSHOT_KEY_LEN];
+
+	buf_str8(&context, S("airlock snapshots 1"));
+	buf_str8(&context, slice_str(c->tenant));
+	if (frame_done(f, e) < 0)
+		return -1;
+	return answer_derived(c, &context, key, sizeof(key), e);
 }
 
 /* Each is served in one phase only. One that fails is answered with why. */
@@ -262,6 +280,7 @@ static const struct request {
 	[VAULT_CREATE] = {PHASE_UNLOCKED, do_create},
 	[VAULT_ROTATE] = {PHASE_UNLOCKED, do_rotate},
 	[VAULT_WEBHOOK_SECRET] = {PHASE_UNLOCKED, do_webhook_secret},
+	[VAULT_SNAPSHOT_KEY] = {PHASE_UNLOCKED, do_snapshot_key},
 };
 
 static int on_request(void *owner, struct frame *f, struct err *e)
@@ -314,6 +333,7 @@ static const struct frame_rule rules[] = {
 	{VAULT_CREATE, false, on_request},
 	{VAULT_ROTATE, false, on_request},
 	{VAULT_WEBHOOK_SECRET, false, on_request},
+	{VAULT_SNAPSHOT_KEY, false, on_request},
 };
 
 static const struct channel_ops ops = {

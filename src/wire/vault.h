@@ -23,6 +23,7 @@
 #define VAULT_UUID_LEN 36
 #define VAULT_HOSTS_MAX 64 /* that one secret is bound to */
 #define VAULT_WEBHOOK_SECRET_LEN 32
+#define VAULT_SNAPSHOT_KEY_LEN 32
 
 /* After each arrow comes the body of VAULT_DONE. */
 enum vault_request {
@@ -50,6 +51,8 @@ enum vault_request {
 	VAULT_ROTATE,
 	/* str8 an API key's id -> the bytes that sign its webhooks */
 	VAULT_WEBHOOK_SECRET,
+	/* -> the key of the tenant's snapshots */
+	VAULT_SNAPSHOT_KEY,
 };
 
 enum vault_reply {
