@@ -25,6 +25,13 @@ MUST_CHECK int modules_load(enum vm_transport transport, struct err *e);
 /* Returns the stream to the host, blocking. */
 MUST_CHECK int transport_open(enum vm_transport transport, struct err *e);
 
+/*
+ * Says BOOT_READY and reads the host's answer, in whichever machine we are by
+ * then. A snapshot breaks a vsock, so *stream may become another.
+ */
+MUST_CHECK int transport_await_start(enum vm_transport transport, int *stream,
+				     struct boot_start *out, struct err *e);
+
 /* Returns the cgroup in which the guest is held to its limits. */
 MUST_CHECK int limits_make(const struct boot_settings *settings, struct err *e);
 

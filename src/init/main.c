@@ -19,6 +19,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <termios.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -52,17 +53,35 @@ static int read_settings(struct boot_settings *out, struct err *e)
 	return 0;
 }
 
-/* Else a machine with no source of its own would wait for random numbers. */
-static int seed_random(struct boot_settings *settings, struct err *e)
+/*
+ * Else a machine with no source of its own would wait for random numbers, and
+ * those of one snapshot would all draw the same. Wipes the seed.
+ */
+static int seed_random(uint8_t seed[static BOOT_SEED_BYTES], struct err *e)
 {
 	AUTO(closep) int fd = open("/dev/urandom", O_WRONLY | O_CLOEXEC);
-	int bits = 8 * sizeof(settings->seed);
+	int bits = 8 * BOOT_SEED_BYTES;
 
-	if (fd < 0 || write(fd, settings->seed, sizeof(settings->seed)) < 0 ||
-	    ioctl(fd, RNDADDTOENTCNT, &bits) < 0)
+	if (fd < 0 || write(fd, seed, BOOT_SEED_BYTES) < 0 ||
+	    ioctl(fd, RNDADDTOENTCNT, &bits) < 0 ||
+	    ioctl(fd, RNDRESEEDCRNG) < 0)
 		return err_sys(e, "seed the random numbers");
-	explicit_bzero(settings->seed, sizeof(settings->seed));
+	explicit_bzero(seed, BOOT_SEED_BYTES);
 	return 0;
+}
+
+/* A booted snapshot is of a machine that waits here. */
+static int await_start(enum vm_transport transport, int *stream, struct err *e)
+{
+	struct boot_start start;
+
+	if (transport_await_start(transport, stream, &start, e) < 0)
+		return -1;
+	if (clock_settime(
+		    CLOCK_REALTIME,
+		    &(struct timespec){start.seconds, start.nanoseconds}) < 0)
+		return err_sys(e, "set the clock");
+	return seed_random(start.seed, e);
 }
 
 static int arrange_descriptors(int stream, int upper, int *initramfs)
@@ -87,7 +106,8 @@ static int restrain(struct err *e)
 }
 
 /* Returns only on failure. */
-static int become_guest(int stream, struct err *e)
+static int become_guest(const struct boot_settings *settings, int stream,
+			struct err *e)
 {
 	int initramfs = open("/", O_PATH | O_CLOEXEC);
 
@@ -97,7 +117,12 @@ static int become_guest(int stream, struct err *e)
 	int upper = root_enter(e);
 	if (upper < 0 || restrain(e) < 0)
 		return -1;
-	if (arrange_descriptors(stream, upper, &initramfs) < 0)
+	if (settings->to_be_saved &&
+	    await_start(settings->transport, &stream, e) < 0)
+		return -1;
+	/* They were shared so that our parent holds the stream, old or new. */
+	if (unshare(CLONE_FILES) < 0 ||
+	    arrange_descriptors(stream, upper, &initramfs) < 0)
 		return err_sys(e, "arrange the guest's descriptors");
 	if (fd_write_all(STREAM_FD, S(BOOT_READY), e) < 0 ||
 	    fd_nonblock(STREAM_FD, e) < 0)
@@ -110,16 +135,18 @@ static int become_guest(int stream, struct err *e)
 /*
  * Fails, if only to say that the guest has ended, unless the child has said it.
  */
-static int run_guest(int stream, int cgroup, struct err *e)
+static int run_guest(const struct boot_settings *settings, int stream,
+		     int cgroup, struct err *e)
 {
-	struct clone_args args = {.flags = CLONE_NEWPID | CLONE_INTO_CGROUP,
+	struct clone_args args = {.flags = CLONE_NEWPID | CLONE_FILES |
+					   CLONE_INTO_CGROUP,
 				  .exit_signal = SIGCHLD,
 				  .cgroup = (unsigned)cgroup};
 	pid_t pid = (pid_t)syscall(SYS_clone3, &args, sizeof(args));
 	int status = 0;
 
 	if (pid == 0) {
-		become_guest(stream, e);
+		become_guest(settings, stream, e);
 		say(e);
 		_exit(STATUS_SAID);
 	}
@@ -140,7 +167,8 @@ static int run(struct err *e)
 	struct boot_settings settings;
 
 	if (mount_at("/dev", "devtmpfs", "devtmpfs", MS_NOSUID, NULL, e) < 0 ||
-	    read_settings(&settings, e) < 0 || seed_random(&settings, e) < 0 ||
+	    read_settings(&settings, e) < 0 ||
+	    seed_random(settings.seed, e) < 0 ||
 	    modules_load(settings.transport, e) < 0)
 		return -1;
 	int stream = transport_open(settings.transport, e);
@@ -158,7 +186,7 @@ static int run(struct err *e)
 	int cgroup = limits_make(&settings, e);
 	if (cgroup < 0 || network_start(cgroup, e) < 0)
 		return -1;
-	return run_guest(stream, cgroup, e);
+	return run_guest(&settings, stream, cgroup, e);
 }
 
 int main(void)

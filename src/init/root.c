@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -46,7 +47,9 @@ static int mount_overlay(struct err *e)
 		     "noinit_itable,no_prefetch_block_bitmaps,nobarrier",
 		     e) < 0)
 		return -1;
-	if (mkdir(UPPER, 0755) < 0 || mkdir(WORK, 0700) < 0)
+	/* A disk from a snapshot has them. */
+	if ((mkdir(UPPER, 0755) < 0 && errno != EEXIST) ||
+	    (mkdir(WORK, 0700) < 0 && errno != EEXIST))
 		return err_sys(e, "make folders on the disk");
 	return mount_at(ROOT, "airlock", "overlay", 0,
 			"lowerdir=" LOWER ",upperdir=" UPPER ",workdir=" WORK

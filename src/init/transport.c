@@ -4,11 +4,17 @@
 #include <fcntl.h>
 #include <linux/vm_sockets.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "base/fd.h"
 #include "init/init.h"
 
 #define PORT_TRIES 20000 /* half a millisecond apart */
+
+static void rest(void)
+{
+	nanosleep(&(struct timespec){.tv_nsec = 500000}, NULL);
+}
 
 /* Returns it or -1. Its name has the number of its device. */
 static int try_port(void)
@@ -36,7 +42,7 @@ static int open_port(struct err *e)
 
 		if (fd >= 0)
 			return fd;
-		nanosleep(&(struct timespec){.tv_nsec = 500000}, NULL);
+		rest();
 	}
 	return err_set(
 		e, ERR_NOT_FOUND,
@@ -63,4 +69,32 @@ static int open_vsock(struct err *e)
 int transport_open(enum vm_transport transport, struct err *e)
 {
 	return transport == VM_VSOCK ? open_vsock(e) : open_port(e);
+}
+
+static bool read_whole(int fd, void *out, size_t size)
+{
+	for (size_t got = 0; got < size;) {
+		ssize_t n = read(fd, (char *)out + got, size - got);
+
+		if (n <= 0)
+			return false;
+		got += (size_t)n;
+	}
+	return true;
+}
+
+int transport_await_start(enum vm_transport transport, int *stream,
+			  struct boot_start *out, struct err *e)
+{
+	if (fd_write_all(*stream, S(BOOT_READY), e) < 0)
+		return -1;
+	/* The host has a deadline of its own. */
+	while (!read_whole(*stream, out, sizeof(*out))) {
+		if (transport != VM_VSOCK)
+			return err_set(e, ERR_FAILED, "the host has hung up");
+		closep(stream);
+		while ((*stream = open_vsock(e)) < 0)
+			rest();
+	}
+	return 0;
 }

@@ -67,8 +67,7 @@ int tun_reachable(struct err *e)
 				       : "load the module tun");
 }
 
-static void put_identity(struct buf *out, const char *what,
-			 const struct stat *st)
+void file_put_identity(struct buf *out, const char *what, const struct stat *st)
 {
 	buf_printf(out, "%s %ju %ju %jd %jd.%09ld\n", what,
 		   (uintmax_t)st->st_dev, (uintmax_t)st->st_ino,
@@ -88,8 +87,8 @@ static int put_question(struct buf *out, const char *program,
 	if (fstat(kernel.image, &image) < 0 || stat(program, &vmm) < 0)
 		return err_sys(e, "look at %s and the guest kernel", program);
 	buf_str(out, FORMAT "airlock " AIRLOCK_VERSION "\n");
-	put_identity(out, "kernel", &image);
-	put_identity(out, "vmm", &vmm);
+	file_put_identity(out, "kernel", &image);
+	file_put_identity(out, "vmm", &vmm);
 	buf_str(out, "boot ");
 	return file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", out, e);
 }

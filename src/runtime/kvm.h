@@ -5,7 +5,14 @@
  */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "runtime/vm/vm.h"
+
+/* A line that changes when the file does, for what is kept in the state folder.
+ */
+void file_put_identity(struct buf *out, const char *what,
+		       const struct stat *st);
 
 /* Whether the caller may open /dev/kvm, or /dev/net/tun. With the remedy. */
 MUST_CHECK int kvm_reachable(struct err *e);

@@ -25,7 +25,8 @@ static int complain(struct slice status, struct slice body, struct err *e)
 	return err_set(e, ERR_FAILED, "%.*s", SLICE_FMT(buf_slice(&text)));
 }
 
-int firecracker_answer(struct slice in, struct err *e)
+static int parse(struct slice in, struct slice success, struct slice *body,
+		 struct err *e)
 {
 	uint64_t length = 0;
 
@@ -45,7 +46,18 @@ int firecracker_answer(struct slice in, struct err *e)
 		return in.len < length ? 0 : malformed(e);
 
 	struct slice reason = status;
-	if (slice_eq(slice_cut(&reason, ' '), S("204")))
+	*body = in;
+	if (slice_eq(slice_cut(&reason, ' '), success))
 		return 1;
 	return complain(status, in, e);
+}
+
+int firecracker_answer(struct slice in, struct err *e)
+{
+	return parse(in, S("204"), &(struct slice){0}, e);
+}
+
+int firecracker_answer_body(struct slice in, struct slice *body, struct err *e)
+{
+	return parse(in, S("200"), body, e);
 }

@@ -12,3 +12,7 @@
  * answer's own complaint made safe for a terminal.
  */
 MUST_CHECK int firecracker_answer(struct slice in, struct err *e);
+
+/* The same for an answer with a body, which is then a part of `in`. */
+MUST_CHECK int firecracker_answer_body(struct slice in, struct slice *body,
+				       struct err *e);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/socket.h>
@@ -41,9 +42,11 @@ int api_connect(struct vm *vm, struct err *e)
 	return TAKE_FD(api);
 }
 
-static int await_answer(struct vm *vm, int api, struct err *e)
+/* With `out`, the answer is to have a body. */
+static int await_answer(struct vm *vm, int api, struct buf *out, struct err *e)
 {
 	uint8_t answer[ANSWER_MAX];
+	struct slice body = {0};
 	size_t len = 0;
 	int done = 0;
 
@@ -59,39 +62,86 @@ static int await_answer(struct vm *vm, int api, struct err *e)
 		if (n <= 0)
 			return err_set(e, ERR_FAILED, "it did not answer");
 		len += (size_t)n;
-		done = firecracker_answer(slice_of(answer, len), e);
+		done = out != NULL
+			       ? firecracker_answer_body(slice_of(answer, len),
+							 &body, e)
+			       : firecracker_answer(slice_of(answer, len), e);
 	}
+	if (out != NULL)
+		buf_put(out, body);
 	return done < 0 ? -1 : 0;
 }
 
-static int exchange(struct vm *vm, int api, const char *path, const char *body,
+static int exchange(struct vm *vm, int api, const char *method,
+		    const char *path, const char *body, struct buf *out,
 		    struct err *e)
 {
 	AUTO(buf_fini) struct buf request = buf_new(2 * BODY_MAX);
 
 	buf_printf(
 		&request,
-		"PUT %s HTTP/1.1\r\nContent-Type: application/json\r\nContent-Length: %zu\r\n\r\n%s",
-		path, strlen(body), body);
+		"%s %s HTTP/1.1\r\nContent-Type: application/json\r\nContent-Length: %zu\r\n\r\n%s",
+		method, path, strlen(body), body);
 
 	/* The last was answered, so the socket has room for all of this one. */
 	struct slice bytes = buf_slice(&request);
 	if (send(api, bytes.ptr, bytes.len, MSG_NOSIGNAL) != (ssize_t)bytes.len)
-		return err_sys(e, "send");
-	return await_answer(vm, api, e);
+		err_fill_sys(e, "send");
+	else if (await_answer(vm, api, out, e) == 0)
+		return 0;
+	return err_wrap(e, "Firecracker: %s %s", method, path);
+}
+
+PRINTF(6, 0)
+static int tell(struct vm *vm, int api, const char *method, const char *path,
+		struct err *e, const char *fmt, va_list args)
+{
+	char body[BODY_MAX];
+	int len = vsnprintf(body, sizeof(body), fmt, args);
+
+	REQUIRE((size_t)len < sizeof(body));
+	return exchange(vm, api, method, path, body, NULL, e);
 }
 
 int api_put(struct vm *vm, int api, const char *path, struct err *e,
 	    const char *fmt, ...)
 {
-	char body[BODY_MAX];
 	va_list args;
 
 	va_start(args, fmt);
-	int len = vsnprintf(body, sizeof(body), fmt, args);
+	int result = tell(vm, api, "PUT", path, e, fmt, args);
 	va_end(args);
-	REQUIRE((size_t)len < sizeof(body));
-	if (exchange(vm, api, path, body, e) < 0)
-		return err_wrap(e, "Firecracker: PUT %s", path);
+	return result;
+}
+
+int api_patch(struct vm *vm, int api, const char *path, struct err *e,
+	      const char *fmt, ...)
+{
+	va_list args;
+
+	va_start(args, fmt);
+	int result = tell(vm, api, "PATCH", path, e, fmt, args);
+	va_end(args);
+	return result;
+}
+
+/* The body is {"firecracker_version":"1.16.1"}. */
+int api_learn_version(struct vm *vm, int api, struct err *e)
+{
+	AUTO(buf_fini) struct buf body = buf_new(ANSWER_MAX);
+	uint64_t major = 0, minor = 0;
+
+	if (exchange(vm, api, "GET", "/version", "", &body, e) < 0)
+		return -1;
+
+	struct slice rest = buf_slice(&body);
+	slice_cut(&rest, ':');
+	slice_cut(&rest, '"');
+	if (!slice_to_u64(slice_cut(&rest, '.'), UINT16_MAX, &major) ||
+	    !slice_to_u64(slice_cut(&rest, '.'), UINT16_MAX, &minor))
+		return err_set(e, ERR_INVALID,
+			       "Firecracker did not say its version");
+	snprintf(vm->stamp.version, sizeof(vm->stamp.version),
+		 "%" PRIu64 ".%" PRIu64, major, minor);
 	return 0;
 }

@@ -11,6 +11,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "runtime/firecracker/api.h"
+#include "runtime/firecracker/state.h"
 #include "runtime/kvm.h"
 #include "runtime/program.h"
 
@@ -37,6 +38,11 @@
 #define KERNEL_OPTIONS                                                         \
 	VM_KERNEL_OPTIONS " reboot=k i8042.noaux i8042.nomux i8042.dumbkbd "   \
 			  "8250.nr_uarts=1 pci=off swiotlb=noforce"
+
+/* A member of a drive, for so many bytes a second. 0 is no limit. */
+#define RATE_LIMITER                                                           \
+	"\"rate_limiter\":{\"bandwidth\":{\"size\":%" PRIu64                   \
+	",\"refill_time\":1000}}"
 
 /* For Firecracker itself, with or without the jailer. */
 #define VMM_ARGUMENTS "--api-sock", ("/" API_SOCKET), "--level", "Error"
@@ -78,6 +84,17 @@ int firecracker_find(const struct runtime_machine *machine,
 	return 0;
 }
 
+static int find(const struct runtime_machine *machine,
+		char program[static PATH_MAX], struct err *e)
+{
+	struct firecracker_programs p;
+
+	if (firecracker_find(machine, &p, e) < 0)
+		return -1;
+	memcpy(program, p.vmm, sizeof(p.vmm));
+	return 0;
+}
+
 static int launch_confined(struct vm *vm, const char *vmm, struct err *e)
 {
 	const char *const argv[] = {"firecracker", VMM_ARGUMENTS, NULL};
@@ -109,13 +126,12 @@ static int put_drive(struct vm *vm, int api, const char *id, const char *file,
 {
 	AUTO(freep) char *path = xasprintf("/drives/%s", id);
 
-	/* A bucket of size 0 is no limit. */
-	return api_put(vm, api, path, e,
-		       "{\"drive_id\":\"%s\",\"path_on_host\":\"%s\","
-		       "\"is_root_device\":false,\"is_read_only\":%s,"
-		       "\"rate_limiter\":{\"bandwidth\":"
-		       "{\"size\":%" PRIu64 ",\"refill_time\":1000}}}",
-		       id, file, read_only ? "true" : "false", bytes_per_s);
+	return api_put(
+		vm, api, path, e,
+		"{\"drive_id\":\"%s\",\"path_on_host\":\"%s\","
+		"\"is_root_device\":false,\"is_read_only\":%s," RATE_LIMITER
+		"}",
+		id, file, read_only ? "true" : "false", bytes_per_s);
 }
 
 static int put_devices(struct vm *vm, int api,
@@ -134,8 +150,9 @@ static int put_devices(struct vm *vm, int api,
 static int put_machine(struct vm *vm, int api, struct err *e)
 {
 	if (api_put(vm, api, "/machine-config", e,
-		    "{\"vcpu_count\":%u,\"mem_size_mib\":%" PRIu64 "}",
-		    vm->cpus, vm->ram_mib) < 0 ||
+		    "{\"vcpu_count\":%" PRIu64 ",\"mem_size_mib\":%" PRIu64
+		    ",\"track_dirty_pages\":true}",
+		    vm->stamp.cpus, vm->stamp.ram_mib) < 0 ||
 	    api_put(vm, api, "/cpu-config", e,
 		    "{\"cpuid_modifiers\":[" NO_VMX "," NO_SVM "]}") < 0 ||
 	    api_put(vm, api, "/vsock", e,
@@ -171,10 +188,48 @@ static int accept_guest(struct vm *vm, int listener, struct err *e)
 	return 0;
 }
 
+static int boot(struct vm *vm, int api, const struct runtime_limits *limits,
+		struct err *e)
+{
+	if (put_machine(vm, api, e) < 0 ||
+	    (!vm->trial && put_devices(vm, api, limits, e) < 0))
+		return -1;
+	return api_put(vm, api, "/actions", e,
+		       "{\"action_type\":\"InstanceStart\"}");
+}
+
+static int limit_drive(struct vm *vm, int api, const char *id,
+		       uint64_t bytes_per_s, struct err *e)
+{
+	AUTO(freep) char *path = xasprintf("/drives/%s", id);
+
+	return api_patch(vm, api, path, e,
+			 "{\"drive_id\":\"%s\"," RATE_LIMITER "}", id,
+			 bytes_per_s);
+}
+
+/* The snapshot has the rate of its own day. */
+static int resume(struct vm *vm, int api, const struct runtime_limits *limits,
+		  struct err *e)
+{
+	if (firecracker_load(vm, api, e) < 0 ||
+	    limit_drive(vm, api, "root", limits->disk_bytes_per_s, e) < 0 ||
+	    limit_drive(vm, api, "disk", limits->disk_bytes_per_s, e) < 0)
+		return -1;
+	return firecracker_freeze(vm, false, e);
+}
+
 /*
- * The VMM's folder is touched only before the guest first runs. Its one
- * connection is airlock-init's, made before any program of the template starts.
+ * We listen only while no program of the template can run: before airlock-init
+ * has started any, or while the guest has them frozen.
  */
+static int reconnect(struct vm *vm, struct err *e)
+{
+	AUTO(closep) int listener = listen_for_guest(vm, e);
+
+	return listener < 0 ? -1 : accept_guest(vm, listener, e);
+}
+
 static int start(struct vm *vm, const struct runtime_shape *shape,
 		 struct err *e)
 {
@@ -187,10 +242,8 @@ static int start(struct vm *vm, const struct runtime_shape *shape,
 
 	AUTO(closep) int listener = listen_for_guest(vm, e);
 	AUTO(closep) int api = listener < 0 ? -1 : api_connect(vm, e);
-	if (api < 0 || put_machine(vm, api, e) < 0 ||
-	    (!vm->trial && put_devices(vm, api, &shape->limits, e) < 0) ||
-	    api_put(vm, api, "/actions", e,
-		    "{\"action_type\":\"InstanceStart\"}") < 0)
+	if (api < 0 || api_learn_version(vm, api, e) < 0 ||
+	    (vm->memory >= 0 ? resume : boot)(vm, api, &shape->limits, e) < 0)
 		return -1;
 	return accept_guest(vm, listener, e);
 }
@@ -198,9 +251,14 @@ static int start(struct vm *vm, const struct runtime_shape *shape,
 const struct vmm firecracker_vmm = {
 	.name = "firecracker",
 	.transport = VM_VSOCK,
+	.has_image = true,
 	/* Mostly the jailer's copy of the program. */
 	.overhead_bytes = 64 * MIB,
+	.find = find,
 	.start = start,
+	.freeze = firecracker_freeze,
+	.save = firecracker_save,
+	.reconnect = reconnect,
 };
 
 static int prepare(const struct runtime_shape *shape, struct runtime **out,

@@ -22,6 +22,7 @@ enum vm_transport {
 };
 
 #define BOOT_VSOCK_PORT 1024
+#define BOOT_SEED_BYTES 32
 
 /* On the stream, before anything of the guest's: the sandbox is set up. */
 #define BOOT_READY "airlock-init: ready\n"
@@ -32,9 +33,18 @@ enum vm_transport {
 
 /* The content of BOOT_SETTINGS. */
 struct boot_settings {
-	uint8_t seed[32];      /* for the kernel's random numbers */
+	uint8_t seed[BOOT_SEED_BYTES]; /* for the kernel's random numbers */
 	uint64_t memory_bytes; /* for the guest and all that it starts */
 	uint32_t pids;	       /* or 0 */
 	uint16_t transport;
-	uint16_t trial; /* there are no disks: say BOOT_READY and no more */
+	uint8_t trial; /* there are no disks: say BOOT_READY and no more */
+	/* After BOOT_READY, await a struct boot_start, and then say it again.
+	 */
+	uint8_t to_be_saved;
+};
+
+/* What sets a machine apart from the others of its booted snapshot. */
+struct boot_start {
+	uint8_t seed[BOOT_SEED_BYTES];
+	int64_t seconds, nanoseconds; /* the time of day */
 };

@@ -4,18 +4,18 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/mman.h>
-#include <sys/sendfile.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "runtime/program.h"
+#include "runtime/vm/sparse.h"
 
 /* For the file system's own tables, and for the certificates. */
 #define SPARE_BYTES (2 * MIB)
 #define SPARE_SHARE 30
 
-/* No journal and no copies of the tables: the disk ends with the machine. */
+/* No journal and no copies of the tables: a disk is saved only when frozen. */
 static const char features[] =
 	"none,extent,flex_bg,sparse_super2,uninit_bg,filetype,dir_index,dir_nlink,ext_attr,extra_isize,large_file,huge_file";
 static const char options[] =
@@ -82,21 +82,6 @@ static int format(int disk, struct err *e)
 	return result;
 }
 
-/* Returns -1 and errno. */
-static int copy_all_but_holes(int from, int to)
-{
-	for (off_t at = 0; (at = lseek(from, at, SEEK_DATA)) >= 0;) {
-		off_t end = lseek(from, at, SEEK_HOLE);
-
-		if (end < 0 || lseek(to, at, SEEK_SET) < 0)
-			return -1;
-		while (at < end)
-			if (sendfile(to, from, &at, (size_t)(end - at)) <= 0)
-				return -1;
-	}
-	return errno == ENXIO ? 0 : -1;
-}
-
 /* It is formatted in memory, or mke2fs would wait for the host's disk. */
 int disk_make(int folder, uint64_t size_bytes, struct err *e)
 {
@@ -105,12 +90,11 @@ int disk_make(int folder, uint64_t size_bytes, struct err *e)
 	int disk = openat(folder, DISK_FILE,
 			  O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
-	if (blank < 0 || disk < 0 || ftruncate(blank, (off_t)size_bytes) < 0 ||
-	    ftruncate(disk, (off_t)size_bytes) < 0)
+	if (blank < 0 || disk < 0 || ftruncate(blank, (off_t)size_bytes) < 0)
 		return err_sys(e, "make the disk");
 	if (format(blank, e) < 0)
 		return err_wrap(e, "format the disk");
-	if (copy_all_but_holes(blank, disk) < 0)
+	if (sparse_copy(blank, disk, size_bytes) < 0)
 		return err_sys(e, "write the disk");
 	return TAKE_FD(disk);
 }

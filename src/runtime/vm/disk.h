@@ -1,6 +1,6 @@
 /*
  * The disk that a machine writes to. Once a guest has had it, nothing on the
- * host reads it.
+ * host looks inside.
  */
 #pragma once
 

@@ -9,6 +9,9 @@
 #include <linux/filter.h>
 #include <linux/if_tun.h>
 #include <linux/keyctl.h>
+#include <linux/seccomp.h>
+#include <net/if.h>
+#include <net/if_arp.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/ioctl.h>
@@ -31,7 +34,8 @@
 #define THREADS_MAX 256	 /* beyond one for each processor */
 #define TABLES_SHARE 128 /* of the guest's RAM, for the host's page tables */
 #define FILE_BYTES_LEAST (128 * MIB)
-#define FDS_GIVEN (VM_STREAM_FD + 1)
+#define TAP_MAC "\x06\x00\xa9\xfe\x00\x16"
+#define FDS_GIVEN (VM_CONTROL_FD + 1)
 
 /* What the keeper is sent. */
 enum {
@@ -46,7 +50,7 @@ struct launch {
 	const struct vm_command *command;
 	struct site site;
 	int report;
-	int input, console, tap, stream; /* for the VMM, or -1 */
+	int input, console, tap, stream, control; /* for the VMM, or -1 */
 };
 
 static void launch_fini(struct launch *l)
@@ -56,6 +60,17 @@ static void launch_fini(struct launch *l)
 	closep(&l->input);
 	closep(&l->console);
 	closep(&l->stream);
+	closep(&l->control);
+}
+
+/* A guest that resumes remembers the last one's. */
+static int set_tap_address(int tap, struct err *e)
+{
+	const struct ifreq request = {.ifr_hwaddr = {ARPHRD_ETHER, TAP_MAC}};
+
+	if (ioctl(tap, SIOCSIFHWADDR, &request) < 0)
+		return err_sys(e, "give the tap its address");
+	return 0;
 }
 
 /* For a VMM that opens the tap by name, which only its owner may. */
@@ -83,7 +98,7 @@ static int lower_limit(unsigned resource, rlim_t most)
 static int restrain(const struct vm *vm, struct err *e)
 {
 	/* It counts within our user namespace, and needs no cgroup. */
-	if (lower_limit(RLIMIT_NPROC, vm->cpus + THREADS_MAX) < 0)
+	if (lower_limit(RLIMIT_NPROC, vm->stamp.cpus + THREADS_MAX) < 0)
 		return err_sys(e, "limit threads");
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0)
 		return err_sys(e, "give up privileges");
@@ -130,7 +145,8 @@ static int enter(struct launch *l, int sent[SENT_COUNT], struct err *e)
 	    unshare(CLONE_NEWIPC | CLONE_NEWNS | CLONE_NEWUTS) < 0)
 		return err_sys(e, "make namespaces");
 	l->tap = network_enter_tap(&sockets, e);
-	if (l->tap < 0 || site_gather(&l->site, e) < 0)
+	if (l->tap < 0 || set_tap_address(l->tap, e) < 0 ||
+	    site_gather(&l->site, e) < 0)
 		return -1;
 	sent[SENT_TCP] = sockets.tcp_listener;
 	sent[SENT_DNS] = sockets.dns_socket;
@@ -145,9 +161,12 @@ static int enter(struct launch *l, int sent[SENT_COUNT], struct err *e)
 
 static int arrange_descriptors(struct launch *l)
 {
-	int fds[FDS_GIVEN] = {
-		l->input, l->console,
-		l->console, [VM_TAP_FD] = l->tap, [VM_STREAM_FD] = l->stream};
+	int fds[FDS_GIVEN] = {l->input,
+			      l->console,
+			      l->console,
+			      [VM_TAP_FD] = l->tap,
+			      [VM_STREAM_FD] = l->stream,
+			      [VM_CONTROL_FD] = l->control};
 	int count = l->tap >= 0 ? FDS_GIVEN : VM_TAP_FD;
 
 	if (fds_arrange(fds, count, &l->report) < 0)
@@ -155,12 +174,46 @@ static int arrange_descriptors(struct launch *l)
 	return (int)syscall(SYS_close_range, count, ~0u, CLOSE_RANGE_CLOEXEC);
 }
 
+/*
+ * QEMU insists on opening a file of memory for writing, even to map it
+ * privately. Other machines share the file, so it must not have that. Instead
+ * its standard input is the file, read-only and at its end, and the one open()
+ * that it makes with just these flags is not carried out, and returns 0.
+ */
+static int lend_memory(struct launch *l, struct err *e)
+{
+	static const struct sock_filter filter[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
+			 offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_openat, 0, 3),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
+			 offsetof(struct seccomp_data, args[2])),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, O_RDWR, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | STDIN_FILENO),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+
+	closep(&l->input);
+	l->input = open(VM_MEMORY, O_RDONLY | O_CLOEXEC);
+	if (l->input < 0 || lseek(l->input, 0, SEEK_END) < 0)
+		return err_sys(e, "open the machine's memory");
+	return jail_load_filter(filter, ARRAY_LEN(filter), e);
+}
+
+static uint64_t largest_file(const struct vm *vm)
+{
+	uint64_t image = vm->image >= 0 ? vm->stamp.ram_mib * MIB : 0;
+
+	return MAX(MAX(vm->stamp.disk_bytes, image), FILE_BYTES_LEAST);
+}
+
 /* Returns only on failure. */
 static int become_vmm(struct launch *l, struct err *e)
 {
+	if (l->command->opens_memory_to_write && lend_memory(l, e) < 0)
+		return -1;
 	if (lower_limit(RLIMIT_CORE, 0) < 0 ||
-	    lower_limit(RLIMIT_FSIZE,
-			MAX(l->vm->disk_bytes, FILE_BYTES_LEAST)) < 0)
+	    lower_limit(RLIMIT_FSIZE, largest_file(l->vm)) < 0)
 		return err_sys(e, "set resource limits");
 	if (arrange_descriptors(l) < 0)
 		return err_sys(e, "arrange descriptors");
@@ -204,26 +257,32 @@ static int run_first(struct launch *l, struct birth_report *report)
 	return vmm < 0 ? err_sys(e, "fork") : become_vmm(l, e);
 }
 
+uint64_t vm_memory_limit(const struct vm *vm)
+{
+	uint64_t ram = vm->stamp.ram_mib * MIB;
+
+	return ram + ram / TABLES_SHARE + vm->vmm->overhead_bytes;
+}
+
 static int limit_vmm(struct vm *vm, const struct mount_table *table,
 		     struct err *e)
 {
 	struct runtime_shape outer = *vm->shape;
 	uint32_t millicpus = outer.limits.millicpus;
-	uint64_t ram = vm->ram_mib * MIB;
+	uint32_t cpus = (uint32_t)vm->stamp.cpus;
 
-	outer.limits.memory_bytes =
-		ram + ram / TABLES_SHARE + vm->vmm->overhead_bytes;
+	outer.limits.memory_bytes = vm_memory_limit(vm);
 	/* A fraction waits until the machine has booted. */
-	outer.limits.millicpus = millicpus > 0 ? vm->cpus * 1000 : 0;
-	outer.limits.pids = vm->cpus + THREADS_MAX;
+	outer.limits.millicpus = millicpus > 0 ? cpus * 1000 : 0;
+	outer.limits.pids = cpus + THREADS_MAX;
 	if (!vm->trial && cgroups_create(&vm->cgroups, &outer, table, e) < 0)
 		return -1;
-	if (millicpus > 0 && millicpus < vm->cpus * 1000 &&
+	if (millicpus > 0 && millicpus < cpus * 1000 &&
 	    vm->cgroups.of[CONTROLLER_CPU] == NULL)
 		runtime_add_caveat(
 			&vm->base,
 			"the CPU limit is rounded up to %u: airlock cannot make a cgroup here",
-			vm->cpus);
+			cpus);
 	return 0;
 }
 
@@ -240,6 +299,9 @@ static int open_streams(struct vm *vm, struct launch *l, struct err *e)
 		return -1;
 	if (vm->vmm->transport != VM_SERIAL)
 		return 0;
+	if (birth_pair(SOCK_STREAM | SOCK_NONBLOCK, &vm->control, &l->control,
+		       e) < 0)
+		return -1;
 	return birth_pair(SOCK_STREAM | SOCK_NONBLOCK, &vm->base.stream,
 			  &l->stream, e);
 }
@@ -264,7 +326,8 @@ int vm_launch(struct vm *vm, const struct vm_command *command, struct err *e)
 			   .input = -1,
 			   .console = -1,
 			   .tap = -1,
-			   .stream = -1};
+			   .stream = -1,
+			   .control = -1};
 	AUTO(mount_table_fini) struct mount_table table = {0};
 	AUTO(closep) int report = -1;
 	bool confined = command->jail == NULL;

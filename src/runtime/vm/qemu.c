@@ -7,6 +7,8 @@
 #include "base/mem.h"
 #include "runtime/kvm.h"
 #include "runtime/program.h"
+#include "runtime/vm/migration.h"
+#include "runtime/vm/qemu_state.h"
 
 #define PROGRAM "qemu-system-x86_64"
 #define ARGUMENTS_MAX 80
@@ -30,10 +32,10 @@ static const char *const fixed_arguments[] = {
 	"-machine", "microvm,rtc=on,mem-merge=off",
 	"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
 	"-global", "virtio-mmio.force-legacy=false",
-	"-kernel", VM_KERNEL,
-	"-initrd", VM_INITRAMFS,
 	"-chardev", "stdio,id=console,signal=off",
 	"-serial", "chardev:console",
+	"-chardev", ("socket,id=control," FD(VM_CONTROL_FD)),
+	"-mon", "chardev=control,mode=control",
 	"-netdev", ("tap,id=net," FD(VM_TAP_FD)),
 	"-device", ("virtio-net-device,netdev=net,mac=" VM_GUEST_MAC),
 	"-chardev", ("socket,id=stream," FD(VM_STREAM_FD)),
@@ -118,15 +120,32 @@ static void add_processor(struct arguments *a, const struct vm *vm)
 	add(a, "-cpu",
 	    xasprintf("%s,vmx=off,svm=off,pmu=off,la57=off",
 		      emulated ? EMULATED_CPU : "host"));
-	add(a, "-smp", xasprintf("%u", vm->cpus));
-	add(a, "-m", xasprintf("%" PRIu64 "M", vm->ram_mib));
-	add(a, "-append",
-	    emulated ? xasprintf(KERNEL_OPTIONS EMULATED_OPTIONS "%" PRIu64,
-				 tsc_khz())
-		     : xstrdup(KERNEL_OPTIONS));
+	add(a, "-smp", xasprintf("%" PRIu64, vm->stamp.cpus));
+	add(a, "-m", xasprintf("%" PRIu64 "M", vm->stamp.ram_mib));
 }
 
-/* The drives share one rate. Neither outlasts the machine, so none flushes. */
+static void add_kernel(struct arguments *a, const struct vm *vm)
+{
+	add(a, "-kernel", xstrdup(VM_KERNEL));
+	add(a, "-initrd", xstrdup(VM_INITRAMFS));
+	add(a, "-append",
+	    vm->vmm->emulated
+		    ? xasprintf(KERNEL_OPTIONS EMULATED_OPTIONS "%" PRIu64,
+				tsc_khz())
+		    : xstrdup(KERNEL_OPTIONS));
+}
+
+static void add_saved_memory(struct arguments *a, const struct vm *vm)
+{
+	add(a, "-object",
+	    xasprintf("memory-backend-file,id=" MIGRATION_RAM
+		      ",mem-path=" VM_MEMORY ",share=off,size=%" PRIu64 "M",
+		      vm->stamp.ram_mib));
+	add(a, "-machine", xstrdup("memory-backend=" MIGRATION_RAM));
+	add(a, "-incoming", xstrdup("defer"));
+}
+
+/* The drives share one rate. Only a copy outlasts the host, so none flushes. */
 static void add_drive(struct arguments *a, const char *id, const char *options,
 		      uint64_t bytes_per_s)
 {
@@ -148,11 +167,18 @@ int qemu_find(char path[static PATH_MAX], struct err *e)
 		       " is not on PATH; on Debian, install qemu-system-x86");
 }
 
+static int find(UNUSED const struct runtime_machine *machine,
+		char program[static PATH_MAX], struct err *e)
+{
+	return qemu_find(program, e);
+}
+
 static int start(struct vm *vm, const struct runtime_shape *shape,
 		 struct err *e)
 {
 	AUTO(arguments_fini) struct arguments a = {0};
 	uint64_t rate = shape->limits.disk_bytes_per_s;
+	bool resumes = vm->memory >= 0;
 	char path[PATH_MAX];
 
 	if (qemu_find(path, e) < 0)
@@ -162,24 +188,33 @@ static int start(struct vm *vm, const struct runtime_shape *shape,
 	for (size_t i = 0; i < ARRAY_LEN(fixed_arguments); i++)
 		add(&a, NULL, xstrdup(fixed_arguments[i]));
 	add_processor(&a, vm);
+	if (resumes)
+		add_saved_memory(&a, vm);
+	else
+		add_kernel(&a, vm);
 	if (!vm->trial) {
 		add_drive(&a, "root", "file=" VM_ROOT ",readonly=on", rate);
 		add_drive(&a, "disk", "file=" VM_DISK, rate);
 	}
-	return vm_launch(vm,
-			 &(struct vm_command){
-				 .program = path,
-				 .argv = (const char *const *)a.items,
-				 .nearby = {"lib", "share/qemu"},
-			 },
-			 e);
+	const struct vm_command command = {
+		.program = path,
+		.argv = (const char *const *)a.items,
+		.nearby = {"lib", "share/qemu"},
+		.opens_memory_to_write = resumes,
+	};
+	if (vm_launch(vm, &command, e) < 0)
+		return -1;
+	return resumes ? qemu_load(vm, e) : 0;
 }
 
 const struct vmm qemu_kvm_vmm = {
 	.name = "QEMU",
 	.transport = VM_SERIAL,
 	.overhead_bytes = 128 * MIB,
+	.find = find,
 	.start = start,
+	.freeze = qemu_freeze,
+	.save = qemu_save,
 };
 
 static const struct vmm emulated_vmm = {
@@ -187,7 +222,10 @@ static const struct vmm emulated_vmm = {
 	.transport = VM_SERIAL,
 	.emulated = true,
 	.overhead_bytes = 384 * MIB,
+	.find = find,
 	.start = start,
+	.freeze = qemu_freeze,
+	.save = qemu_save,
 };
 
 /* On entry, *e says why KVM will not do. */

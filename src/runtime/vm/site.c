@@ -131,6 +131,9 @@ int site_plan(struct site *s, const struct vm *vm,
 			return -1;
 	if (add_file(s, vm->kernel.image, VM_KERNEL, 0, e) < 0 ||
 	    add_file(s, vm->initramfs, VM_INITRAMFS, 0, e) < 0 ||
+	    add_file(s, vm->memory, VM_MEMORY, 0, e) < 0 ||
+	    add_file(s, vm->machine, VM_MACHINE, 0, e) < 0 ||
+	    add_file(s, vm->image, VM_IMAGE, BIND_WRITABLE, e) < 0 ||
 	    add_file(s, vm->root, VM_ROOT, 0, e) < 0)
 		return -1;
 	return add_file(s, vm->disk, VM_DISK, BIND_WRITABLE, e);

@@ -11,12 +11,20 @@
 #include "runtime/vm/boot.h"
 #include "runtime/vm/console.h"
 #include "runtime/vm/kernel.h"
+#include "runtime/vm/stamp.h"
 
 /* In the VMM's root. A trial has neither VM_ROOT nor VM_DISK. */
 #define VM_KERNEL "/vmlinux"
 #define VM_INITRAMFS "/initramfs"
 #define VM_ROOT "/root.ext4" /* read-only: the first drive */
 #define VM_DISK "/disk.ext4" /* the second */
+/* In place of the first two, for a machine that resumes. Read-only. */
+#define VM_MEMORY "/memory"
+#define VM_MACHINE "/machine"
+/* For a VMM that asks for it: a file to which it may write the memory. */
+#define VM_IMAGE "/image"
+
+#define VM_MACHINE_MAX (16 * MIB)
 
 /* In the VMM's network. */
 #define VM_TAP NETWORK_TAP
@@ -25,6 +33,7 @@
 /* The VMM's descriptors, if it asks. Its output and errors are the console. */
 #define VM_TAP_FD 3
 #define VM_STREAM_FD 4
+#define VM_CONTROL_FD 5
 
 /* The kernel's command line, to which a VMM may add. */
 #define VM_KERNEL_OPTIONS                                                      \
@@ -34,17 +43,27 @@ struct vm;
 
 struct vmm {
 	const char *name; /* for messages */
-	/* With VM_SERIAL, the VMM is given VM_TAP_FD and VM_STREAM_FD. */
+	/* With VM_SERIAL, the VMM is given the three descriptors above. */
 	enum vm_transport transport;
 	bool emulated; /* it is slow, and is not shown /dev/kvm */
-	uint64_t
-		overhead_bytes; /* beyond the guest's RAM and its page tables */
+	bool has_image;
+	/* Beyond the guest's RAM and its page tables. */
+	uint64_t overhead_bytes;
+	int (*find)(const struct runtime_machine *machine,
+		    char program[static PATH_MAX], struct err *e);
 	/*
-	 * Calls vm_launch() and has the machine boot. With VM_VSOCK, it also
-	 * accepts the guest's connection, non-blocking, as vm->base.stream.
+	 * Calls vm_launch() and has the machine boot or, given vm->memory,
+	 * resume. With VM_VSOCK, it also accepts the guest's connection,
+	 * non-blocking, as vm->base.stream.
 	 */
 	int (*start)(struct vm *vm, const struct runtime_shape *shape,
 		     struct err *e);
+	int (*freeze)(struct vm *vm, bool frozen, struct err *e);
+	/* Fills an empty file and buffer, and knows its version by then. */
+	int (*save)(struct vm *vm, int memory, struct buf *machine,
+		    struct err *e);
+	/* For one whose save() sets stream_broken: accepts again. */
+	int (*reconnect)(struct vm *vm, struct err *e);
 };
 
 struct vm {
@@ -53,10 +72,10 @@ struct vm {
 
 	/* For start() to read. */
 	bool trial;
-	uint32_t cpus;
-	uint64_t ram_mib;
-	struct ids ids;	   /* the VMM runs as host_uid and host_gid */
-	char *folder_path; /* the sandbox's */
+	struct stamp stamp; /* this machine's, with its sizes */
+	struct stamp saved; /* that of the capture that it comes from */
+	struct ids ids;	    /* the VMM runs as host_uid and host_gid */
+	char *folder_path;  /* the sandbox's */
 	/*
 	 * After vm_launch(): the VMM's root, a small tmpfs in which it may make
 	 * sockets. Follow no link there.
@@ -66,16 +85,31 @@ struct vm {
 	/* Until the machine has booted. */
 	const struct runtime_shape *shape;
 	struct kernel kernel;
-	int initramfs, root, disk;
+	int initramfs, root, machine;
 	int signals; /* readable once the keeper has been told to end */
 
-	uint64_t disk_bytes;
+	int disk;
+	int memory; /* what it resumed from, or -1 */
+	int image;  /* VM_IMAGE, or -1 */
+
+	/* The VMM's driver keeps these. */
+	int control;	  /* our end of VM_CONTROL_FD, or -1 */
+	struct buf heard; /* on it, of which heard_len has been dealt with */
+	size_t heard_len;
+	unsigned answers_owed;
+	bool paused, image_in_doubt;
+
 	struct cgroups cgroups;
 	struct vm_console console;
-	uint64_t boot_timeout_ms, deadline_ms;
+	uint64_t boot_timeout_ms, allowed_ms, deadline_ms;
 	pid_t pid; /* of the VMM's parent; 0 once it is reaped */
 	int status;
 };
+
+static inline struct vm *vm_of(struct runtime *rt)
+{
+	return CONTAINER_OF(rt, struct vm, base);
+}
 
 struct vm_command {
 	const char *program; /* a path on the host */
@@ -94,6 +128,7 @@ struct vm_command {
 	 * If it is in PREFIX/bin, it also needs these of PREFIX. Up to a NULL.
 	 */
 	const char *nearby[3];
+	bool opens_memory_to_write; /* though it only maps it privately */
 };
 
 /*
@@ -103,13 +138,23 @@ struct vm_command {
 MUST_CHECK int vm_launch(struct vm *vm, const struct vm_command *command,
 			 struct err *e);
 
+/* What the VMM's cgroup may hold. */
+uint64_t vm_memory_limit(const struct vm *vm);
+
+/* Sets the deadline: the boot timeout from now, and this much more. */
+void vm_allow(struct vm *vm, uint64_t more_ms);
+
 /*
- * During start(): waits for fd to be readable, or with -1 for a millisecond,
- * and keeps the console flowing. Fails once the VMM has gone or the boot has
- * taken too long or been interrupted. vm_prepare() adds the console's last
- * lines to any failure.
+ * Waits for fd to be readable, or with -1 for a millisecond, and keeps the
+ * console flowing. Fails once the VMM has gone, the deadline has passed or the
+ * boot has been interrupted. vm_prepare() adds the console's last lines to any
+ * failure. The second waits for room to write.
  */
 MUST_CHECK int vm_wait(struct vm *vm, int fd, struct err *e);
+MUST_CHECK int vm_wait_room(struct vm *vm, int fd, struct err *e);
+
+/* If the VMM has ended, or does so in a moment, replaces *e with how. */
+void vm_say_if_ended(struct vm *vm, struct err *e);
 
 /* Refuses, by name, what no microVM can do: "host", mounts. Touches nothing. */
 MUST_CHECK int vm_check_shape(const char *runtime,
@@ -129,10 +174,16 @@ MUST_CHECK int vm_try(const struct vmm *vmm, const struct runtime_shape *shape,
 
 bool vm_out_of_memory(struct runtime *rt);
 bool vm_explain(struct runtime *rt, struct err *e);
+MUST_CHECK int vm_freeze(struct runtime *rt, bool frozen, struct err *e);
+MUST_CHECK int vm_capture(struct runtime *rt, int folder, bool with_memory,
+			  struct err *e);
+MUST_CHECK int vm_reconnect(struct runtime *rt, struct err *e);
 struct runtime_end vm_stop(struct runtime *rt);
 void vm_destroy(struct runtime *rt);
 
 /* The disk goes with the sandbox's folder. */
 #define VM_RUNTIME_OPS                                                         \
-	.out_of_memory = vm_out_of_memory, .explain = vm_explain,              \
-	.stop = vm_stop, .destroy = vm_destroy, .sweep = cgroups_sweep
+	.saves_memory = true, .freeze = vm_freeze, .capture = vm_capture,      \
+	.reconnect = vm_reconnect, .out_of_memory = vm_out_of_memory,          \
+	.explain = vm_explain, .stop = vm_stop, .destroy = vm_destroy,         \
+	.sweep = cgroups_sweep

@@ -1,0 +1,132 @@
+/*
+ * VM_IMAGE starts as the memory that the machine resumed from, or as nothing.
+ * Each save has Firecracker write over it the pages that have changed since the
+ * last, so that it is the whole memory again, and then copies it.
+ */
+#include "runtime/firecracker/state.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/mem.h"
+#include "runtime/firecracker/api.h"
+#include "runtime/vm/sparse.h"
+
+/* In the VMM's root. */
+#define STATE_FILE "state"
+
+/* The VMM is in the process group of its parent. */
+static int signal_vmm(const struct vm *vm, int signo, struct err *e)
+{
+	if (vm->pid == 0)
+		return err_set(e, ERR_FAILED, "Firecracker has ended");
+	return kill(-vm->pid, signo) < 0 ? err_sys(e, "signal Firecracker") : 0;
+}
+
+static int set_state(struct vm *vm, int api, const char *state, struct err *e)
+{
+	return api_patch(vm, api, "/vm", e, "{\"state\":\"%s\"}", state);
+}
+
+/*
+ * By a signal: once Firecracker 1.16 has paused and resumed a machine with no
+ * snapshot in between, it delivers nothing more over vsock.
+ */
+int firecracker_freeze(struct vm *vm, bool frozen, struct err *e)
+{
+	if (signal_vmm(vm, frozen ? SIGSTOP : SIGCONT, e) < 0)
+		return -1;
+	if (frozen || !vm->paused)
+		return 0;
+
+	AUTO(closep) int api = api_connect(vm, e);
+	if (api < 0 || set_state(vm, api, "Resumed", e) < 0)
+		return -1;
+	vm->paused = false;
+	return 0;
+}
+
+static int prepare_image(struct vm *vm, struct err *e)
+{
+	uint64_t ram = vm->stamp.ram_mib * MIB;
+
+	/* What it writes counts against it, until that reaches the disk. */
+	if (cgroups_limit(&vm->cgroups, CONTROLLER_MEMORY,
+			  vm_memory_limit(vm) + ram, e) < 0)
+		return -1;
+	if (vm->memory >= 0 && (ftruncate(vm->image, 0) < 0 ||
+				sparse_copy(vm->memory, vm->image, ram) < 0))
+		return err_sys(e, "copy the memory");
+	closep(&vm->memory);
+	return 0;
+}
+
+/* The folder is the VMM's, so the name might be a link, a pipe or a device. */
+static int read_state(const struct vm *vm, struct buf *out, struct err *e)
+{
+	AUTO(closep)
+	int place =
+		openat(vm->site, STATE_FILE, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	AUTO(freep) char *link = xasprintf("/proc/self/fd/%d", place);
+	struct stat st;
+
+	if (place < 0 || fstat(place, &st) < 0)
+		return err_sys(e, "find Firecracker's state");
+	if (!S_ISREG(st.st_mode))
+		return err_set(e, ERR_INVALID,
+			       "Firecracker's state is no file");
+
+	/* It might hold a lease, too. */
+	AUTO(closep) int fd = open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	if (fd < 0)
+		return err_sys(e, "open Firecracker's state");
+	return fd_read_all(fd, out, e);
+}
+
+static int write_snapshot(struct vm *vm, int api, struct err *e)
+{
+	/* After a failure, it may have lost track of what it has written. */
+	const char *type = vm->image_in_doubt ? "Full" : "Diff";
+
+	vm->paused = vm->base.stream_broken = vm->image_in_doubt = true;
+	if (set_state(vm, api, "Paused", e) < 0 ||
+	    api_put(vm, api, "/snapshot/create", e,
+		    "{\"snapshot_type\":\"%s\","
+		    "\"snapshot_path\":\"/" STATE_FILE "\","
+		    "\"mem_file_path\":\"" VM_IMAGE "\"}",
+		    type) < 0)
+		return -1;
+	vm->image_in_doubt = false;
+	return 0;
+}
+
+/* The guest runs for a moment, but is quiesced. */
+int firecracker_save(struct vm *vm, int memory, struct buf *machine,
+		     struct err *e)
+{
+	if (prepare_image(vm, e) < 0)
+		return -1;
+
+	AUTO(closep) int api = api_connect(vm, e);
+	if (api < 0 || signal_vmm(vm, SIGCONT, e) < 0 ||
+	    write_snapshot(vm, api, e) < 0 || read_state(vm, machine, e) < 0)
+		return -1;
+	if (sparse_copy(vm->image, memory, vm->stamp.ram_mib * MIB) < 0)
+		return err_sys(e, "copy the memory");
+	return 0;
+}
+
+int firecracker_load(struct vm *vm, int api, struct err *e)
+{
+	if (stamp_check_version(&vm->saved, &vm->stamp, e) < 0)
+		return -1;
+	vm->paused = true;
+	return api_put(vm, api, "/snapshot/load", e,
+		       "{\"snapshot_path\":\"" VM_MACHINE "\","
+		       "\"mem_backend\":{\"backend_type\":\"File\","
+		       "\"backend_path\":\"" VM_MEMORY "\"},"
+		       "\"track_dirty_pages\":true}");
+}
