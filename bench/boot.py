@@ -22,7 +22,7 @@ from machine import Failure
 from report import Table, Target
 
 MARK = "first-output"
-QEMU = ["--runtime=qemu", "--emulate"]  # on KVM, where that works
+QEMU = ["--runtime=qemu", "--emulate", "--cold-boot"]  # on KVM, where that works
 LARGE_FILES, LARGE_FILE_BYTES = 16 * KIB, 32 * KIB
 TUNSETIFF, IFF_TAP_WITH_HEADER = 0x400454CA, 0x5002
 

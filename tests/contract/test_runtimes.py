@@ -559,7 +559,7 @@ class TestAMachineThatFails:
             folder.mkdir(exist_ok=True)
             text = f"#!/usr/bin/dash\n{script}\nexec /usr/bin/sleep 999\n"
             lab.write(folder / "qemu-system-x86_64", text, 0o755)
-            return {"PATH": f"{folder}:{machine.SYSTEM_PATH}"}
+            return {"PATH": f"{folder}:{machine.SYSTEM_PATH}", "AIRLOCK_COLD_BOOT": "true"}
 
         return install
 
