@@ -1,2 +1,2 @@
-# unit_tests += {'folder/name': some_dep}
-# fuzzers += {'name': some_dep}
+unit_tests += {'guest/archive': guest_dep}
+fuzzers += {'guest_archive': guest_dep}
