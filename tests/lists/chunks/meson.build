@@ -1,2 +1,5 @@
-# unit_tests += {'folder/name': some_dep}
-# fuzzers += {'name': some_dep}
+unit_tests += {
+  'sandbox/snapshot': sandbox_dep,
+  'snapshot/depot': snapshot_dep,
+}
+fuzzers += {'snapshot_records': snapshot_dep}
