@@ -1,5 +1,6 @@
 #include <errno.h>
 
+#include "base/text.h"
 #include "snapshot/manifest.h"
 #include "snapshot/verbs.h"
 #include "unit/snapshot/captures.h"
@@ -457,6 +458,30 @@ TEST(a_manifest_cannot_point_outside_itself)
 	}
 }
 
+static void put_base64(const char *path, const char *text)
+{
+	AUTO(buf_fini) struct buf bytes = buf_new(KIB);
+
+	assert_true(text_unbase64(&bytes, slice_str(text)));
+	put_file(AT_FDCWD, path, buf_slice(&bytes));
+}
+
+/* These were made from docs/snapshot-format.md, by other code than ours. */
+TEST(format_1_still_opens)
+{
+	put_base64(MANIFESTS "/old",
+		   "YWlybG9ja00BAAABTU1NTU1NTU1NTU1NGk4ZiQOk4twGN/+Kmj8jybep"
+		   "GzkZ1f0RqhdJOOU/wWw5zlIMf165xWlmBqL2/2PaHzf+jfY1VxzGsgXx"
+		   "Ww34AmK+6b6yrsnxG8jsM67KDG5+8YpCkySuxhym");
+	put_base64(CHUNKS "/9c65e149684536e8ff25ae2d4ca4b098",
+		   "YWlybG9ja0MBAAEBQ0NDQ0NDQ0NDQ0NDSBn9TU41UTm1U6OfR6tWIpsu"
+		   "Qbpo6qrWUf3i6PuWIpAugAzFE8FMIxMVwA2TGJIEgpY=");
+	write_at(capture, "disk", PAGE, S("hello"));
+	assert_ok(load(&depot, "old"));
+	save("new", NULL);
+	assert_int_equal(count_files(AT_FDCWD, CHUNKS), 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -484,6 +509,7 @@ int main(void)
 		depot_test(
 			a_chunk_that_comes_back_into_use_after_the_marking_is_kept),
 		depot_test(a_manifest_cannot_point_outside_itself),
+		depot_test(format_1_still_opens),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
