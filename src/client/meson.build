@@ -6,8 +6,11 @@ client_sources = files(
   'copy_out.c',
   'dial.c',
   'exec.c',
+  'lasting.c',
   'logs.c',
   'sandboxes.c',
+  'snapshots.c',
+  'table.c',
   'values.c',
 )
 client_needs = [

@@ -1,20 +1,18 @@
 /* airlock sandbox create, list and rm */
 #include "client/sandboxes.h"
 
-#include <inttypes.h>
-
 #include "base/log.h"
 #include "base/mem.h"
-#include "base/text.h"
 #include "base/units.h"
 #include "client/commands.h"
+#include "client/table.h"
 #include "command/policy_options.h"
 
 #define SANDBOXES "/v1/sandboxes"
 #define ID_LEN (sizeof("sbx_00000000-0000-0000-0000-000000000000") - 1)
 #define ID_END_MIN 4
 
-static char *path_of(const char *id)
+char *sandbox_path(const char *id)
 {
 	AUTO(freep) char *escaped = api_escape(id);
 
@@ -46,7 +44,7 @@ static int consider(void *arg, json_t *sandbox, UNUSED struct err *e)
 
 	for (size_t i = 0; i < ARRAY_LEN(matches); i++)
 		if (matches[i] && s->counts[i]++ == 0)
-			s->paths[i] = path_of(id);
+			s->paths[i] = sandbox_path(id);
 	return 0;
 }
 
@@ -56,7 +54,7 @@ int sandbox_find(struct api *a, const char *name, char **path, struct err *e)
 
 	if (slice_starts(slice_str(name), S("sbx_")) &&
 	    strlen(name) == ID_LEN) {
-		*path = path_of(name);
+		*path = sandbox_path(name);
 		return 0;
 	}
 	if (api_each(a, SANDBOXES, consider, &s, e) < 0)
@@ -73,6 +71,65 @@ int sandbox_find(struct api *a, const char *name, char **path, struct err *e)
 			       name, s.counts[way]);
 	*path = TAKE(s.paths[way]);
 	return 0;
+}
+
+const char *sandbox_condition(const json_t *sandbox, const char *type)
+{
+	const json_t *all = json_object_get(sandbox, "conditions");
+
+	for (size_t i = 0; i < json_array_size(all); i++) {
+		const json_t *one = json_array_get(all, i);
+
+		if (strcmp(text_of(one, "condition_type"), type) == 0)
+			return text_of(one, "message");
+	}
+	return "";
+}
+
+int sandbox_ask(struct api *a, const char *name, const char *verb,
+		const json_t *body, json_t **accepted, struct err *e)
+{
+	AUTO(freep) char *sandbox = NULL;
+
+	if (sandbox_find(a, name, &sandbox, e) < 0)
+		return -1;
+
+	AUTO(freep) char *path = xasprintf("%s:%s", sandbox, verb);
+	if (api_call(a, &(struct api_request){"POST", path, body}, accepted,
+		     e) < 0)
+		return err_wrap(e, "%s", name);
+	return 0;
+}
+
+int sandbox_act(struct api *a, const char *name, const char *verb,
+		const json_t *body, struct err *e)
+{
+	json_auto_t *accepted = NULL;
+	json_auto_t *op = NULL;
+
+	if (sandbox_ask(a, name, verb, body, &accepted, e) < 0)
+		return -1;
+	if (api_await(a, accepted, &op, e) < 0)
+		return err_wrap(e, "%s", name);
+	return cli_flag(a->args, "json") ? print_json(op, e) : 0;
+}
+
+int for_each_operand(const struct cli_args *args,
+		     int (*act)(struct api *a, const char *name, struct err *e),
+		     struct err *e)
+{
+	AUTO(api_close) struct api api = {0};
+	int status = 0;
+
+	if (api_open(&api, args, e) < 0)
+		return -1;
+	for (size_t i = 0; i < args->operands.count; i++) {
+		if (act(&api, args->operands.items[i], e) < 0) {
+			log_say("%s", e->text);
+			status = EXIT_FAILURE;
+		}
+	}
+	return status;
 }
 
 /* create */
@@ -130,19 +187,31 @@ static int set_policy(json_t *body, const struct cli_args *args, struct err *e)
 	return 0;
 }
 
-static int set_idle_timeout(json_t *body, const struct cli_args *args,
-			    struct err *e)
+static int set_idle_stages(json_t *body, const struct cli_args *args,
+			   struct err *e)
 {
-	const char *text = cli_value(args, "idle-timeout");
-	uint64_t ms = 0;
+	static const char *const actions[] = {"pause", "suspend", "delete"};
+	json_auto_t *stages = json_array();
 
-	if (text == NULL)
-		return 0;
-	if (units_duration(slice_str(text), &ms, e) < 0)
-		return err_wrap(e, "--idle-timeout");
-	json_object_set_new(body, "idle_timeout",
-			    json_sprintf("%" PRIu64 "s", howmany(ms, 1000)));
-	json_object_set_new(body, "idle_action", json_string("delete"));
+	for (size_t i = 0; i < ARRAY_LEN(actions); i++) {
+		AUTO(freep) char *option = xasprintf("%s-after", actions[i]);
+		json_auto_t *stage =
+			json_pack("{ss ss}", "condition_set", "access_idle",
+				  "action", actions[i]);
+
+		if (duration_set(stage, "at", args, option, e) < 0)
+			return -1;
+		if (cli_value(args, option) != NULL)
+			json_array_append(stages, stage);
+	}
+	if (json_array_size(stages) > 0)
+		json_object_set_new(body, "auto_lifecycle",
+				    json_pack("{s{s[ss]} s{s{ss ss}} sO}",
+					      "wake", "on", "access", "command",
+					      "condition_sets", "access_idle",
+					      "kind", "inactivity",
+					      "activity_source", "access",
+					      "stages", stages));
 	return 0;
 }
 
@@ -157,7 +226,7 @@ static int describe_wish(json_t *body, const struct cli_args *args,
 	if (pairs_set(body, "env", args, "env", e) < 0 ||
 	    pairs_set(body, "metadata", args, "metadata", e) < 0 ||
 	    set_resources(body, args, e) < 0 ||
-	    set_idle_timeout(body, args, e) < 0)
+	    set_idle_stages(body, args, e) < 0)
 		return -1;
 	return set_policy(body, args, e);
 }
@@ -188,7 +257,7 @@ static int create(const struct cli_args *args, struct err *e)
 		     &accepted, e) < 0)
 		return -1;
 	const char *id = text_of(accepted, "sandbox_id");
-	AUTO(freep) char *path = path_of(id);
+	AUTO(freep) char *path = sandbox_path(id);
 
 	if (api_await(&api, accepted, &op, e) < 0) {
 		/* Nobody has been told its id, so nobody else would. */
@@ -216,7 +285,8 @@ const struct cli_command sandbox_create_command = {
 			POLICY_OPTION_ALLOW,
 			{"policy", "FILE", "A network policy, in JSON or YAML"},
 			{"name", "NAME", "What other commands may call it"},
-			{"template", "NAME", "One of the server's templates"},
+			{"template", "NAME",
+			 "One of the server's templates, or a snapshot's id or name"},
 			{"runtime", "NAME", "firecracker, qemu or namespace"},
 			{"env", "K=V", "Set a variable for every command",
 			 .repeatable = true, .letter = 'e'},
@@ -225,8 +295,11 @@ const struct cli_command sandbox_create_command = {
 			{"cpus", "N", "Limit processor time to so many cores"},
 			{"memory", "SIZE", "Limit memory, such as 512M"},
 			{"disk", "SIZE", "Limit what is written"},
-			{"idle-timeout", "TIME",
-			 "Delete it once it has gone unused for so long"},
+			{"pause-after", "TIME",
+			 "Pause it once unused for so long; use wakes it"},
+			{"suspend-after", "TIME",
+			 "Suspend it then; use wakes it"},
+			{"delete-after", "TIME", "Delete it then"},
 			OPTION_JSON("the sandbox"),
 			OPTIONS_SERVER,
 			{0},
@@ -236,56 +309,23 @@ const struct cli_command sandbox_create_command = {
 
 /* list */
 
-static const struct column {
-	const char *title, *field;
-	size_t width;
-} columns[] = {
-	{"ID", "id", ID_LEN},	      {"STATE", "state", 8},
-	{"RUNTIME", "runtime", 11},   {"CREATED", "created_at", 24},
-	{"TEMPLATE", "template", 14}, {"NAME", "name", 0},
+static const struct column columns[] = {
+	{"ID", "id", ID_LEN},
+	{"STATE", "state", 10},
+	{"RUNTIME", "runtime", 11},
+	{"CREATED", "created_at", 24},
+	{"TEMPLATE", "template", 14},
+	{"NAME", "name", 0},
+	{0},
 };
-
-/* The titles, if sandbox is NULL. */
-static int print_row(const json_t *sandbox, struct err *e)
-{
-	AUTO(buf_fini) struct buf line = buf_new(API_ANSWER_MAX);
-	size_t start = 0;
-
-	for (size_t i = 0; i < ARRAY_LEN(columns); i++) {
-		const struct column *c = &columns[i];
-		const char *text =
-			sandbox != NULL ? text_of(sandbox, c->field) : c->title;
-
-		while (!line.bad && buf_len(&line) < start)
-			buf_u8(&line, ' ');
-		text_printable(&line, slice_str(text[0] != '\0' ? text : "-"));
-		start = MAX(start + c->width, buf_len(&line)) + 2;
-	}
-	buf_u8(&line, '\n');
-	return cli_print(&line, e);
-}
-
-static int collect(void *arg, json_t *sandbox, UNUSED struct err *e)
-{
-	return json_array_append(arg, sandbox);
-}
 
 static int list(const struct cli_args *args, struct err *e)
 {
 	AUTO(api_close) struct api api = {0};
-	json_auto_t *all = json_array();
 
-	if (api_open(&api, args, e) < 0 ||
-	    api_each(&api, SANDBOXES, collect, all, e) < 0)
+	if (api_open(&api, args, e) < 0)
 		return -1;
-	if (cli_flag(args, "json"))
-		return print_json(all, e);
-	if (print_row(NULL, e) < 0)
-		return -1;
-	for (size_t i = 0; i < json_array_size(all); i++)
-		if (print_row(json_array_get(all, i), e) < 0)
-			return -1;
-	return 0;
+	return table_print(&api, SANDBOXES, columns, e);
 }
 
 const struct cli_command sandbox_list_command = {
@@ -313,18 +353,7 @@ static int remove_one(struct api *a, const char *name, struct err *e)
 
 static int rm(const struct cli_args *args, struct err *e)
 {
-	AUTO(api_close) struct api api = {0};
-	int status = 0;
-
-	if (api_open(&api, args, e) < 0)
-		return -1;
-	for (size_t i = 0; i < args->operands.count; i++) {
-		if (remove_one(&api, args->operands.items[i], e) < 0) {
-			log_say("%s", e->text);
-			status = EXIT_FAILURE;
-		}
-	}
-	return status;
+	return for_each_operand(args, remove_one, e);
 }
 
 const struct cli_command sandbox_rm_command = {

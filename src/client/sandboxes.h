@@ -1,4 +1,4 @@
-/* Naming a server's sandboxes. */
+/* Naming a server's sandboxes, and asking things of them. */
 #pragma once
 
 #include "client/api.h"
@@ -9,3 +9,21 @@
  */
 MUST_CHECK int sandbox_find(struct api *a, const char *name, char **path,
 			    struct err *e);
+/* The same for what is known to be an id. */
+MUST_CHECK char *sandbox_path(const char *id);
+
+/* The message of its condition of that type, or "". */
+const char *sandbox_condition(const json_t *sandbox, const char *type);
+
+/* Posts body, which may be NULL, to :verb. *accepted is a new object. */
+MUST_CHECK int sandbox_ask(struct api *a, const char *name, const char *verb,
+			   const json_t *body, json_t **accepted,
+			   struct err *e);
+/* The same, but waits for the operation, and prints it for --json. */
+MUST_CHECK int sandbox_act(struct api *a, const char *name, const char *verb,
+			   const json_t *body, struct err *e);
+
+/* A command's run(), which reports each failure and goes on to the next. */
+int for_each_operand(const struct cli_args *args,
+		     int (*act)(struct api *a, const char *name, struct err *e),
+		     struct err *e);

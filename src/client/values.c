@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "base/units.h"
 
 const char *text_of(const json_t *object, const char *name)
 {
@@ -53,6 +54,21 @@ int pairs_set(json_t *object, const char *name, const struct cli_args *args,
 	}
 	if (given.count > 0)
 		json_object_set(object, name, pairs);
+	return 0;
+}
+
+int duration_set(json_t *object, const char *name, const struct cli_args *args,
+		 const char *option, struct err *e)
+{
+	const char *text = cli_value(args, option);
+	uint64_t ms = 0;
+
+	if (text == NULL)
+		return 0;
+	if (units_duration(slice_str(text), &ms, e) < 0)
+		return err_wrap(e, "--%s", option);
+	json_object_set_new(object, name,
+			    json_sprintf("%jus", howmany(ms, 1000)));
 	return 0;
 }
 

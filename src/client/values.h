@@ -20,6 +20,12 @@ MUST_CHECK int pairs_set(json_t *object, const char *name,
 			 const struct cli_args *args, const char *option,
 			 struct err *e);
 
+/* Sets a member to an option's duration, rounded up to seconds, if it is given.
+ */
+MUST_CHECK int duration_set(json_t *object, const char *name,
+			    const struct cli_args *args, const char *option,
+			    struct err *e);
+
 /* Prints a line of JSON that is all ASCII, and so safe for a terminal. */
 MUST_CHECK int print_json(const json_t *value, struct err *e);
 /* Prints a line of a server's text. */
