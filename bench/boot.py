@@ -126,12 +126,18 @@ def _initramfs(lab: Lab, name: str, script: str, modules: list[str]) -> Path:
 
 
 def _bare_ms(lab: Lab, words: list[str], initramfs: Path) -> float:
-    ours, theirs = socket.socketpair()
-    with ours, theirs, open("/dev/net/tun", "r+b", buffering=0) as tap:
+    stream, control = socket.socketpair(), socket.socketpair()
+    with (
+        stream[0],
+        stream[1],
+        control[0],
+        control[1],
+        open("/dev/net/tun", "r+b", buffering=0) as tap,
+    ):
         fcntl.ioctl(tap, TUNSETIFF, struct.pack("16sH22x", b"", IFF_TAP_WITH_HEADER))
-        fds = {"tap": tap.fileno(), "socket": theirs.fileno()}
+        fds = {"net": tap.fileno(), "stream": stream[1].fileno(), "control": control[1].fileno()}
         argv = [
-            re.sub(r"^(tap|socket)(,.*fd=)\d+", lambda m: f"{m[1]}{m[2]}{fds[m[1]]}", word)
+            re.sub(r"id=(\w+),fd=\d+", lambda m: f"id={m[1]},fd={fds[m[1]]}", word)
             for word in words
         ]
         argv[argv.index("-initrd") + 1] = str(initramfs)

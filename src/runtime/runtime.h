@@ -53,6 +53,11 @@ struct runtime_limits {
 	uint64_t disk_bytes_per_s;
 };
 
+/* What a microVM has, if it is given no limit. */
+#define VM_CPUS_DEFAULT 2
+#define VM_MEMORY_DEFAULT (1024 * MIB)
+#define VM_DISK_DEFAULT ((uint64_t)10 << 30)
+
 /* What the microVM runtimes need besides. */
 struct runtime_machine {
 	const struct home *home; /* has the guest kernel and the tenants' ids */
@@ -85,6 +90,7 @@ struct runtime_shape {
 	 * out of it: remove it after runtime_prepare(), whatever the result.
 	 */
 	int restore;
+	bool may_freeze;   /* runtime_freeze() may be called */
 	struct loop *loop; /* the caller's, which outlives the sandbox */
 };
 
@@ -193,8 +199,8 @@ MUST_CHECK static inline int runtime_freeze(struct runtime *rt, bool frozen,
 					    struct err *e)
 {
 	if (rt->ops->freeze == NULL)
-		return err_set(e, ERR_NOT_FOUND, "the %s runtime has no freezer",
-			       rt->ops->name);
+		return err_set(e, ERR_NOT_FOUND,
+			       "the %s runtime has no freezer", rt->ops->name);
 	return rt->ops->freeze(rt, frozen, e);
 }
 

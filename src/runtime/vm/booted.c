@@ -26,14 +26,16 @@ static int put_key(struct buf *out, const struct vm *vm, struct err *e)
 {
 	const struct runtime_shape *shape = vm->shape;
 	char vmm_path[PATH_MAX], init_path[PATH_MAX];
-	struct stat vmm, init, guest, kernel, root;
+	struct stat vmm, init, guest, kernel, modules, root;
 
 	if (vm->vmm->find(&shape->machine, vmm_path, e) < 0 ||
 	    spawn_find("airlock-init", init_path, e) < 0)
 		return -1;
 	if (stat(vmm_path, &vmm) < 0 || stat(init_path, &init) < 0 ||
 	    fstat(shape->guest_program, &guest) < 0 ||
-	    fstat(vm->kernel.image, &kernel) < 0 || fstat(vm->root, &root) < 0)
+	    fstat(vm->kernel.image, &kernel) < 0 ||
+	    fstat(vm->kernel.modules, &modules) < 0 ||
+	    fstat(vm->root, &root) < 0)
 		return err_sys(e, "look at the machine's files");
 	buf_printf(out, FORMAT "tenant %s\n",
 		   shape->tenant != NULL ? shape->tenant : "");
@@ -42,6 +44,7 @@ static int put_key(struct buf *out, const struct vm *vm, struct err *e)
 	file_put_identity(out, "init", &init);
 	file_put_identity(out, "guest", &guest);
 	file_put_identity(out, "kernel", &kernel);
+	file_put_identity(out, "modules", &modules);
 	file_put_identity(out, "root", &root);
 	buf_str(out, "boot ");
 	return file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", out, e);

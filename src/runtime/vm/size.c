@@ -5,10 +5,7 @@
 #include "base/units.h"
 #include "runtime/vm/disk.h"
 
-#define MEMORY_DEFAULT (1024 * MIB)
 #define MEMORY_TRIAL (64 * MIB)
-#define DISK_DEFAULT ((uint64_t)10 << 30)
-#define CPUS_DEFAULT 2
 #define BOOT_TIMEOUT_MS 30000
 #define BOOT_TIMEOUT_TRIAL_MS 10000
 #define BOOT_TIMEOUT_EMULATED_MS 120000
@@ -26,7 +23,7 @@ static uint32_t choose_cpus(const struct vm *vm)
 			   : STAMP_CPUS_MOST;
 	uint32_t wanted = millicpus > 0 ? (millicpus - 1) / 1000 + 1
 			  : vm->trial || vm->vmm->emulated ? 1
-							   : CPUS_DEFAULT;
+							   : VM_CPUS_DEFAULT;
 
 	return MIN(wanted, (uint32_t)have);
 }
@@ -56,7 +53,7 @@ void vm_size(struct vm *vm)
 		vm->trial ? MEMORY_TRIAL
 			  : at_most(vm, "memory",
 				    or_default(shape->limits.memory_bytes,
-					       MEMORY_DEFAULT),
+					       VM_MEMORY_DEFAULT),
 				    STAMP_MEMORY_MOST);
 
 	vm->stamp.cpus = choose_cpus(vm);
@@ -64,9 +61,10 @@ void vm_size(struct vm *vm)
 		roundup(memory + memory / KERNEL_SHARE + KERNEL_BYTES,
 			2 * MIB) /
 		MIB;
-	vm->stamp.disk_bytes = disk_size_for(at_most(
-		vm, "disk", or_default(shape->limits.disk_bytes, DISK_DEFAULT),
-		DISK_ROOM_MOST));
+	vm->stamp.disk_bytes = disk_size_for(
+		at_most(vm, "disk",
+			or_default(shape->limits.disk_bytes, VM_DISK_DEFAULT),
+			DISK_ROOM_MOST));
 	vm->boot_timeout_ms =
 		or_default(shape->machine.boot_timeout_ms,
 			   vm->vmm->emulated ? BOOT_TIMEOUT_EMULATED_MS

@@ -1,2 +1,11 @@
-# unit_tests += {'folder/name': some_dep}
-# fuzzers += {'name': some_dep}
+unit_tests += {
+  'runtime/vm_migration': runtime_dep,
+  'runtime/vm_qmp': runtime_dep,
+  'runtime/vm_sparse': runtime_dep,
+  'runtime/vm_stamp': runtime_dep,
+}
+fuzzers += {
+  'vm_migration': runtime_dep,
+  'vm_qmp': runtime_dep,
+  'vm_stamp': runtime_dep,
+}
