@@ -1,5 +1,7 @@
 #include "base/pem.h"
 
+#include <unistd.h>
+
 #include "base/text.h"
 
 #define BEGIN "-----BEGIN CERTIFICATE-----"
@@ -48,4 +50,19 @@ void pem_copy_certificates(struct buf *out, struct slice pem)
 		buf_put(out, slice_trim(base64));
 		buf_str(out, "\n" END "\n");
 	}
+}
+
+const char *pem_system_roots(void)
+{
+	static const char *const bundles[] = {
+		"/etc/ssl/certs/ca-certificates.crt", /* Debian, Arch, Alpine */
+		"/etc/pki/tls/certs/ca-bundle.crt",   /* Fedora */
+		"/etc/ssl/ca-bundle.pem",	      /* SUSE */
+		"/etc/ssl/cert.pem",
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(bundles); i++)
+		if (access(bundles[i], R_OK) == 0)
+			return bundles[i];
+	return NULL;
 }

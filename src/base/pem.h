@@ -13,3 +13,6 @@ void pem_put_certificate(struct buf *out, struct slice der);
 
 /* Appends the CERTIFICATE blocks, and nothing else of the text. */
 void pem_copy_certificates(struct buf *out, struct slice pem);
+
+/* The file of the roots that this machine trusts, or NULL. */
+const char *pem_system_roots(void);

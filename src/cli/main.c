@@ -25,6 +25,9 @@ static const struct cli_command *const commands[] = {
 	ELSEWHERE("tenant", "airlock-server",
 		  "List tenants and set their quotas"),
 	ELSEWHERE("sandbox", "airlock-client", "Drive a server's sandboxes"),
+	ELSEWHERE("snapshot", "airlock-snapshot",
+		  "Verify, export and collect stored snapshots"),
+	ELSEWHERE("e2b", "airlock-server", "Aim E2B's SDKs at this server"),
 	&doctor_command,
 };
 

@@ -11,3 +11,4 @@ extern const struct cli_command key_revoke_command;
 extern const struct cli_command key_webhook_secret_command;
 extern const struct cli_command tenant_set_command;
 extern const struct cli_command tenant_list_command;
+extern const struct cli_command e2b_env_command;

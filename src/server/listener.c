@@ -6,6 +6,7 @@
 #include <openssl/ssl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "base/fd.h"
 #include "base/mem.h"
@@ -13,7 +14,7 @@
 #include "server/dispatch.h"
 #include "server/tls.h"
 
-#define ADDRESS_USUAL "127.0.0.1:8080"
+#define TLS_HANDSHAKE 0x16 /* the first byte of one */
 #define CONNECTIONS_MAX 16384
 #define ACCEPTS_PER_TURN 32
 #define OUT_OF_ROOM_MS 100
@@ -24,8 +25,9 @@
 
 struct client {
 	struct listener *listener;
-	int fd;		   /* the connection's */
-	struct conn *conn; /* until the session takes it */
+	int fd;		    /* the connection's */
+	struct watch first; /* for its first byte; until then, fd is ours */
+	struct conn *conn;  /* until the session takes it */
 	struct http_session *session;
 	struct timer patience;
 	bool known; /* it has shown a key or a token */
@@ -36,7 +38,8 @@ struct listener {
 	struct server *server;
 	int fd;
 	char *url;
-	SSL_CTX *tls;
+	SSL_CTX *tls;	    /* the operator's, which every client must use */
+	SSL_CTX *local_tls; /* or else ours, for those that want it */
 	struct watch watch;
 	struct timer rest;
 	TAILQ_HEAD(, client) clients; /* by their last request, oldest first */
@@ -50,6 +53,9 @@ static void client_free(void *owner)
 	TAILQ_REMOVE(&c->listener->clients, c, link);
 	c->listener->count--;
 	timer_stop(&c->patience);
+	watch_stop(&c->first);
+	if (c->conn == NULL && c->session == NULL)
+		closep(&c->fd);
 	conn_abort(c->conn);
 	free(c);
 }
@@ -108,10 +114,42 @@ static void on_handshake_error(void *owner, UNUSED const struct err *e)
 	client_free(owner);
 }
 
-static void client_start(struct listener *l, int fd)
+static void client_connect(struct client *c, SSL_CTX *tls)
 {
 	static const struct conn_events handshake = {
 		.on_secure = begin_session, .on_error = on_handshake_error};
+
+	c->conn = conn_new(c->listener->server->loop, c->fd);
+	/* A task may be silent for an hour. */
+	conn_set_idle(c->conn, 2 * (uint64_t)CONN_IDLE_MS);
+	conn_wipe_input(c->conn);
+	if (tls == NULL) {
+		begin_session(c);
+		return;
+	}
+	SSL *ssl = SSL_new(tls);
+	REQUIRE(ssl != NULL);
+	SSL_set_accept_state(ssl);
+	conn_own(c->conn, &handshake, c);
+	conn_start_tls(c->conn, ssl, S(""));
+}
+
+static void on_first_byte(struct watch *w, UNUSED int events)
+{
+	struct client *c = CONTAINER_OF(w, struct client, first);
+	struct listener *l = c->listener;
+	uint8_t first = 0;
+
+	if (recv(c->fd, &first, 1, MSG_PEEK) < 0 && errno == EAGAIN)
+		return;
+	watch_stop(w);
+	if (first == TLS_HANDSHAKE && l->local_tls == NULL)
+		l->local_tls = tls_load_local(l->server->settings);
+	client_connect(c, first == TLS_HANDSHAKE ? l->local_tls : NULL);
+}
+
+static void client_start(struct listener *l, int fd)
+{
 	struct client *c = NEW(struct client);
 
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
@@ -121,23 +159,16 @@ static void client_start(struct listener *l, int fd)
 		   sizeof(int));
 	c->listener = l;
 	c->fd = fd;
-	c->conn = conn_new(l->server->loop, fd);
-	/* A task may be silent for an hour. */
-	conn_set_idle(c->conn, 2 * (uint64_t)CONN_IDLE_MS);
-	conn_wipe_input(c->conn);
 	TAILQ_INSERT_TAIL(&l->clients, c, link);
 	l->count++;
 	timer_init(&c->patience, l->server->loop, on_patience_over);
 	timer_start(&c->patience, FIRST_REQUEST_MS);
-	if (l->tls == NULL) {
-		begin_session(c);
+	if (l->tls != NULL) {
+		client_connect(c, l->tls);
 		return;
 	}
-	SSL *ssl = SSL_new(l->tls);
-	REQUIRE(ssl != NULL);
-	SSL_set_accept_state(ssl);
-	conn_own(c->conn, &handshake, c);
-	conn_start_tls(c->conn, ssl, S(""));
+	watch_init(&c->first, l->server->loop, fd, on_first_byte);
+	watch_set(&c->first, WATCH_READ);
 }
 
 /* Strangers go first, then those who are idle. Nobody's work is cut short. */
@@ -206,7 +237,7 @@ static int resolve(const char *address, struct addrinfo **out, struct err *e)
 	if (colon == NULL || colon == address ||
 	    !slice_to_u64(slice_str(colon + 1), UINT16_MAX, &port))
 		return err_set(e, ERR_INVALID,
-			       "give HOST:PORT, such as " ADDRESS_USUAL
+			       "give HOST:PORT, such as " LISTENER_ADDRESS
 			       " or 0.0.0.0:8080");
 	struct slice host = slice_of(address, (size_t)(colon - address));
 	if (slice_starts(host, S("[")) && slice_ends(host, S("]")))
@@ -273,13 +304,14 @@ static size_t most_connections(void)
 static int open_port(struct listener *l, struct err *e)
 {
 	const struct settings *s = l->server->settings;
-	const char *address = s->listen != NULL ? s->listen : ADDRESS_USUAL;
+	const char *address = s->listen != NULL ? s->listen : LISTENER_ADDRESS;
 
 	if (tls_load(s, &l->tls, e) < 0)
 		return -1;
 	if (open_socket(l, address, e) < 0)
 		return err_wrap(e, "--listen %s", address);
-	return 0;
+	return file_write(s->home.fd, LISTENER_URL_FILE, slice_str(l->url),
+			  0600, e);
 }
 
 int listener_new(struct server *s, struct listener **out, struct err *e)
@@ -318,6 +350,8 @@ void listener_free(struct listener *l)
 	timer_stop(&l->rest);
 	closep(&l->fd);
 	SSL_CTX_free(l->tls);
+	SSL_CTX_free(l->local_tls);
+	unlinkat(l->server->settings->home.fd, LISTENER_URL_FILE, 0);
 	free(l->url);
 	free(l);
 }

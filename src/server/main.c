@@ -4,7 +4,7 @@
 static const struct cli_command *const commands[] = {
 	&serve_command,	     &key_create_command,  &key_list_command,
 	&key_set_command,    &key_revoke_command,  &key_webhook_secret_command,
-	&tenant_set_command, &tenant_list_command,
+	&tenant_set_command, &tenant_list_command, &e2b_env_command,
 };
 
 int main(int argc, char **argv)

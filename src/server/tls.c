@@ -4,7 +4,10 @@
 #include <openssl/ssl.h>
 #include <unistd.h>
 
+#include "base/mem.h"
 #include "http/alpn.h"
+#include "server/e2b/local_tls.h"
+#include "server/log.h"
 
 static int no_passphrase(UNUSED char *out, UNUSED int size, UNUSED int writing,
 			 UNUSED void *arg)
@@ -22,14 +25,8 @@ static int refuse(const char *flag, const char *path, const char *what,
 		       what);
 }
 
-int tls_load(const struct settings *s, SSL_CTX **out, struct err *e)
+static int load(const char *cert, const char *key, SSL_CTX **out, struct err *e)
 {
-	if (s->tls_cert == NULL && s->tls_key == NULL)
-		return 0;
-	if (s->tls_cert == NULL || s->tls_key == NULL)
-		return err_set(e, ERR_INVALID,
-			       "--tls-cert and --tls-key go together");
-
 	SSL_CTX *c = *out = SSL_CTX_new(TLS_server_method());
 	REQUIRE(c != NULL && SSL_CTX_set_min_proto_version(c, TLS1_2_VERSION) &&
 		SSL_CTX_set_cipher_list(c, "ECDHE+AESGCM:ECDHE+CHACHA20"));
@@ -37,12 +34,35 @@ int tls_load(const struct settings *s, SSL_CTX **out, struct err *e)
 				       SSL_OP_CLEANSE_PLAINTEXT);
 	SSL_CTX_set_default_passwd_cb(c, no_passphrase);
 	alpn_serve(c);
-	if (SSL_CTX_use_certificate_chain_file(c, s->tls_cert) != 1)
-		return refuse("--tls-cert", s->tls_cert,
-			      "a certificate and its chain", e);
-	if (SSL_CTX_use_PrivateKey_file(c, s->tls_key, SSL_FILETYPE_PEM) != 1 ||
+	if (SSL_CTX_use_certificate_chain_file(c, cert) != 1)
+		return refuse("--tls-cert", cert, "a certificate and its chain",
+			      e);
+	if (SSL_CTX_use_PrivateKey_file(c, key, SSL_FILETYPE_PEM) != 1 ||
 	    SSL_CTX_check_private_key(c) != 1)
-		return refuse("--tls-key", s->tls_key,
+		return refuse("--tls-key", key,
 			      "the certificate's key, with no passphrase", e);
 	return 0;
+}
+
+int tls_load(const struct settings *s, SSL_CTX **out, struct err *e)
+{
+	if (s->tls_cert == NULL && s->tls_key == NULL)
+		return 0;
+	if (s->tls_cert == NULL || s->tls_key == NULL)
+		return err_set(e, ERR_INVALID,
+			       "--tls-cert and --tls-key go together");
+	return load(s->tls_cert, s->tls_key, out, e);
+}
+
+SSL_CTX *tls_load_local(const struct settings *s)
+{
+	AUTO(freep) char *path = xasprintf("%s/" LOCAL_TLS_FILE, s->home.path);
+	SSL_CTX *c = NULL;
+	struct err e;
+
+	if (access(path, F_OK) == 0 && load(path, path, &c, &e) < 0) {
+		server_log_error("local_tls_unusable", &e);
+		SSL_CTX_free(TAKE(c));
+	}
+	return c;
 }

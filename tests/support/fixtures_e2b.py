@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import shlex
 import subprocess
 import textwrap
 from pathlib import Path
@@ -14,6 +15,10 @@ from support import PATIENCE, machine
 CACHE = Path(os.environ.get("AIRLOCK_DEV_CACHE", ".cache")).resolve()
 
 
+def read_exports(text):
+    return dict(shlex.split(line)[1].split("=", 1) for line in text.splitlines())
+
+
 class E2B:
     """
     `env` is all that a user of the SDKs exports, and `api` calls E2B's routes with the key.
@@ -23,14 +28,11 @@ class E2B:
     def __init__(self, server):
         self.server, self.airlock = server, server.airlock
         self._numbers = itertools.count()
-        self.env = {
-            "E2B_API_URL": server.url,
-            "E2B_SANDBOX_URL": server.url,
-            "E2B_VOLUME_API_URL": server.url,
-            "E2B_DOMAIN": "sandbox.localhost:" + server.url.rpartition(":")[2],
-            "E2B_API_KEY": server.key,
-        }
-        self.api = self.client({"x-api-key": server.key})
+        exports = self.airlock.cli(
+            "e2b", "env", "--url", server.url, env={"E2B_API_KEY": server.key or ""}, check=True
+        )
+        self.env = read_exports(exports.stdout)
+        self.api = self.client({"x-api-key": self.env["E2B_API_KEY"]})
 
     def client(self, headers):
         client = self.server.client(None)

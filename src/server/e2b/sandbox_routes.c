@@ -1,23 +1,9 @@
 /* E2B's /sandboxes. */
 #include "base/text.h"
 #include "crypto/crypto.h"
-#include "server/e2b/access.h"
+#include "server/e2b/view.h"
 #include "server/field.h"
 #include "server/sandboxes.h"
-
-static json_t *describe(struct call *c)
-{
-	struct slice host = call_authority(c);
-
-	return json_pack("{ss ss ss ss ss so}", "templateID",
-			 c->e2b->template_id, "sandboxID",
-			 e2b_id(c, c->sandbox->id), "clientID", "airlock",
-			 "envdVersion", E2B_ENVD_VERSION, "envdAccessToken",
-			 c->e2b->token, "domain",
-			 json_sprintf(E2B_LOCAL_DOMAIN "%.*s",
-				      SLICE_FMT(slice_skip(
-					      host, slice_find(host, ':')))));
-}
 
 static int create(struct call *c)
 {
@@ -43,7 +29,7 @@ static int create(struct call *c)
 
 static void on_created(struct call *c)
 {
-	call_answer(c, 201, describe(c));
+	call_answer(c, 201, e2b_describe_access(c, c->e2b));
 }
 
 static void start(struct call *c)
@@ -54,7 +40,7 @@ static void start(struct call *c)
 
 static int connect_to(struct call *c)
 {
-	return call_answer(c, 200, describe(c));
+	return call_answer(c, 200, e2b_describe_access(c, c->e2b));
 }
 
 static int delete (struct call *c)
