@@ -3,8 +3,8 @@
 # output. `airlock template build base` runs a built-in copy of it.
 set -eu
 
-packages='ca-certificates curl git nodejs npm procps python-is-python3 python3
-python3-pip python3-venv sudo'
+packages='ca-certificates curl git iproute2 nodejs npm procps python-is-python3
+python3 python3-pip python3-venv sudo'
 
 # On Debian: this machine's release, from the archives that its apt uses. One
 # with a login in its address is left out, because the list stays in the root.

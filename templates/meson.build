@@ -1,10 +1,28 @@
-# The recipe is built in, so that it is there wherever airlock is installed.
-recipe = import('fs').read('base.sh')
-foreach plain, escaped : {'\\': '\\\\', '"': '\\"', '\n': '\\n'}
-  recipe = recipe.replace(plain, escaped)
+# The recipes are built in, so that they are there wherever airlock is installed.
+recipe_files = ['base.sh', 'code-interpreter-v1.sh', 'interpreter/install.sh', 'interpreter/start.sh']
+foreach name : [
+  '__init__.py',
+  '__main__.py',
+  'cells.js',
+  'charts.py',
+  'context.py',
+  'displays.py',
+  'events.py',
+  'kernel.py',
+  'languages.py',
+  'node_kernel.py',
+  'web.py',
+]
+  recipe_files += 'interpreter/airlock_interpreter' / name
 endforeach
-configure_file(
-  output: 'base_recipe.h',
-  configuration: {'BASE_RECIPE': '"' + recipe + '"'},
-)
+
+rows = ''
+foreach name : recipe_files
+  text = import('fs').read(name)
+  foreach plain, escaped : {'\\': '\\\\', '"': '\\"', '\n': '\\n', '?': '\\?'}
+    text = text.replace(plain, escaped)
+  endforeach
+  rows += '{"' + name + '", "' + text + '"},'
+endforeach
+configure_file(output: 'recipe_files.h', configuration: {'RECIPE_FILES': rows})
 recipes_dep = declare_dependency(include_directories: '.')

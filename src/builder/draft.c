@@ -51,10 +51,10 @@ static int read_limits(struct draft *d, const struct cli_args *args,
 	return 0;
 }
 
-int draft_begin(const struct cli_args *args, struct draft **out, struct err *e)
+int draft_begin_for(const char *home, const char *tenant, struct draft **out,
+		    struct err *e)
 {
 	AUTO(draft_freep) struct draft *d = NEW(struct draft);
-	const char *tenant = cli_value(args, "tenant");
 
 	*d = (struct draft){.home.fd = -1,
 			    .tenant = tenant != NULL ? tenant : "default",
@@ -63,11 +63,23 @@ int draft_begin(const struct cli_args *args, struct draft **out, struct err *e)
 			    .scratch = -1,
 			    .staging = STAGING_NONE};
 	if (names_check_tenant(d->tenant, e) < 0 ||
-	    read_limits(d, args, e) < 0 || home_open(&d->home, e) < 0 ||
+	    (home != NULL ? home_open_at(home, &d->home, e)
+			  : home_open(&d->home, e)) < 0 ||
 	    (d->shelf = home_subfolder(d->home.fd, SHELF, e)) < 0 ||
 	    (d->roots = home_subfolder(d->shelf, SHELF_ROOTS, e)) < 0 ||
 	    staging_begin(d->shelf, &d->staging, e) < 0 ||
 	    (d->scratch = home_subfolder(d->staging.fd, SCRATCH, e)) < 0)
+		return -1;
+	*out = TAKE(d);
+	return 0;
+}
+
+int draft_begin(const struct cli_args *args, struct draft **out, struct err *e)
+{
+	AUTO(draft_freep) struct draft *d = NULL;
+
+	if (draft_begin_for(NULL, cli_value(args, "tenant"), &d, e) < 0 ||
+	    read_limits(d, args, e) < 0)
 		return -1;
 	*out = TAKE(d);
 	return 0;
@@ -335,7 +347,8 @@ int draft_commit(struct draft *d, const struct manifest *m, const char *name,
 	struct label r;
 
 	whole.step = false;
-	return label_parse_new(name, &r, e) < 0 ? -1 : commit(d, &whole, &r, out, e);
+	return label_parse_new(name, &r, e) < 0 ? -1
+						: commit(d, &whole, &r, out, e);
 }
 
 static struct label step_name(const char *key)

@@ -34,6 +34,9 @@ struct blob;
 /* Opens the state folder. The command must have the DRAFT_OPTIONS. */
 MUST_CHECK int draft_begin(const struct cli_args *args, struct draft **out,
 			   struct err *e);
+/* The same with no command line. A NULL stands for the usual one. */
+MUST_CHECK int draft_begin_for(const char *home, const char *tenant,
+			       struct draft **out, struct err *e);
 /* Drops whatever was not committed. NULL is harmless. */
 void draft_free(struct draft *d);
 

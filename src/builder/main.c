@@ -1,7 +1,9 @@
 /* airlock-builder: the commands that make templates and the guest kernel. */
+#include "builder/plan/main.h"
 #include "builder/commands.h"
 #include "builder/errand.h"
 #include "builder/unpacker.h"
+#include "image/plan.h"
 #include "image/shelf.h"
 
 static const struct cli_command *const commands[] = {
@@ -17,5 +19,7 @@ int main(int argc, char **argv)
 		return unpacker_main();
 	if (argc == 2 && strcmp(argv[1], ERRAND_ARGUMENT) == 0)
 		return errand_main();
+	if (argc == 2 && strcmp(argv[1], PLAN_ARGUMENT) == 0)
+		return plan_main();
 	return cli_main(commands, ARRAY_LEN(commands), argc, argv);
 }

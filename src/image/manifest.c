@@ -45,6 +45,12 @@ static void write_line(struct buf *out, const char *key, const char *value)
 	buf_u8(out, '\n');
 }
 
+static void write_number(struct buf *out, const char *key, uint32_t n)
+{
+	if (n > 0)
+		buf_printf(out, "%s %u\n", key, n);
+}
+
 int manifest_write(const struct manifest *m, struct buf *out, struct err *e)
 {
 	buf_str(out, HEADING "\n");
@@ -54,12 +60,24 @@ int manifest_write(const struct manifest *m, struct buf *out, struct err *e)
 		write_line(out, "env", m->env[i]);
 	write_line(out, "workdir", m->workdir);
 	write_line(out, "user", m->user);
-	write_line(out, "start", m->start);
-	write_line(out, "ready", m->ready);
+	write_line(out, "start", m->service.start);
+	write_line(out, "ready", m->service.ready);
+	write_number(out, "cpus", m->service.cpus);
+	write_number(out, "memory_mib", m->service.memory_mib);
 	write_line(out, "kind", m->step ? "step" : NULL);
 	if (out->bad || buf_len(out) > MANIFEST_TEXT_MAX)
 		return err_set(e, ERR_LIMIT,
 			       "the template's variables are too long");
+	return 0;
+}
+
+static int parse_number(struct slice text, uint32_t *out, struct err *e)
+{
+	uint64_t n = 0;
+
+	if (!slice_to_u64(text, UINT32_MAX, &n))
+		return err_set(e, ERR_INVALID, "a line has no valid number");
+	*out = (uint32_t)n;
 	return 0;
 }
 
@@ -78,14 +96,18 @@ static int parse_line(struct slice line, struct arena *arena,
 		return manifest_add_layer(m, value, e);
 	if (slice_eq(key, S("env")))
 		return manifest_set_env(m, value, e);
+	if (slice_eq(key, S("cpus")))
+		return parse_number(line, &m->service.cpus, e);
+	if (slice_eq(key, S("memory_mib")))
+		return parse_number(line, &m->service.memory_mib, e);
 	if (slice_eq(key, S("workdir")))
 		m->workdir = value;
 	else if (slice_eq(key, S("user")))
 		m->user = value;
 	else if (slice_eq(key, S("start")))
-		m->start = value;
+		m->service.start = value;
 	else if (slice_eq(key, S("ready")))
-		m->ready = value;
+		m->service.ready = value;
 	else if (slice_eq(key, S("kind")) && strcmp(value, "step") == 0)
 		m->step = true;
 	else

@@ -13,6 +13,12 @@
 #define MANIFEST_ENV_MAX 256
 #define MANIFEST_TEXT_MAX (256 * KIB)
 
+/* For the sandboxes of the E2B API. What is not given is NULL or 0. */
+struct service_terms {
+	const char *start, *ready; /* see image/start.h */
+	uint32_t cpus, memory_mib;
+};
+
 /* Starts zeroed. It borrows its strings, so a copy can be changed freely. */
 struct manifest {
 	/* Digests of tar archives, compressed or not; the lowest first. */
@@ -21,9 +27,8 @@ struct manifest {
 	const char *env[MANIFEST_ENV_MAX + 1]; /* K=V, up to a NULL */
 	const char *workdir;		       /* or NULL */
 	const char *user; /* whom build steps run as; or NULL */
-	/* Shell commands, for sandboxes of the E2B API; or NULL. */
-	const char *start, *ready;
-	bool step;	  /* of a build: it is given no account "user" */
+	struct service_terms service;
+	bool step; /* of a build: it is given no account "user" */
 };
 
 MUST_CHECK int manifest_add_layer(struct manifest *m, const char *digest,

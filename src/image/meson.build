@@ -1,8 +1,9 @@
 image_sources = files(
   'manifest.c',
   'names.c',
+  'plan.c',
   'shelf.c',
-    'start.c',
+  'start.c',
   'template.c',
 )
 image_needs = [base_dep, doc_dep]

@@ -2,13 +2,15 @@
 
 #include <stddef.h>
 
-/* Job control gives the start command a group of its own, which outlives ours. */
+/* Job control gives the start command a group of its own, which outlives ours.
+ */
 static const char script[] =
 	"log=/tmp/airlock-start.log\n"
+	"run() { bash -lc \"PATH=\\$1:\\$PATH; shift; $1\" bash \"$PATH\"; }\n"
 	"set -m\n"
-	"bash -c \"$1\" </dev/null >$log 2>&1 &\n"
+	"run \"$1\" </dev/null >$log 2>&1 &\n"
 	"set +m\n"
-	"until [ -z \"$2\" ] || bash -c \"$2\" </dev/null &>/dev/null; do\n"
+	"until [ -z \"$2\" ] || run \"$2\" </dev/null &>/dev/null; do\n"
 	"  if ! kill -0 $! 2>/dev/null; then\n"
 	"    wait $! || { echo \"the start command ended with status $?\"\n"
 	"      tail -c 400 $log; exit 1; }\n"

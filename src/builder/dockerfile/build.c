@@ -4,9 +4,9 @@
 
 #include "base/log.h"
 #include "base/mem.h"
-#include "builder/dockerfile/base.h"
 #include "builder/dockerfile/instructions.h"
 #include "builder/oci.h"
+#include "builder/recipe.h"
 
 #define PLATFORM "linux/" OCI_ARCHITECTURE
 
@@ -24,7 +24,7 @@ static const char *const platform_args[] = {
 	"TARGETPLATFORM=" PLATFORM,
 };
 
-static void build_fini(struct build *b)
+void build_fini(struct build *b)
 {
 	for (size_t i = 0; i < b->nheld; i++)
 		template_free(b->held[i]);
@@ -147,7 +147,7 @@ static int open_or_pull(struct build *b, const char *image,
 	if (template_open(home, tenant, image, out, e) == 0 ||
 	    template_open(home, tenant, name, out, e) == 0)
 		return 0;
-	if (base_is_named(image) ||
+	if (recipe_exists(image) ||
 	    (e->code != ERR_NOT_FOUND && e->code != ERR_INVALID))
 		return -1;
 	if (pull_image(b->draft, b->options->registry, image, name, out, e) < 0)
@@ -167,6 +167,7 @@ static int borrow_template(struct stage *s, const char *image, struct err *e)
 	s->borrowed = true;
 	s->workdir = t->manifest.workdir;
 	s->user = t->manifest.user;
+	s->service = t->manifest.service;
 	for (size_t i = 0; t->manifest.env[i] != NULL; i++)
 		strings_add(&s->env, &s->build->arena,
 			    slice_str(t->manifest.env[i]));
@@ -205,7 +206,7 @@ int stage_origin(struct stage *s, const struct step *step, struct stage *out,
 	return strcmp(name, "scratch") == 0 ? 0 : borrow_template(out, name, e);
 }
 
-static int apply_from(struct stage *s, struct err *e)
+int stage_begin(struct stage *s, struct err *e)
 {
 	struct stage top = {s->build, .args = s->build->args}, parent;
 	struct scope scope = stage_scope(s);
@@ -223,6 +224,7 @@ static int apply_from(struct stage *s, struct err *e)
 	s->shell = parent.shell;
 	s->workdir = parent.workdir;
 	s->user = parent.user;
+	s->service = parent.service;
 	for (size_t i = 0; i < parent.env.n; i++)
 		strings_add(&s->env, scope.arena,
 			    slice_str(parent.env.items[i]));
@@ -240,7 +242,7 @@ static int build_stage(struct stage *s, struct err *e)
 		const struct step *step = &s->steps[i];
 
 		announce(s->build, step);
-		if ((i == 0 ? apply_from(s, e)
+		if ((i == 0 ? stage_begin(s, e)
 			    : instruction_apply(s, step, e)) < 0)
 			return blame(step, e);
 	}
@@ -290,20 +292,18 @@ static void mention_user(const char *user)
 			SLICE_FMT(name));
 }
 
-static int commit(const struct stage *s, const char *name,
-		  struct template **out, struct err *e)
+int stage_commit(const struct stage *s, const char *name, struct template **out,
+		 struct err *e)
 {
 	struct manifest m = stage_layers(s);
 
 	m.workdir = s->workdir;
 	m.user = s->user;
+	m.service = s->service;
 	for (size_t i = 0; i < s->env.n; i++)
 		if (manifest_set_env(&m, s->env.items[i], e) < 0)
 			return -1;
-	if (draft_commit(s->build->draft, &m, name, out, e) < 0)
-		return -1;
-	mention_user(s->user);
-	return 0;
+	return draft_commit(s->build->draft, &m, name, out, e);
 }
 
 int build_template(struct draft *draft, const struct build_options *options,
@@ -323,5 +323,8 @@ int build_template(struct draft *draft, const struct build_options *options,
 		return err_set(e, ERR_NOT_FOUND, "there is no stage %s",
 			       options->target);
 	last->needed = true;
-	return build_needed(&b, e) < 0 ? -1 : commit(last, name, out, e);
+	if (build_needed(&b, e) < 0 || stage_commit(last, name, out, e) < 0)
+		return -1;
+	mention_user(last->user);
+	return 0;
 }

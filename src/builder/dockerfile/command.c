@@ -5,9 +5,9 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "builder/commands.h"
-#include "builder/dockerfile/base.h"
 #include "builder/dockerfile/build.h"
 #include "builder/dockerfile/expand.h"
+#include "builder/recipe.h"
 #include "command/policy_options.h"
 #include "command/settings_options.h"
 
@@ -103,13 +103,13 @@ static int build_dockerfile(const struct cli_args *args, struct draft *draft,
 static int run(const struct cli_args *args, struct err *e)
 {
 	const char *name = args->operands.items[0];
-	bool by_recipe = base_is_named(name) && args->operands.count == 1 &&
+	bool by_recipe = recipe_exists(name) && args->operands.count == 1 &&
 			 !cli_flag(args, "file");
 	AUTO(draft_freep) struct draft *draft = NULL;
 	AUTO(template_freep) struct template *t = NULL;
 
 	if (draft_begin(args, &draft, e) < 0 ||
-	    (by_recipe ? base_build(draft, name, &t, e)
+	    (by_recipe ? recipe_build(draft, name, &t, e)
 		       : build_dockerfile(args, draft, &t, e)) < 0)
 		return -1;
 	puts(t->digest);
@@ -119,7 +119,8 @@ static int run(const struct cli_args *args, struct err *e)
 const struct cli_command template_build_command = {
 	.name = "template build",
 	.operands = "NAME[:TAG] [CONTEXT]",
-	.summary = "Make a template from a Dockerfile, or base from its recipe",
+	.summary =
+		"Make a template from a Dockerfile, or from a built-in recipe",
 	.details =
 		"CONTEXT is the folder that COPY reads, by default the current one. Each RUN has\n"
 		"a sandbox, which nothing leaves unless --with, --allow or --policy allows it.\n"
@@ -127,6 +128,7 @@ const struct cli_command template_build_command = {
 		"\n"
 		"Examples:\n"
 		"  airlock template build base\n"
+		"  airlock template build code-interpreter-v1\n"
 		"  airlock template build app . --policy private-index.yaml",
 	.options = options,
 	.min_operands = 1,

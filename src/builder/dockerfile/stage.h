@@ -35,7 +35,16 @@ struct stage {
 	bool borrowed;
 	struct strings env, args, shell;
 	const char *workdir, *user; /* or NULL */
+	struct service_terms service;
 };
+
+void build_fini(struct build *b);
+
+/* Carries out its FROM. */
+MUST_CHECK int stage_begin(struct stage *s, struct err *e);
+/* Makes a template of it as it stands. */
+MUST_CHECK int stage_commit(const struct stage *s, const char *name,
+			    struct template **out, struct err *e);
 
 struct scope stage_scope(struct stage *s);
 /* A manifest with nothing else. */

@@ -195,6 +195,12 @@ int pull_image(struct draft *draft, const struct registry_options *options,
 	return 0;
 }
 
+struct web_options pull_web_options(const struct spec *spec)
+{
+	return (struct web_options){&spec->settings.net, spec->upstream_roots,
+				    .stall_ms = STALL_MS};
+}
+
 int pull_read_options(const struct cli_args *args, struct spec *spec,
 		      struct registry_options *out, struct err *e)
 {
@@ -203,12 +209,8 @@ int pull_read_options(const struct cli_args *args, struct spec *spec,
 	if (settings_from_options(args, &spec->settings, e) < 0 ||
 	    spec_load_roots(spec, e) < 0)
 		return -1;
-	*out = (struct registry_options){{
-		.net = &spec->settings.net,
-		.roots = spec->upstream_roots,
-		.plain_http = cli_flag(args, "plain-http"),
-		.stall_ms = STALL_MS,
-	}};
+	*out = (struct registry_options){pull_web_options(spec)};
+	out->web.plain_http = cli_flag(args, "plain-http");
 	if (stall != NULL &&
 	    units_duration(slice_str(stall), &out->web.stall_ms, e) < 0)
 		return err_wrap(e, "--stall-timeout");

@@ -11,6 +11,9 @@
 	{"stall-timeout", "TIME", "How long a registry may be silent (default: 60s)"}
 /* clang-format on */
 
+/* The defaults, which borrow from the spec. */
+struct web_options pull_web_options(const struct spec *spec);
+
 /*
  * Reads the PULL_OPTIONS, and the settings into a spec fresh from spec_init(),
  * from which *out borrows. It has no login, and trusts no address.

@@ -4,10 +4,6 @@
 const struct route envd_routes[] = {{0}};
 const struct route envd_port_routes[] = {{0}};
 
-/* Of templates. */
-
-const struct route e2b_template_routes[] = {{0}};
-
 /* Of volumes. */
 
 const struct route volume_routes[] = {{0}};

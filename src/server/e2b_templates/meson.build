@@ -1,1 +1,1 @@
-server_sources += files('routes.c', 'startup.c')
+server_sources += files('build_routes.c', 'builds.c', 'routes.c', 'startup.c', 'uploads.c')

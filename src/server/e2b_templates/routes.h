@@ -5,7 +5,10 @@
 
 extern const struct route e2b_template_routes[];
 
-/* Our name for what E2B calls a template. It lasts as long as the call. */
+/*
+ * On a worker: our name for what E2B calls a template, whose tag may be
+ * "default" or a build's id. It lasts as long as the call.
+ */
 const char *e2b_template_name(struct call *c, const char *id);
 
 /* In slow(): removes all the tags of a template, and answers. */

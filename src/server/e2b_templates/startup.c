@@ -21,6 +21,21 @@ static const char *keep(struct call *c, const char *text)
 	return text != NULL ? arena_str(&c->arena, slice_str(text)) : NULL;
 }
 
+void startup_size(struct call *c, const char *name, struct sandbox_row *wish)
+{
+	AUTO(template_freep) struct template *t = NULL;
+	struct err ignored; /* the create will say */
+
+	if (template_open(&c->server->settings->home, c->principal.tenant, name,
+			  &t, &ignored) < 0 ||
+	    t == NULL)
+		return;
+	if (wish->vcpu == 0)
+		wish->vcpu = t->manifest.service.cpus;
+	if (wish->memory_mib == 0)
+		wish->memory_mib = t->manifest.service.memory_mib;
+}
+
 int startup_read(struct call *c, struct startup **out)
 {
 	AUTO(template_freep) struct template *t = NULL;
@@ -32,8 +47,8 @@ int startup_read(struct call *c, struct startup **out)
 		return call_failed(c);
 	if (t != NULL)
 		**out = (struct startup){keep(c, t->manifest.user),
-					 keep(c, t->manifest.start),
-					 keep(c, t->manifest.ready)};
+					 keep(c, t->manifest.service.start),
+					 keep(c, t->manifest.service.ready)};
 	return 0;
 }
 
@@ -69,7 +84,8 @@ static void on_done(void *owner, const struct err *e)
 	if (e != NULL)
 		keeper_refuse(c, e);
 	else if (s->exit.timed_out)
-		call_refuse(c, API_INVALID,
+		call_refuse(
+			c, API_INVALID,
 			"the template's ready command has not succeeded in %d seconds",
 			START_MS / 1000);
 	else

@@ -13,6 +13,9 @@ struct startup {
 	const char *ready; /* is repeated until it succeeds */
 };
 
+/* Before a create: asks for the size that the named template was built with. */
+void startup_size(struct call *c, const char *name, struct sandbox_row *wish);
+
 /* In work() or slow(), for c->sandbox. *out lasts as long as the call. */
 MUST_CHECK int startup_read(struct call *c, struct startup **out);
 
