@@ -1,7 +1,7 @@
 /*
  * airlock-init: the first process of a microVM. It turns the machine into what
  * runtime/runtime.h promises the guest. It reads only what the host gave it,
- * and of the template no more than the folders that it mounts on.
+ * and looks into nothing of the template's.
  */
 #pragma once
 
@@ -43,3 +43,9 @@ MUST_CHECK int network_start(int cgroup, struct err *e);
  * folder, as a detached mount.
  */
 MUST_CHECK int root_enter(struct err *e);
+
+/*
+ * In that root, before a booted snapshot: does once, as far as it can, the disk
+ * work with which every machine would begin.
+ */
+void root_warm(void);

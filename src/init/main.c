@@ -75,6 +75,7 @@ static int await_start(enum vm_transport transport, int *stream, struct err *e)
 {
 	struct boot_start start;
 
+	root_warm();
 	if (transport_await_start(transport, stream, &start, e) < 0)
 		return -1;
 	if (clock_settime(

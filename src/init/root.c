@@ -13,6 +13,7 @@
 #define UPPER DISK "/upper"
 #define WORK DISK "/work"
 #define ROOT "/overlay"
+#define WARM_BYTES_MOST (4 * MIB) /* of a file */
 #define INERT (MS_NOSUID | MS_NODEV | MS_NOEXEC)
 
 /* In the new root, where the template's links can lead nowhere else. */
@@ -38,6 +39,19 @@ static const struct {
 	{"/dev/stdout", "/proc/self/fd/1"},
 	{"/dev/stderr", "/proc/self/fd/2"},
 };
+
+/* What most first commands read, and where the guest first writes. */
+static const char *const usual_files[] = {
+	"/etc/passwd",
+	"/etc/group",
+	"/etc/ld.so.cache",
+	"/bin/sh",
+	"/bin/bash",
+	"/lib64/ld-linux-x86-64.so.2",
+	"/lib/x86_64-linux-gnu/libc.so.6",
+	"/lib/ld-musl-x86_64.so.1",
+};
+static const char *const usual_folders[] = {"/etc/airlock", "/etc/ssl/certs"};
 
 static int mount_overlay(struct err *e)
 {
@@ -83,4 +97,27 @@ int root_enter(struct err *e)
 	    chroot(".") < 0 || chdir("/") < 0)
 		return err_sys(e, "enter the template");
 	return furnish(e) < 0 ? -1 : TAKE_FD(upper);
+}
+
+static void read_ahead(const char *path)
+{
+	static char room[64 * KIB];
+	struct stat st;
+
+	if (stat(path, &st) < 0 || !S_ISREG(st.st_mode))
+		return;
+	AUTO(closep) int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	for (size_t done = 0; done < WARM_BYTES_MOST; done += sizeof(room))
+		if (read(fd, room, sizeof(room)) != sizeof(room))
+			break;
+}
+
+void root_warm(void)
+{
+	for (size_t i = 0; i < ARRAY_LEN(usual_files); i++)
+		read_ahead(usual_files[i]);
+	/* A file with no name has the overlay copy the folder up. */
+	for (size_t i = 0; i < ARRAY_LEN(usual_folders); i++)
+		closep(&(int){open(usual_folders[i],
+				   O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600)});
 }
