@@ -25,6 +25,17 @@ static const struct service {
 	{"journal-start", 1, serve_journal_start},
 	{"journal-stop", 0, serve_journal_stop},
 	{"journal-read", 3, serve_journal_read},
+	{SERVICE_ENVD "stat", 1, serve_envd_stat},
+	{SERVICE_ENVD "list", 2, serve_envd_list},
+	{SERVICE_ENVD "read", 3, serve_envd_read},
+	{SERVICE_ENVD "write", 0, serve_envd_write},
+	{SERVICE_ENVD "mkdir", 1, serve_envd_mkdir},
+	{SERVICE_ENVD "remove", 1, serve_envd_remove},
+	{SERVICE_ENVD "rename", 2, serve_envd_rename},
+	{SERVICE_ENVD "watch", 3, serve_envd_watch},
+	{SERVICE_ENVD "watcher-start", 4, serve_envd_watcher_start},
+	{SERVICE_ENVD "watcher-read", 1, serve_envd_watcher_read},
+	{SERVICE_ENVD "watcher-stop", 1, serve_envd_watcher_stop},
 };
 
 uint64_t call_number(const char *arg)

@@ -23,6 +23,24 @@ MUST_CHECK int serve_connect(char *const *args, struct err *e);
 MUST_CHECK int serve_journal_start(char *const *args, struct err *e);
 MUST_CHECK int serve_journal_stop(char *const *args, struct err *e);
 MUST_CHECK int serve_journal_read(char *const *args, struct err *e);
+MUST_CHECK int serve_envd_stat(char *const *args, struct err *e);
+MUST_CHECK int serve_envd_list(char *const *args, struct err *e);
+MUST_CHECK int serve_envd_read(char *const *args, struct err *e);
+MUST_CHECK int serve_envd_write(char *const *args, struct err *e);
+MUST_CHECK int serve_envd_mkdir(char *const *args, struct err *e);
+MUST_CHECK int serve_envd_remove(char *const *args, struct err *e);
+MUST_CHECK int serve_envd_rename(char *const *args, struct err *e);
+MUST_CHECK int serve_envd_watch(char *const *args, struct err *e);
+MUST_CHECK int serve_envd_watcher_start(char *const *args, struct err *e);
+MUST_CHECK int serve_envd_watcher_read(char *const *args, struct err *e);
+MUST_CHECK int serve_envd_watcher_stop(char *const *args, struct err *e);
+
+struct stat;
+typedef int list_visitor(void *arg, const char *path, const struct stat *st,
+			 struct err *e);
+/* Visits what is in a folder, given by its absolute path, in order of name. */
+MUST_CHECK int list_folder(char *path, uint64_t depth, list_visitor *visit,
+			   void *arg, struct err *e);
 
 /* An argument that the host made from a number; 0 if it is none. */
 uint64_t call_number(const char *arg);

@@ -7,6 +7,7 @@
 
 #include "base/fd.h"
 #include "guest/services/call.h"
+#include "guest/services/details.h"
 #include "guest/services/move.h"
 #include "guest/services/path.h"
 
@@ -22,17 +23,8 @@ static void put_entry(struct buf *out, const char *path, const struct stat *st)
 	ssize_t len = S_ISLNK(st->st_mode)
 			      ? readlink(path, target, sizeof(target))
 			      : 0;
-	struct file_entry entry = {
-		.path = slice_head(slice_str(path), PATH_MAX),
-		.link_target = slice_of(target, (size_t)MAX(len, 0)),
-		.mode = st->st_mode,
-		.uid = st->st_uid,
-		.gid = st->st_gid,
-		.links = (uint32_t)st->st_nlink,
-		.size = (uint64_t)st->st_size,
-		.modified_ms = (uint64_t)MAX(st->st_mtim.tv_sec, 0) * 1000 +
-			       (uint64_t)st->st_mtim.tv_nsec / 1000000,
-	};
+	struct file_entry entry =
+		entry_of(path, slice_of(target, (size_t)MAX(len, 0)), st);
 
 	file_entry_put(&body, &entry);
 	record_put(out, RECORD_ENTRY, buf_slice(&body));
@@ -79,16 +71,9 @@ static bool is_listed(const FTSENT *f)
 	       f->fts_info != FTS_NS && f->fts_info != FTS_ERR;
 }
 
-int serve_list(char *const *args, struct err *e)
+int list_folder(char *path, uint64_t depth, list_visitor *visit, void *arg,
+		struct err *e)
 {
-	AUTO(buf_fini)
-	struct buf out = buf_new(SERVICE_ENTRIES_MAX * (size_t)(ENTRY_MAX + 8));
-	uint64_t depth = call_number(args[1]);
-	char path[PATH_MAX];
-	size_t count = 0;
-
-	if (path_absolute(args[0], path, e) < 0)
-		return -1;
 	AUTO(fts_closep)
 	FTS *walk =
 		fts_open((char *[]){path, NULL},
@@ -100,15 +85,42 @@ int serve_list(char *const *args, struct err *e)
 			return -1;
 		if (f->fts_level == 0 || !is_listed(f))
 			continue;
-		if (++count > SERVICE_ENTRIES_MAX)
-			return err_set(
-				e, ERR_LIMIT,
-				"%s has more than %d entries at this depth",
-				path, SERVICE_ENTRIES_MAX);
-		put_entry(&out, f->fts_path, f->fts_statp);
+		if (visit(arg, f->fts_path, f->fts_statp, e) < 0)
+			return -1;
 		if ((uint64_t)f->fts_level >= depth)
 			fts_set(walk, f, FTS_SKIP);
 	}
+	return 0;
+}
+
+struct listing {
+	char path[PATH_MAX];
+	size_t count;
+	struct buf *out;
+};
+
+static int add_listed(void *arg, const char *path, const struct stat *st,
+		      struct err *e)
+{
+	struct listing *l = arg;
+
+	if (++l->count > SERVICE_ENTRIES_MAX)
+		return err_set(e, ERR_LIMIT,
+			       "%s has more than %d entries at this depth",
+			       l->path, SERVICE_ENTRIES_MAX);
+	put_entry(l->out, path, st);
+	return 0;
+}
+
+int serve_list(char *const *args, struct err *e)
+{
+	AUTO(buf_fini)
+	struct buf out = buf_new(SERVICE_ENTRIES_MAX * (size_t)(ENTRY_MAX + 8));
+	struct listing l = {.out = &out};
+
+	if (path_absolute(args[0], l.path, e) < 0 ||
+	    list_folder(l.path, call_number(args[1]), add_listed, &l, e) < 0)
+		return -1;
 	return fd_write_all(STDOUT_FILENO, buf_slice(&out), e);
 }
 

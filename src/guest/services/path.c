@@ -43,6 +43,32 @@ int path_absolute(const char *path, char out[static PATH_MAX], struct err *e)
 	return path_child(here, path, out, e);
 }
 
+int path_clean(const char *path, char out[static PATH_MAX], struct err *e)
+{
+	char whole[PATH_MAX];
+	size_t len = 0;
+
+	if (path[0] == '/')
+		return path_absolute(path, out, e);
+	if (path_absolute(path, whole, e) < 0)
+		return -1;
+	for (struct slice rest = slice_str(whole + 1); rest.len > 0;) {
+		struct slice part = slice_cut(&rest, '/');
+
+		if (!slice_eq(part, S(".."))) {
+			out[len++] = '/';
+			memcpy(out + len, part.ptr, part.len);
+			len += part.len;
+			continue;
+		}
+		while (len > 0 && out[--len] != '/')
+			;
+	}
+	out[0] = '/';
+	out[MAX(len, 1)] = '\0';
+	return 0;
+}
+
 void path_parent(const char *path, char out[static PATH_MAX])
 {
 	int len = (int)(strrchr(path, '/') - path);

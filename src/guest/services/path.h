@@ -11,6 +11,9 @@
  */
 MUST_CHECK int path_absolute(const char *path, char out[static PATH_MAX],
 			     struct err *e);
+/* The same, but in a relative one ".." removes the name before it. */
+MUST_CHECK int path_clean(const char *path, char out[static PATH_MAX],
+			  struct err *e);
 MUST_CHECK int path_child(const char *folder, const char *name,
 			  char out[static PATH_MAX], struct err *e);
 

@@ -142,6 +142,8 @@ static enum change_kind kind_of(const struct tree *t,
 {
 	if (ev->mask & IN_MOVED_TO && ev->cookie == t->staged_cookie)
 		return CHANGE_MODIFIED;
+	if (ev->mask & IN_MOVED_TO && t->arrivals_are_new)
+		return CHANGE_CREATED;
 	if (ev->mask & (IN_MOVE | IN_MOVE_SELF))
 		return CHANGE_RENAMED;
 	if (ev->mask & (IN_DELETE | IN_DELETE_SELF | IN_UNMOUNT))

@@ -10,6 +10,7 @@ struct tree {
 			  const char *path);
 	/* Optional: whether a folder is of no interest. */
 	bool (*skips)(struct tree *t, const char *path);
+	bool arrivals_are_new; /* what is moved in is CREATED, not RENAMED */
 
 	int fd;			 /* readable when tree_read() has work */
 	struct watched *watched; /* by rising descriptor */

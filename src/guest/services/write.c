@@ -5,12 +5,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/fsuid.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/mem.h"
 #include "guest/services/call.h"
+#include "guest/services/details.h"
 #include "guest/services/move.h"
 #include "guest/services/path.h"
 
@@ -30,6 +32,9 @@ struct batch {
 	struct staged files[SERVICE_FILES_MAX];
 	size_t count;
 	uint64_t bytes;
+	/* As E2B has it: each file is put in place once it is whole. */
+	char *const *metadata; /* NULL otherwise */
+	char path[PATH_MAX];   /* of the last file, as it was named */
 };
 
 static void batch_fini(struct batch *b)
@@ -77,8 +82,9 @@ static int begin_file(struct batch *b, struct reader *body, struct err *e)
 		return err_set(e, ERR_LIMIT, "too many files");
 	if (!slice_to_str(rd_rest(body), given, sizeof(given)))
 		return err_set(e, ERR_INVALID, "a path is too long");
-	if (path_absolute(given, path, e) < 0)
+	if ((b->metadata != NULL ? path_clean : path_absolute)(given, path, e) < 0)
 		return -1;
+	memcpy(b->path, path, sizeof(path));
 
 	/* A link stays a link: what it leads to is written. */
 	struct staged *f = &b->files[b->count++];
@@ -107,26 +113,6 @@ static int add_data(struct batch *b, struct slice data, struct err *e)
 	b->bytes += data.len;
 	return fd_write_all(f->fd, data, e) < 0 ? err_wrap(e, "%s", f->path)
 						: 0;
-}
-
-static int gather(struct batch *b, struct err *e)
-{
-	AUTO(call_input_fini) struct call_input in = {STDIN_FILENO};
-	struct record r;
-	int status = 0;
-
-	while (status == 0 && call_hear(&in, &r, e) == 0) {
-		if (r.type == RECORD_DONE)
-			return 0;
-		if (r.type == RECORD_FILE)
-			status = begin_file(b, &r.body, e);
-		else if (r.type == RECORD_DATA && b->count > 0)
-			status = add_data(b, rd_rest(&r.body), e);
-		else
-			status =
-				err_set(e, ERR_FAILED, "a record is misplaced");
-	}
-	return -1;
 }
 
 static bool give_name(const struct staged *f, const char *name)
@@ -212,6 +198,66 @@ static int commit(const struct staged *f, struct err *e)
 	return write_in_place(f, e) < 0 ? err_wrap(e, "%s", f->path) : 0;
 }
 
+/*
+ * Gives the file to the user, with its metadata. It may have appeared whole, so
+ * whoever waits for a write to it is told of one.
+ */
+static int stamp(const char *path, char *const *metadata, struct err *e)
+{
+	static const struct timespec modified[] = {{.tv_nsec = UTIME_OMIT},
+						   {.tv_nsec = UTIME_NOW}};
+	AUTO(closep)
+	int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	struct stat st;
+
+	if (fd < 0 || fstat(fd, &st) < 0 || !S_ISREG(st.st_mode))
+		return 0;
+	if (fchown(fd, (uid_t)setfsuid((uid_t)-1), (gid_t)setfsgid((gid_t)-1)) < 0 &&
+	    errno != EPERM)
+		return err_sys(e, "set the owner");
+	futimens(fd, modified);
+	return details_set_metadata(fd, metadata, e);
+}
+
+static int publish(struct batch *b, struct err *e)
+{
+	const struct staged *f = &b->files[0];
+
+	/* Metadata that cannot be kept is found before anything changes. */
+	if (details_set_metadata(f->fd, b->metadata, e) < 0)
+		return err_wrap(e, "%s", b->path);
+	if (make_parents(f, e) < 0 || commit(f, e) < 0)
+		return -1;
+	if (stamp(f->path, b->metadata, e) < 0)
+		return err_wrap(e, "%s", b->path);
+	batch_fini(b);
+	b->count = 0;
+	return details_find_and_say(b->path, e);
+}
+
+static int gather(struct batch *b, struct err *e)
+{
+	AUTO(call_input_fini) struct call_input in = {STDIN_FILENO};
+	struct record r;
+	int status = 0;
+
+	while (status == 0 && call_hear(&in, &r, e) == 0) {
+		if (r.type != RECORD_DATA && b->metadata != NULL &&
+		    b->count > 0 && publish(b, e) < 0)
+			return -1;
+		if (r.type == RECORD_DONE)
+			return 0;
+		if (r.type == RECORD_FILE)
+			status = begin_file(b, &r.body, e);
+		else if (r.type == RECORD_DATA && b->count > 0)
+			status = add_data(b, rd_rest(&r.body), e);
+		else
+			status =
+				err_set(e, ERR_FAILED, "a record is misplaced");
+	}
+	return -1;
+}
+
 int serve_write(UNUSED char *const *args, struct err *e)
 {
 	AUTO(batch_fini) struct batch b = {0};
@@ -226,4 +272,11 @@ int serve_write(UNUSED char *const *args, struct err *e)
 			return -1;
 	call_say_size(b.bytes);
 	return 0;
+}
+
+int serve_envd_write(char *const *args, struct err *e)
+{
+	AUTO(batch_fini) struct batch b = {.metadata = args};
+
+	return gather(&b, e);
 }
