@@ -35,6 +35,8 @@
  *   envd-mkdir PATH              DETAILS
  *   envd-remove PATH
  *   envd-rename OLD NEW          DETAILS
+ *   envd-usage                   SIZE thrice: used and all of the home's file
+ *                                system, and the page cache
  *   envd-watch PATH RECURSIVE DETAILED          READY, NOTICE...
  *   envd-watcher-start PATH RECURSIVE DETAILED ID
  *   envd-watcher-read ID         NOTICE...

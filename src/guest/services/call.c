@@ -32,6 +32,7 @@ static const struct service {
 	{SERVICE_ENVD "mkdir", 1, serve_envd_mkdir},
 	{SERVICE_ENVD "remove", 1, serve_envd_remove},
 	{SERVICE_ENVD "rename", 2, serve_envd_rename},
+	{SERVICE_ENVD "usage", 0, serve_envd_usage},
 	{SERVICE_ENVD "watch", 3, serve_envd_watch},
 	{SERVICE_ENVD "watcher-start", 4, serve_envd_watcher_start},
 	{SERVICE_ENVD "watcher-read", 1, serve_envd_watcher_read},

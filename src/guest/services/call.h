@@ -30,6 +30,7 @@ MUST_CHECK int serve_envd_write(char *const *args, struct err *e);
 MUST_CHECK int serve_envd_mkdir(char *const *args, struct err *e);
 MUST_CHECK int serve_envd_remove(char *const *args, struct err *e);
 MUST_CHECK int serve_envd_rename(char *const *args, struct err *e);
+MUST_CHECK int serve_envd_usage(char *const *args, struct err *e);
 MUST_CHECK int serve_envd_watch(char *const *args, struct err *e);
 MUST_CHECK int serve_envd_watcher_start(char *const *args, struct err *e);
 MUST_CHECK int serve_envd_watcher_read(char *const *args, struct err *e);

@@ -1,8 +1,11 @@
 /* The file services as E2B has them, made from our own. */
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/statvfs.h>
 
+#include "base/fd.h"
 #include "guest/services/call.h"
 #include "guest/services/details.h"
 #include "guest/services/path.h"
@@ -76,7 +79,7 @@ int serve_envd_remove(char *const *args, struct err *e)
 		return -1;
 	if (lstat(path, &st) < 0 && errno == ENOENT)
 		return 0;
-	return serve_remove((char *[]){path, "1", NULL}, e);
+	return serve_remove((char *[]){path, (char[]){"1"}, NULL}, e);
 }
 
 int serve_envd_rename(char *const *args, struct err *e)
@@ -93,4 +96,36 @@ int serve_envd_rename(char *const *args, struct err *e)
 	    serve_rename((char *[]){from, to, NULL}, e) < 0)
 		return -1;
 	return details_find_and_say(to, e);
+}
+
+/* 0 if the kernel does not say. */
+static uint64_t cached_bytes(void)
+{
+	AUTO(buf_fini) struct buf text = buf_new(64 * KIB);
+	uint64_t kib = 0;
+	struct err e;
+
+	if (file_read(AT_FDCWD, "/proc/meminfo", &text, &e) < 0)
+		return 0;
+	for (struct slice rest = buf_slice(&text); rest.len > 0;) {
+		struct slice line = slice_cut(&rest, '\n');
+
+		if (slice_eq(slice_cut(&line, ':'), S("Cached")) &&
+		    slice_to_u64(slice_trim(slice_cut(&line, 'k')),
+				 UINT64_MAX / KIB, &kib))
+			break;
+	}
+	return kib * KIB;
+}
+
+int serve_envd_usage(UNUSED char *const *args, struct err *e)
+{
+	struct statvfs fs;
+
+	if (statvfs(".", &fs) < 0)
+		return err_sys(e, "measure the file system");
+	call_say_size((fs.f_blocks - fs.f_bfree) * fs.f_frsize);
+	call_say_size(fs.f_blocks * fs.f_frsize);
+	call_say_size(cached_bytes());
+	return 0;
 }

@@ -82,7 +82,8 @@ static int begin_file(struct batch *b, struct reader *body, struct err *e)
 		return err_set(e, ERR_LIMIT, "too many files");
 	if (!slice_to_str(rd_rest(body), given, sizeof(given)))
 		return err_set(e, ERR_INVALID, "a path is too long");
-	if ((b->metadata != NULL ? path_clean : path_absolute)(given, path, e) < 0)
+	if ((b->metadata != NULL ? path_clean : path_absolute)(given, path, e) <
+	    0)
 		return -1;
 	memcpy(b->path, path, sizeof(path));
 
@@ -212,7 +213,8 @@ static int stamp(const char *path, char *const *metadata, struct err *e)
 
 	if (fd < 0 || fstat(fd, &st) < 0 || !S_ISREG(st.st_mode))
 		return 0;
-	if (fchown(fd, (uid_t)setfsuid((uid_t)-1), (gid_t)setfsgid((gid_t)-1)) < 0 &&
+	if (fchown(fd, (uid_t)setfsuid((uid_t)-1), (gid_t)setfsgid((gid_t)-1)) <
+		    0 &&
 	    errno != EPERM)
 		return err_sys(e, "set the owner");
 	futimens(fd, modified);

@@ -18,11 +18,6 @@ static int answer_with(struct file_call *f, json_t *value)
 	return call_answer(f->call, 200, value);
 }
 
-static int has_answer(struct file_call *f)
-{
-	return f->call->answer != NULL ? 0 : -1;
-}
-
 static int say_ok(struct file_call *f)
 {
 	return answer_with(f, json_pack("{sb}", "ok", true));
@@ -82,16 +77,6 @@ static const char *type_name(uint32_t mode)
 	return S_ISLNK(mode) ? "symlink" : "other";
 }
 
-/* The root is its own name. */
-static struct slice last_part(struct slice path)
-{
-	struct slice part = S("");
-
-	for (struct slice rest = path; rest.len > 0;)
-		part = slice_cut(&rest, '/');
-	return part.len > 0 ? part : path;
-}
-
 /* NULL if the record is no entry. */
 static json_t *entry_json(struct record *r)
 {
@@ -102,7 +87,7 @@ static json_t *entry_json(struct record *r)
 		return NULL;
 	return json_pack(
 		"{so so ss sI si so sI sI so sI}", "path", json_bytes(e.path),
-		"name", json_bytes(last_part(e.path)), "file_type",
+		"name", json_bytes(service_file_name(e.path)), "file_type",
 		type_name(e.mode), "size_bytes", (json_int_t)e.size, "mode",
 		(int)(e.mode & ALLPERMS), "modified_at",
 		time_json(e.modified_ms), "owner_uid", (json_int_t)e.uid,
@@ -119,7 +104,7 @@ static int on_entry(struct file_call *f, struct record *r)
 			     : -1;
 }
 
-const struct file_answer answer_entry = {on_entry, has_answer};
+const struct file_answer answer_entry = {on_entry, file_call_has_answer};
 
 static int on_listed(struct file_call *f, struct record *r)
 {
@@ -230,8 +215,8 @@ static int on_monitoring(struct file_call *f, struct record *r)
 	return answer_with(f, monitoring_json(&state));
 }
 
-const struct file_answer answer_monitoring = {on_monitoring, has_answer,
-					      .persists = true};
+const struct file_answer answer_monitoring = {
+	on_monitoring, file_call_has_answer, .persists = true};
 
 static int begin_changes(struct file_call *f, struct record *r)
 {

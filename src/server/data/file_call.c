@@ -5,6 +5,27 @@
 
 #define PIECE_TEXT_MAX (RECORD_BODY_MAX / 3 * 4)
 
+void file_call_add(struct file_call *f, const char *text)
+{
+	strings_add(&f->argv, &f->call->arena, slice_str(text));
+}
+
+struct file_call *file_call_new(struct call *c, const char *service,
+				const struct file_answer *answer)
+{
+	struct file_call *f = arena_alloc(&c->arena, 1, sizeof(*f));
+
+	*f = (struct file_call){c, answer};
+	c->state = f;
+	file_call_add(f, service);
+	return f;
+}
+
+int file_call_has_answer(struct file_call *f)
+{
+	return f->call->answer != NULL ? 0 : -1;
+}
+
 void file_call_write(struct file_call *f, struct slice bytes)
 {
 	if (!call_write(f->call, bytes))
@@ -23,7 +44,9 @@ static void on_service_end(void *owner, const struct service_failure *failure)
 	struct file_call *f = owner;
 	bool failed = failure != NULL || f->answer->on_done(f) < 0;
 
-	if (failure != NULL)
+	if (failure != NULL && f->answer->refuse != NULL)
+		f->answer->refuse(f->call, failure);
+	else if (failure != NULL)
 		service_refuse(f->call, failure);
 	else if (failed)
 		call_refuse(f->call, API_UPSTREAM,

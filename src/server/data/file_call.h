@@ -24,6 +24,8 @@ struct file_answer {
 	int (*on_done)(struct file_call *f);
 	/* It changes files, so it runs to its end though the caller leave. */
 	bool persists;
+	/* Optional: in place of service_refuse(). */
+	void (*refuse)(struct call *c, const struct service_failure *f);
 };
 
 extern const struct file_answer answer_ok, answer_entry, answer_entries,
@@ -51,8 +53,15 @@ struct file_call {
 	uint64_t left; /* of the content */
 };
 
+/* In work(): sets c->state. The second adds an argument. */
+struct file_call *file_call_new(struct call *c, const char *service,
+				const struct file_answer *answer);
+void file_call_add(struct file_call *f, const char *text);
+
 /* A route's then(). */
 void file_call_start(struct call *c);
 
 /* For answers: adds to one that is streamed. */
 void file_call_write(struct file_call *f, struct slice bytes);
+/* An on_done() for one that has been set whole. */
+MUST_CHECK int file_call_has_answer(struct file_call *f);

@@ -21,25 +21,9 @@ static const char *const default_excludes[] = {
 	".git", "node_modules", "__pycache__", ".cache", ".venv",
 	".npm", "*.pyc",	"*.swp",       NULL};
 
-static void add_text(struct file_call *f, const char *text)
-{
-	strings_add(&f->argv, &f->call->arena, slice_str(text));
-}
-
 static void add_number(struct file_call *f, int64_t n)
 {
-	add_text(f, service_number(f->call, (uint64_t)n));
-}
-
-static struct file_call *begin(struct call *c, const char *service,
-			       const struct file_answer *answer)
-{
-	struct file_call *f = arena_alloc(&c->arena, 1, sizeof(*f));
-
-	*f = (struct file_call){c, answer};
-	c->state = f;
-	add_text(f, service);
-	return f;
+	file_call_add(f, service_number(f->call, (uint64_t)n));
 }
 
 /* The last step of reading any request. */
@@ -57,7 +41,7 @@ static int add_path(struct file_call *f, const char *name)
 
 	if (field_string(f->call, PATH_FIELD(name), &path) < 0)
 		return -1;
-	add_text(f, path);
+	file_call_add(f, path);
 	return 0;
 }
 
@@ -79,14 +63,14 @@ static int add_bool(struct file_call *f, const char *name, bool value)
 
 static int stat_file(struct call *c)
 {
-	struct file_call *f = begin(c, "stat", &answer_entry);
+	struct file_call *f = file_call_new(c, "stat", &answer_entry);
 
 	return add_path(f, "path") < 0 ? -1 : finish(f);
 }
 
 static int list_folder(struct call *c)
 {
-	struct file_call *f = begin(c, "list", &answer_entries);
+	struct file_call *f = file_call_new(c, "list", &answer_entries);
 
 	if (add_path(f, "path") < 0 || add_int(f, FIELD("depth"), 1) < 0)
 		return -1;
@@ -95,7 +79,7 @@ static int list_folder(struct call *c)
 
 static int read_file(struct call *c)
 {
-	struct file_call *f = begin(c, "read", &answer_content);
+	struct file_call *f = file_call_new(c, "read", &answer_content);
 	int64_t length = 0;
 
 	if (add_path(f, "path") < 0 || add_int(f, FIELD("offset"), 0) < 0 ||
@@ -108,7 +92,7 @@ static int read_file(struct call *c)
 
 static int make_folder(struct call *c)
 {
-	struct file_call *f = begin(c, "mkdir", &answer_ok);
+	struct file_call *f = file_call_new(c, "mkdir", &answer_ok);
 
 	if (add_path(f, "path") < 0 || add_bool(f, "parents", true) < 0)
 		return -1;
@@ -117,7 +101,7 @@ static int make_folder(struct call *c)
 
 static int remove_file(struct call *c)
 {
-	struct file_call *f = begin(c, "remove", &answer_ok);
+	struct file_call *f = file_call_new(c, "remove", &answer_ok);
 
 	if (add_path(f, "path") < 0 || add_bool(f, "recursive", false) < 0)
 		return -1;
@@ -126,7 +110,7 @@ static int remove_file(struct call *c)
 
 static int rename_file(struct call *c)
 {
-	struct file_call *f = begin(c, "rename", &answer_ok);
+	struct file_call *f = file_call_new(c, "rename", &answer_ok);
 
 	if (add_path(f, "old_path") < 0 || add_path(f, "new_path") < 0)
 		return -1;
@@ -169,7 +153,7 @@ static int read_part(struct call *c, json_t *in, const char *prefix,
 
 static int write_file(struct call *c)
 {
-	struct file_call *f = begin(c, "write", &answer_bytes_written);
+	struct file_call *f = file_call_new(c, "write", &answer_bytes_written);
 
 	return read_part(c, NULL, "", add_parts(f, 1)) < 0 ? -1 : finish(f);
 }
@@ -194,7 +178,7 @@ static int read_entry(struct call *c, json_t *entry, size_t index,
 
 static int write_batch(struct call *c)
 {
-	struct file_call *f = begin(c, "write", &answer_files_written);
+	struct file_call *f = file_call_new(c, "write", &answer_files_written);
 	json_t *entries = NULL, *entry;
 	size_t i, bytes = 0;
 
@@ -266,12 +250,12 @@ static int query_mode(struct call *c, struct file_part *out)
 
 static int download(struct call *c)
 {
-	struct file_call *f = begin(c, "read", &answer_content);
+	struct file_call *f = file_call_new(c, "read", &answer_content);
 	const char *path;
 
 	if (read_query(c, &path) < 0)
 		return -1;
-	add_text(f, path);
+	file_call_add(f, path);
 	add_number(f, 0);
 	add_number(f, INT64_MAX);
 	f->size_max = INT64_MAX;
@@ -281,7 +265,7 @@ static int download(struct call *c)
 static int upload(struct call *c)
 {
 	struct file_part *part =
-		add_parts(begin(c, "write", &answer_bytes_written), 1);
+		add_parts(file_call_new(c, "write", &answer_bytes_written), 1);
 	bool append = false, parents = true;
 
 	if (read_query(c, &part->path) < 0 ||
@@ -301,7 +285,7 @@ static void add_rules(struct file_call *f, enum journal_rule kind,
 
 	for (; texts != NULL && *texts != NULL; texts++) {
 		snprintf(rule, sizeof(rule), "%c%s", kind, *texts);
-		add_text(f, rule);
+		file_call_add(f, rule);
 	}
 }
 
@@ -325,7 +309,8 @@ static int read_rules(struct file_call *f, const char *name,
 
 static int enable_changes(struct call *c)
 {
-	struct file_call *f = begin(c, "journal-start", &answer_monitoring);
+	struct file_call *f =
+		file_call_new(c, "journal-start", &answer_monitoring);
 	bool use_defaults = true;
 
 	if (read_rules(f, "roots", JOURNAL_ROOT, default_roots) < 0 ||
@@ -339,7 +324,7 @@ static int enable_changes(struct call *c)
 
 static int disable_changes(struct call *c)
 {
-	return finish(begin(c, "journal-stop", &answer_monitoring));
+	return finish(file_call_new(c, "journal-stop", &answer_monitoring));
 }
 
 /* RFC 3339, 5.6. A time before 1970 is 0. */
@@ -379,7 +364,7 @@ static int add_cursor(struct file_call *f, const char *cursor)
 
 static int list_modified(struct call *c)
 {
-	struct file_call *f = begin(c, "journal-read", &answer_changes);
+	struct file_call *f = file_call_new(c, "journal-read", &answer_changes);
 	const char *since = NULL, *cursor = NULL;
 	int64_t window_s = 0, since_ms = 0;
 

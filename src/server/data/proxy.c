@@ -4,25 +4,9 @@
 #include "server/data/live.h"
 #include "server/data/port_link.h"
 #include "server/data/proxy_fields.h"
-#include "server/sandboxes.h"
 
 #define LEAF "/proxy"
-/* For the answer to begin, from the last of the request that was sent. */
-#define HEAD_WAIT_MS 120000
-
-/* In the call's arena. */
-struct proxy {
-	struct call *call;
-	struct session_row *row;
-	struct slice prefix; /* the caller's path, up to and with LEAF */
-	struct live live;
-	struct sandbox_waiter waiter;
-	struct port_link *link;
-	struct http_session *session;
-	struct http_stream *stream;
-	struct timer patience;
-	bool sending, begun;
-};
+#define SESSION_HEAD_WAIT_MS 120000
 
 static void release(struct proxy *p)
 {
@@ -30,7 +14,7 @@ static void release(struct proxy *p)
 	struct http_session *session = TAKE(p->session);
 	struct err e;
 
-	live_leave(&p->live);
+	p->ops->on_release(p);
 	timer_stop(&p->patience);
 	sandbox_waiter_cancel(&p->waiter);
 	port_link_free(TAKE(p->link));
@@ -41,8 +25,7 @@ static void release(struct proxy *p)
 		session->ops->end(session, &e);
 }
 
-/* With the error that is the call's answer, unless it is too late for one. */
-static void fail(struct proxy *p)
+void proxy_fail(struct proxy *p)
 {
 	release(p);
 	(p->begun ? call_abort : call_finish)(p->call);
@@ -62,20 +45,8 @@ static void on_patience_over(struct timer *t)
 
 	call_refuse(p->call, API_UPSTREAM,
 		    "port %d in the sandbox has not answered in %d seconds",
-		    (int)p->row->port, HEAD_WAIT_MS / 1000);
-	fail(p);
-}
-
-static void grant_websocket(struct proxy *p)
-{
-	struct call *c = p->call;
-	struct slice name = S("sec-websocket-protocol");
-	struct slice with_token = session_protocol(c, true);
-
-	c->reply.websocket = p->sending = true;
-	/* A browser insists on one of those that it offered. */
-	if (with_token.len > 0 && http_next(&c->reply, name, NULL) == NULL)
-		http_add(&c->reply, name, with_token);
+		    p->port, p->head_wait_ms / 1000);
+	proxy_fail(p);
 }
 
 static void on_head(void *owner, struct http_msg *head)
@@ -88,14 +59,14 @@ static void on_head(void *owner, struct http_msg *head)
 	if (head->status < 100 || head->status > 599) {
 		call_refuse(c, API_UPSTREAM,
 			    "the port's answer has no valid status");
-		fail(p);
+		proxy_fail(p);
 		return;
 	}
-	proxy_response_fields(head, p->prefix, &c->reply);
+	p->ops->compose_answer(p, head);
 	c->reply.has_length = head->has_length;
 	c->reply.length = head->length;
 	if (head->websocket)
-		grant_websocket(p);
+		c->reply.websocket = p->sending = true;
 	p->begun = true;
 	timer_stop(&p->patience);
 	call_begin(c, head->status, NULL);
@@ -134,8 +105,8 @@ static void on_guest_error(void *owner, const struct err *e,
 	p->stream = NULL;
 	p->session = NULL;
 	call_refuse(p->call, API_UPSTREAM, "port %d in the sandbox: %s",
-		    (int)p->row->port, e->text);
-	fail(p);
+		    p->port, e->text);
+	proxy_fail(p);
 }
 
 static void on_room(UNUSED void *owner)
@@ -150,7 +121,6 @@ static void on_session_close(void *owner)
 static void send_request(struct proxy *p)
 {
 	struct call *c = p->call;
-	struct slice rest = slice_skip(c->head.target, p->prefix.len);
 	AUTO(http_msg_fini)
 	struct http_msg request = {
 		.method = c->head.method,
@@ -160,16 +130,9 @@ static void send_request(struct proxy *p)
 		.websocket = c->head.websocket,
 	};
 
-	request.target =
-		arena_join(&request.arena,
-			   slice_starts(rest, S("/")) ? S("") : S("/"), rest);
-	request.authority = arena_join(
-		&request.arena, S("localhost:"),
-		slice_str(service_number(c, (uint64_t)p->row->port)));
-	proxy_request_fields(&c->head, session_find_token(c), &request);
-	http_add(&request, S("x-forwarded-prefix"), p->prefix);
+	p->ops->compose_request(p, &request);
 	p->stream->ops->send_head(p->stream, &request);
-	timer_start(&p->patience, HEAD_WAIT_MS);
+	timer_start(&p->patience, (uint64_t)p->head_wait_ms);
 	p->sending = request.has_body;
 	call_pause(c, !p->sending);
 }
@@ -195,11 +158,17 @@ static void on_link_failure(void *owner, const struct service_failure *f)
 {
 	struct proxy *p = owner;
 
+	if (f->port_is_closed && p->stream == NULL &&
+	    p->ops->on_closed != NULL) {
+		port_link_free(TAKE(p->link));
+		p->ops->on_closed(p);
+		return;
+	}
 	if (f->of_keeper)
 		service_refuse(p->call, f);
 	else
 		call_refuse(p->call, API_UPSTREAM, "%s", f->cause.text);
-	fail(p);
+	proxy_fail(p);
 }
 
 /* The caller's side */
@@ -222,7 +191,7 @@ static void on_request_body(void *owner, struct slice data)
 	struct proxy *p = owner;
 
 	if (!p->begun)
-		timer_start(&p->patience, HEAD_WAIT_MS);
+		timer_start(&p->patience, (uint64_t)p->head_wait_ms);
 	if (p->sending && !p->stream->ops->send_body(p->stream, data))
 		call_pause(p->call, true);
 }
@@ -235,30 +204,27 @@ static void on_request_end(void *owner)
 		p->stream->ops->send_end(p->stream, &(struct http_msg){0});
 }
 
-static void on_withdrawn(struct live *l, UNUSED const char *reason)
+void proxy_connect(struct proxy *p)
 {
-	struct proxy *p = CONTAINER_OF(l, struct proxy, live);
+	static const struct port_link_ops ops = {on_open, on_link_failure};
 
-	call_refuse(p->call, API_UNAUTHORIZED,
-		    "the session has been revoked, or its port closed");
-	fail(p);
+	p->link = port_link_new(p->call->server, p->call->sandbox->id, p->port,
+				&ops, p);
 }
 
 static void on_running(struct sandbox_waiter *w, const struct err *e)
 {
-	static const struct port_link_ops ops = {on_open, on_link_failure};
 	struct proxy *p = CONTAINER_OF(w, struct proxy, waiter);
 
 	if (e != NULL) {
 		keeper_refuse_absent(p->call, e);
-		fail(p);
+		proxy_fail(p);
 		return;
 	}
-	p->link = port_link_new(p->call->server, p->row->sandbox_id,
-				(uint16_t)p->row->port, &ops, p);
+	proxy_connect(p);
 }
 
-void proxy_start(struct call *c)
+void proxy_carry(struct proxy *p)
 {
 	static const struct call_events request = {
 		on_gone, on_caller_drain, on_request_body, on_request_end};
@@ -266,30 +232,96 @@ void proxy_start(struct call *c)
 	static const struct call_events websocket = {
 		on_gone, on_caller_drain, on_request_body, on_request_end,
 		.resumable = true};
-	struct proxy *p = c->state;
+	struct call *c = p->call;
 
 	timer_init(&p->patience, c->server->loop, on_patience_over);
-	p->live = (struct live){p->row, false, on_withdrawn};
-	if (live_join(c, &p->live) < 0)
-		return;
 	call_hold(c, c->head.websocket ? &websocket : &request, p);
 	call_pause(c, true);
-	sandboxes_await(c->server, p->row->sandbox_id, &p->waiter, on_running);
+	sandboxes_await(c->server, c->sandbox->id, &p->waiter, on_running);
+}
+
+/* A port session's */
+
+/* In the call's arena. */
+struct session_proxy {
+	struct proxy proxy;
+	struct session_row *row;
+	struct slice prefix; /* the caller's path, up to and with LEAF */
+	struct live live;
+};
+
+static struct session_proxy *session_of(struct proxy *p)
+{
+	return CONTAINER_OF(p, struct session_proxy, proxy);
+}
+
+static void compose_request(struct proxy *p, struct http_msg *request)
+{
+	struct call *c = p->call;
+	struct slice prefix = session_of(p)->prefix;
+	struct slice rest = slice_skip(c->head.target, prefix.len);
+
+	request->target =
+		arena_join(&request->arena,
+			   slice_starts(rest, S("/")) ? S("") : S("/"), rest);
+	request->authority = arena_join(&request->arena, S("localhost:"),
+					slice_str(service_number(c, p->port)));
+	proxy_request_fields(&c->head, session_find_token(c), request);
+	http_add(request, S("x-forwarded-prefix"), prefix);
+}
+
+static void compose_answer(struct proxy *p, const struct http_msg *head)
+{
+	struct call *c = p->call;
+	struct slice name = S("sec-websocket-protocol");
+	struct slice with_token = session_protocol(c, true);
+
+	proxy_response_fields(head, session_of(p)->prefix, &c->reply);
+	/* A browser insists on one of those that it offered. */
+	if (head->websocket && with_token.len > 0 &&
+	    http_next(&c->reply, name, NULL) == NULL)
+		http_add(&c->reply, name, with_token);
+}
+
+static void on_release(struct proxy *p)
+{
+	live_leave(&session_of(p)->live);
+}
+
+static void on_withdrawn(struct live *l, UNUSED const char *reason)
+{
+	struct proxy *p = &CONTAINER_OF(l, struct session_proxy, live)->proxy;
+
+	call_refuse(p->call, API_UNAUTHORIZED,
+		    "the session has been revoked, or its port closed");
+	proxy_fail(p);
+}
+
+void proxy_start(struct call *c)
+{
+	static const struct proxy_ops ops = {compose_request, compose_answer,
+					     on_release};
+	struct session_proxy *s = c->state;
+
+	s->proxy = (struct proxy){c, &ops, (uint16_t)s->row->port,
+				  SESSION_HEAD_WAIT_MS};
+	s->live = (struct live){s->row, false, on_withdrawn};
+	if (live_join(c, &s->live) == 0)
+		proxy_carry(&s->proxy);
 }
 
 int proxy_prepare(struct call *c)
 {
-	struct proxy *p = arena_alloc(&c->arena, 1, sizeof(*p));
+	struct session_proxy *s = arena_alloc(&c->arena, 1, sizeof(*s));
 
-	p->call = c;
-	c->state = p;
-	if (session_authorize(c, session_find_token(c), &p->row) < 0)
+	c->state = s;
+	if (session_authorize(c, session_find_token(c), &s->row) < 0)
 		return -1;
-	if (!session_is_port(p->row))
+	if (!session_is_port(s->row))
 		return call_fail(c, API_INVALID,
 				 "only a port or protocol session has a proxy");
 	/* Neither the route's first segments nor an id can hold it. */
-	while (!slice_ends(p->prefix, S(LEAF)) && p->prefix.len < c->path.len)
-		p->prefix = slice_head(c->path, p->prefix.len + 1);
+	while (!slice_ends(s->prefix, S(LEAF)) && s->prefix.len < c->path.len)
+		s->prefix = slice_head(c->path, s->prefix.len + 1);
 	return 0;
 }

@@ -3,15 +3,21 @@
 #include "base/buf.h"
 
 /* A name that ends in "-" stands for all that begin with it. */
+static const char *const of_hop[] = {"proxy-", "host", "expect", "trailer",
+				     NULL};
 static const char *const kept_from_guest[] = {
-	"authorization",      "proxy-", "cookie", "x-api-key",
-	"x-access-token",     "host",	"expect", "trailer",
+	"authorization",      "cookie", "x-api-key", "x-access-token",
 	"x-forwarded-prefix", NULL,
+};
+
+/* These would command a proxy in front of us, or pass for our own. */
+static const char *const never_from_guest[] = {
+	"proxy-", "x-accel-", "x-sendfile", "x-request-id", "trailer", NULL,
 };
 
 /*
  * These would act on the whole origin, let other origins read, prompt for a
- * password, or command a cache or a proxy in front of us.
+ * password, or command a cache.
  */
 static const char *const kept_from_caller[] = {
 	"set-cookie",
@@ -34,15 +40,10 @@ static const char *const kept_from_caller[] = {
 	"secure-session-",
 	"access-control-",
 	"www-authenticate",
-	"proxy-",
 	"cache-control",
 	"cdn-cache-control",
 	"surrogate-control",
-	"x-accel-",
-	"x-sendfile",
-	"x-request-id",
 	"x-content-type-options",
-	"trailer",
 	NULL,
 };
 
@@ -57,6 +58,11 @@ static bool is_listed(const char *const *names, struct slice name)
 			return true;
 	}
 	return false;
+}
+
+bool proxy_is_of_hop(struct slice name)
+{
+	return is_listed(of_hop, name);
 }
 
 static void add_other_protocols(struct slice list, struct slice token,
@@ -86,7 +92,8 @@ void proxy_request_fields(const struct http_msg *from, struct slice token,
 
 		if (slice_eq_nocase(f->name, S("sec-websocket-protocol")))
 			add_other_protocols(f->value, token, to);
-		else if (!is_listed(kept_from_guest, f->name) &&
+		else if (!proxy_is_of_hop(f->name) &&
+			 !is_listed(kept_from_guest, f->name) &&
 			 !slice_holds(f->value, token))
 			http_add(to, f->name, f->value);
 	}
@@ -113,7 +120,8 @@ void proxy_response_fields(const struct http_msg *from, struct slice prefix,
 	for (size_t i = 0; i < from->nfields; i++) {
 		const struct http_field *f = &from->fields[i];
 
-		if (!is_listed(kept_from_caller, f->name))
+		if (!is_listed(never_from_guest, f->name) &&
+		    !is_listed(kept_from_caller, f->name))
 			http_add(to, arena_copy(&to->arena, f->name),
 				 copy_value(f, prefix, &to->arena));
 	}
@@ -123,4 +131,15 @@ void proxy_response_fields(const struct http_msg *from, struct slice prefix,
 	http_add(to, S("content-security-policy"),
 		 S("sandbox allow-scripts allow-forms"));
 	http_add(to, S("x-content-type-options"), S("nosniff"));
+}
+
+void proxy_site_fields(const struct http_msg *from, struct http_msg *to)
+{
+	for (size_t i = 0; i < from->nfields; i++) {
+		const struct http_field *f = &from->fields[i];
+
+		if (!is_listed(never_from_guest, f->name))
+			http_add(to, arena_copy(&to->arena, f->name),
+				 arena_copy(&to->arena, f->value));
+	}
 }

@@ -24,7 +24,7 @@ static const struct service_failure faults[FAULT_COUNT] = {
 	[FAULT_DENIED] = {API_FORBIDDEN, "resource", "path"},
 	[FAULT_EXISTS] = {API_CONFLICT, "resource", "path"},
 	[FAULT_FULL] = {API_PRECONDITION},
-	[FAULT_UNREACHABLE] = {API_UPSTREAM},
+	[FAULT_UNREACHABLE] = {API_UPSTREAM, .port_is_closed = true},
 };
 
 static void disconnect(struct service *s)
@@ -223,6 +223,15 @@ const char *service_change_name(unsigned kind)
 							"chmod",   "unknown"};
 
 	return names[MIN(kind, CHANGE_UNKNOWN)];
+}
+
+struct slice service_file_name(struct slice path)
+{
+	struct slice part = S("");
+
+	for (struct slice rest = path; rest.len > 0;)
+		part = slice_cut(&rest, '/');
+	return part.len > 0 ? part : path;
 }
 
 const char *service_number(struct call *c, uint64_t n)

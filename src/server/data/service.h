@@ -18,6 +18,7 @@ struct service_failure {
 	const char *detail_key, *detail; /* or NULL */
 	struct err cause;		 /* may quote the guest */
 	bool of_keeper; /* the keeper's, as sandbox/resident.h has them */
+	bool port_is_closed;
 };
 
 struct service_ops {
@@ -53,5 +54,7 @@ void service_refuse(struct call *c, const struct service_failure *f);
 
 /* The API's word for an enum change_kind. */
 const char *service_change_name(unsigned kind);
+/* What follows a path's last "/". The root is its own name. */
+struct slice service_file_name(struct slice path);
 /* A number as an argument, which lasts as long as the call. */
 const char *service_number(struct call *c, uint64_t n);
