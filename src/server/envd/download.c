@@ -6,6 +6,7 @@
 #include "server/envd/handlers.h"
 #include "server/envd/rpc.h"
 #include "server/sandboxes.h"
+#include "store/e2b.h"
 
 /* In the call's arena. */
 struct download {
@@ -150,7 +151,7 @@ int envd_read_transfer(struct call *c, const char **path, const char **user)
 	*path = call_query(c, "path");
 	*user = call_query(c, "username");
 	if (slice_str(*user).len == 0)
-		*user = NULL;
+		*user = c->e2b->user;
 	if (slice_str(*path).len == 0)
 		*path = NULL;
 	if (slice_str(*path).len >= PATH_MAX ||

@@ -5,6 +5,7 @@
 #include "server/field.h"
 #include "server/gate.h"
 #include "server/share.h"
+#include "store/e2b.h"
 
 #define FLAG_END 2
 #define MESSAGE_WEIGHT_MAX (16 * MIB)
@@ -17,7 +18,7 @@ int rpc_read_user(struct call *c, const char **out)
 	char room[2 * LOGIN_NAME_MAX];
 	struct buf plain = buf_over(room, sizeof(room));
 
-	*out = NULL;
+	*out = c->e2b->user;
 	if (!slice_eq_nocase(slice_cut(&value, ' '), S("Basic")))
 		return 0;
 
@@ -27,7 +28,8 @@ int rpc_read_user(struct call *c, const char **out)
 		return call_fail(
 			c, API_UNAUTHORIZED,
 			"Authorization must be Basic, with a user's name");
-	*out = name.len > 0 ? arena_str(&c->arena, name) : NULL;
+	if (name.len > 0)
+		*out = arena_str(&c->arena, name);
 	return 0;
 }
 
