@@ -12,3 +12,6 @@ server_sources += files(
   'selection.c',
   'upload.c',
 )
+
+# Uploads may be compressed.
+net_dep = declare_dependency(dependencies: [net_dep, scrub_dep])
