@@ -65,3 +65,10 @@ int server_transact(const struct server *s, bool writes,
 	pthread_mutex_unlock(&s->database->turn);
 	return result;
 }
+
+int server_sync(const struct server *s, struct err *e)
+{
+	struct db *db = s->database->db;
+
+	return db->ops->sync(db, e);
+}

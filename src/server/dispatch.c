@@ -121,8 +121,8 @@ static void end(struct request *r)
 	r->phase = PHASE_OVER;
 	mark_seen(r);
 	let_go(r);
-	if (r->call.using[0] != '\0' && r->call.sandbox->expires_at > 0)
-		sandboxes_note_use(r->call.server, r->call.using);
+	if (r->call.using[0] != '\0')
+		sandboxes_end_use(&r->call);
 	timer_stop(&r->pace);
 	deferred_cancel(&r->later);
 	LIST_REMOVE(&r->call, link);

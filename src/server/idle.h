@@ -1,16 +1,26 @@
 /*
- * What a request says is to become of a sandbox that nobody uses. Deleting is
- * carried out (server/upkeep.h); one that is to pause or suspend runs on. Each
- * of these restarts the row's idle clock, and a failure is the call's answer.
+ * What a request says is to become of a sandbox that nobody uses, and what
+ * wakes it. sandbox_row_next() says when that is due. A failure is the call's
+ * answer.
  */
 #pragma once
 
-#include "server/call.h"
+#include "server/field.h"
 
 /* idle_timeout and idle_action, or auto_lifecycle. */
 MUST_CHECK int idle_read_create(struct call *c, struct sandbox_row *row);
-/* A value of auto_lifecycle; NULL for none. */
+/* A value of auto_lifecycle; NULL for the default. */
 MUST_CHECK int idle_read_lifecycle(struct call *c, json_t *lifecycle,
 				   struct sandbox_row *row);
-/* The field timeout. */
+/* The field timeout, which moves the first stage. */
 MUST_CHECK int idle_read_timeout(struct call *c, struct sandbox_row *row);
+/* As field_duration(), but in whole seconds. */
+MUST_CHECK int idle_read_seconds(struct call *c, const struct field *f,
+				 int64_t *ms);
+
+struct idle_stage {
+	int64_t after_ms; /* 0, with no action, if there is none */
+	const char *action;
+};
+
+struct idle_stage idle_first_stage(const struct sandbox_row *row);

@@ -6,12 +6,13 @@
 #include <stdio.h>
 
 #include "base/mem.h"
+#include "server/lasting/collector.h"
+#include "server/lasting/courier.h"
+#include "server/lasting/vigil.h"
 #include "server/log.h"
-#include "server/round.h"
 #include "server/sandboxes.h"
 
 #define RETRY_MS 1000
-#define ATTEMPTS_MAX 3
 
 LIST_HEAD(waiters, sandbox_waiter);
 
@@ -21,14 +22,16 @@ struct sandbox {
 	char folder[SANDBOX_ID_LEN + 1];
 	struct server *server;
 	struct facts facts;
+	struct outlook outlook;
 	struct resident_watch *watch;
-	struct resident_call *update;
-	char updating[ID_SIZE]; /* that operation */
-	unsigned attempts;
+	struct courier couriers[ORDER_KINDS];
+	struct vigil vigil;
+	int64_t unused_at; /* a fact once the vigil is over */
 
 	struct job job;
 	struct round *round; /* under way */
-	bool again, stopping, changed, settled;
+	uint64_t rounds;     /* begun so far */
+	bool again, stopping, settled;
 	struct timer retry;
 
 	struct waiters waiters;
@@ -40,14 +43,21 @@ static int compare(const void *a, const void *b)
 	return strcmp(a, b);
 }
 
+static void let_keeper_go(struct sandbox *sb)
+{
+	for (size_t i = 0; i < ORDER_KINDS; i++)
+		courier_cancel(&sb->couriers[i]);
+	vigil_cancel(&sb->vigil);
+	resident_watch_free(TAKE(sb->watch));
+}
+
 static void sandbox_free(void *arg)
 {
 	struct sandbox *sb = arg;
 
 	while (!LIST_EMPTY(&sb->waiters))
 		sandbox_waiter_cancel(LIST_FIRST(&sb->waiters));
-	resident_call_free(sb->update);
-	resident_watch_free(sb->watch);
+	let_keeper_go(sb);
 	timer_stop(&sb->retry);
 	deferred_cancel(&sb->notify);
 	free(sb);
@@ -56,40 +66,34 @@ static void sandbox_free(void *arg)
 static struct resident keeper_of(const struct sandbox *sb)
 {
 	return (struct resident){sb->server->loop,
-				 sb->server->settings->home.fd, sb->folder};
+				 sb->server->settings->home.fd, sb->folder,
+				 (uint32_t)sb->facts.keeper.incarnation};
 }
 
-static bool is_over(const struct sandbox *sb)
+static bool is_ready(const struct sandbox *sb)
 {
-	return sb->stopping || sb->facts.unwanted || sb->facts.ended ||
-	       sb->settled;
+	return sb->outlook.clear && sb->facts.keeper.ran &&
+	       !sb->facts.keeper.ended && !sb->facts.unwanted;
 }
 
 static void wake(struct sandbox *sb, struct sandbox_waiter *w)
 {
-	struct err e = sb->facts.status.cause;
+	struct err e = sb->outlook.why_not;
 
-	if (sb->facts.status.state != RESIDENT_FAILED || sb->facts.ran)
-		err_fill(&e, ERR_UNAVAILABLE, "the sandbox has ended");
 	sandbox_waiter_cancel(w);
-	w->out_of_memory = sb->facts.status.out_of_memory;
-	w->on_event(w, w->kind == WAITS_FOR_START && is_over(sb) ? &e : NULL);
+	w->out_of_memory = sb->facts.keeper.status.out_of_memory;
+	w->on_event(w, w->kind == WAITS_FOR_START && !is_ready(sb) ? &e : NULL);
 }
 
 static void on_notify(struct deferred *d)
 {
 	struct sandbox *sb = CONTAINER_OF(d, struct sandbox, notify);
 	struct waiters due = LIST_HEAD_INITIALIZER(due);
-	const bool has_come[] = {
-		[WAITS_FOR_START] = sb->facts.ran || is_over(sb),
-		[WAITS_FOR_CHANGE] = TAKE_LEAVING(sb->changed, false),
-		[WAITS_FOR_END] = sb->settled,
-	};
 
 	for (struct sandbox_waiter *w = LIST_FIRST(&sb->waiters), *next;
 	     w != NULL; w = next) {
 		next = LIST_NEXT(w, link);
-		if (has_come[w->kind]) {
+		if (w->due || (w->kind == WAITS_FOR_START && is_ready(sb))) {
 			LIST_REMOVE(w, link);
 			LIST_INSERT_HEAD(&due, w, link);
 		}
@@ -113,8 +117,8 @@ static void on_running(void *owner, const struct resident_status *status)
 {
 	struct sandbox *sb = owner;
 
-	sb->facts.ran = true;
-	sb->facts.status = *status;
+	sb->facts.keeper.ran = true;
+	sb->facts.keeper.status = *status;
 	review(sb);
 	notify(sb);
 }
@@ -123,52 +127,78 @@ static void on_end(void *owner, const struct resident_status *status)
 {
 	struct sandbox *sb = owner;
 
-	sb->facts.ended = true;
-	sb->facts.status = *status;
-	resident_call_free(TAKE(sb->update));
-	resident_watch_free(TAKE(sb->watch));
+	sb->facts.keeper.ended = true;
+	sb->facts.keeper.status = *status;
+	let_keeper_go(sb);
 	review(sb);
-	notify(sb);
 }
 
-static void on_updated(void *owner, const struct err *e)
+static void on_reply(void *owner)
 {
-	struct sandbox *sb = owner;
-
-	/* A keeper that has not answered may have applied it: ask again. */
-	if (e == NULL ||
-	    (e->code != ERR_TIMEOUT &&
-	     (e->code != ERR_UNAVAILABLE || ++sb->attempts == ATTEMPTS_MAX))) {
-		sb->attempts = 0;
-		memcpy(sb->facts.update.operation, sb->updating, ID_SIZE);
-		sb->facts.update.failed = e != NULL;
-		sb->facts.update.cause = e != NULL ? *e : (struct err){0};
-	}
-	resident_call_free(TAKE(sb->update));
-	review(sb);
+	review(owner);
 }
 
 static void obey(struct sandbox *sb, struct round *r)
 {
 	static const struct resident_watch_ops ops = {on_running, on_end};
-	const struct resident keeper = keeper_of(sb);
+	const struct keeper_facts *found = &r->facts.keeper;
+	struct keeper_facts *k = &sb->facts.keeper;
 
-	if (r->facts.ended && !sb->facts.ended) {
-		on_end(sb, &r->facts.status);
+	if (found->incarnation != k->incarnation) {
+		let_keeper_go(sb);
+		*k = (struct keeper_facts){found->incarnation};
+	}
+	if (found->ended && !k->ended) {
+		on_end(sb, &found->status);
 		return;
 	}
-	if (!r->settled && !sb->facts.ended &&
-	    !TAKE_LEAVING(sb->facts.watched, true))
+
+	const struct resident keeper = keeper_of(sb);
+	if (!r->settled && !k->ended && !TAKE_LEAVING(k->watched, true))
 		sb->watch = resident_watch(&keeper, &r->launch, &ops, sb);
-	sb->stopping |= r->stop;
-	if (r->stop && sb->watch != NULL)
+	if (sb->watch == NULL)
+		return;
+	if (r->stop)
 		resident_stop(sb->watch);
-	if (r->policy != NULL && sb->watch != NULL && sb->update == NULL &&
-	    strcmp(r->operation, sb->facts.update.operation) != 0) {
-		snprintf(sb->updating, sizeof(sb->updating), "%s",
-			 r->operation);
-		sb->update = resident_set_policy(&keeper, slice_str(r->policy),
-						 on_updated, sb);
+	for (size_t i = 0; i < ORDER_KINDS; i++)
+		courier_give(&sb->couriers[i], &keeper, &r->orders[i]);
+}
+
+static bool is_unfinished(const struct operation_row *op, const char *id)
+{
+	while (op != NULL && strcmp(op->id, id) != 0)
+		op = op->next;
+	return op != NULL && op->state <= OPERATION_RUNNING;
+}
+
+static bool has_come(const struct sandbox_waiter *w, const struct round *r)
+{
+	switch (w->kind) {
+	case WAITS_FOR_START:
+		return r->outlook.aim != SANDBOX_RUNNING;
+	case WAITS_FOR_CHANGE:
+		return r->changed;
+	case WAITS_FOR_END:
+		return r->settled && r->outlook.aim == SANDBOX_DELETED;
+	case WAITS_FOR_OPERATION:
+		break;
+	}
+	return !is_unfinished(r->operations, w->operation);
+}
+
+/* A round that began before a waiter came may have missed what that one asked.
+ */
+static void mark_waiters(struct sandbox *sb, const struct round *r)
+{
+	struct sandbox_waiter *w;
+
+	LIST_FOREACH(w, &sb->waiters, link) {
+		bool missed =
+			w->since == sb->rounds && w->kind != WAITS_FOR_CHANGE;
+		bool come = has_come(w, r);
+
+		sb->again |= come && missed;
+		w->due |= come && !missed;
 	}
 }
 
@@ -187,9 +217,16 @@ static void on_round(struct job *j)
 		timer_start(&sb->retry, RETRY_MS);
 	} else {
 		obey(sb, r);
-		sb->changed |= r->changed;
+		mark_waiters(sb, r);
+		sb->outlook = r->outlook;
+		sb->stopping = r->stop;
 		sb->settled = r->settled;
 		notify(sb);
+		for (const struct sandbox_row *f = r->forks; f != NULL;
+		     f = f->next)
+			sandboxes_review(sb->server, f->id);
+		if (r->litter)
+			snapshots_collect(sb->server);
 	}
 	arena_fini(&r->arena);
 	free(TAKE(sb->round));
@@ -205,6 +242,7 @@ static void review(struct sandbox *sb)
 		return;
 	}
 	timer_stop(&sb->retry);
+	sb->rounds++;
 	sb->round = NEW(struct round);
 	*sb->round = (struct round){sb->server, sb->id, sb->facts,
 				    .launch.fd = -1, .launch.keeper.pidfd = -1};
@@ -229,6 +267,9 @@ static struct sandbox *sandbox_of(struct server *s, const char *id)
 	REQUIRE(folder_id_of(id, sb->folder));
 	sb->server = s;
 	timer_init(&sb->retry, s->loop, on_retry);
+	for (size_t i = 0; i < ORDER_KINDS; i++)
+		courier_init(&sb->couriers[i], s->loop,
+			     &sb->facts.keeper.replies[i], on_reply, sb);
 	REQUIRE(tsearch(sb, &s->sandboxes, compare) != NULL);
 	return sb;
 }
@@ -254,12 +295,25 @@ void sandboxes_note_use(struct server *s, const char *id)
 	review(sb);
 }
 
-void sandboxes_expire(struct server *s, const char *id)
+static void on_vigil(struct vigil *v)
+{
+	struct sandbox *sb = CONTAINER_OF(v, struct sandbox, vigil);
+
+	sb->facts.busy_at = v->busy_at;
+	sb->facts.unused_at = sb->unused_at;
+	review(sb);
+}
+
+void sandboxes_note_idle(struct server *s, const char *id)
 {
 	struct sandbox *sb = sandbox_of(s, id);
+	const struct resident keeper = keeper_of(sb);
 
-	sb->facts.unused_at = now_ms();
-	review(sb);
+	sb->unused_at = now_ms();
+	if (sb->outlook.heeds != 0 && is_ready(sb))
+		vigil_start(&sb->vigil, &keeper, sb->outlook.heeds, on_vigil);
+	else
+		on_vigil(&sb->vigil);
 }
 
 static void add_waiter(struct server *s, const char *id,
@@ -268,8 +322,10 @@ static void add_waiter(struct server *s, const char *id,
 	struct sandbox *sb = sandbox_of(s, id);
 
 	w->sandbox = sb;
+	w->since = sb->rounds;
 	LIST_INSERT_HEAD(&sb->waiters, w, link);
-	if (!sb->facts.watched && sb->round == NULL)
+	if (sb->round == NULL &&
+	    (!sb->outlook.clear || w->kind == WAITS_FOR_OPERATION))
 		review(sb);
 	notify(sb);
 }
@@ -301,6 +357,17 @@ void sandboxes_await_gone(struct server *s, const char *id,
 	add_waiter(s, id, w);
 }
 
+void sandboxes_await_operation(struct server *s, const struct operation_row *op,
+			       struct sandbox_waiter *w,
+			       void (*on_event)(struct sandbox_waiter *w,
+						const struct err *e))
+{
+	*w = (struct sandbox_waiter){.on_event = on_event,
+				     .kind = WAITS_FOR_OPERATION,
+				     .operation = op->id};
+	add_waiter(s, op->sandbox_id, w);
+}
+
 void sandbox_waiter_cancel(struct sandbox_waiter *w)
 {
 	struct sandbox *sb = TAKE(w->sandbox);
@@ -316,9 +383,25 @@ struct resident sandboxes_keeper(struct server *s, const char *id)
 {
 	struct sandbox *sb = sandbox_of(s, id);
 
-	if (!sb->facts.watched && sb->round == NULL)
+	if (!sb->facts.keeper.watched && sb->round == NULL)
 		review(sb);
 	return keeper_of(sb);
+}
+
+enum sandbox_state sandboxes_absent_state(struct server *s, const char *id)
+{
+	struct sandbox *const *found = tfind(id, &s->sandboxes, compare);
+
+	return found != NULL && (*found)->outlook.aim > SANDBOX_RUNNING
+		       ? (*found)->outlook.aim
+		       : SANDBOX_STOPPED;
+}
+
+bool sandboxes_is_asleep(struct server *s, const char *id)
+{
+	struct sandbox *const *found = tfind(id, &s->sandboxes, compare);
+
+	return found != NULL && (*found)->outlook.suspends;
 }
 
 static void find_ending(const void *node, VISIT visit, void *found)
@@ -327,7 +410,7 @@ static void find_ending(const void *node, VISIT visit, void *found)
 
 	if (visit == postorder || visit == leaf)
 		*(bool *)found |=
-			sb->round != NULL || (is_over(sb) && !sb->settled);
+			sb->round != NULL || (sb->stopping && !sb->settled);
 }
 
 bool sandboxes_busy(const struct server *s)
@@ -342,4 +425,5 @@ void sandboxes_leave(struct server *s)
 {
 	REQUIRE(workers_idle(s->workers));
 	tdestroy(TAKE(s->sandboxes), sandbox_free);
+	collector_stop(s);
 }

@@ -13,9 +13,10 @@ static json_t *describe_result(const struct operation_row *op)
 {
 	if (op->state != OPERATION_SUCCEEDED)
 		return json_null();
-	return json_pack("{ss ss ss}", "type", "sandbox", "sandbox_id",
+	return json_pack("{ss ss ss ss*}", "type", "sandbox", "sandbox_id",
 			 op->sandbox_id, "state",
-			 sandbox_state_name(op->outcome));
+			 sandbox_state_name(op->outcome), "snapshot_id",
+			 op->snapshot);
 }
 
 static json_t *describe(const struct operation_row *op)

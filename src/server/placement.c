@@ -3,6 +3,7 @@
 #include "image/template.h"
 #include "runtime/choice.h"
 #include "sandbox/vault.h"
+#include "server/lasting/snapshots.h"
 #include "server/log.h"
 
 #define RUNTIME_NAMES "auto, firecracker, qemu or namespace"
@@ -194,4 +195,27 @@ static int choose_runtime(struct call *c, struct sandbox_row *row)
 int placement_choose(struct call *c, struct sandbox_row *row)
 {
 	return choose_template(c, row) < 0 ? -1 : choose_runtime(c, row);
+}
+
+int placement_follow(struct call *c, struct sandbox_row *row,
+		     const char *runtime, const struct snapshot_row *from)
+{
+	const char *least = c->server->settings->min_runtime;
+
+	row->runtime = runtime;
+	if (runtime != NULL && choose_runtime(c, row) < 0)
+		return -1;
+	if (runtime != NULL && strcmp(runtime, "auto") != 0 &&
+	    strcmp(row->runtime, "auto") != 0 &&
+	    strcmp(row->runtime, from->runtime) != 0)
+		return call_fail_field(
+			c, API_PRECONDITION, "runtime",
+			"the snapshot was taken on %s, and runs only there",
+			from->runtime);
+	if (runtime_rank(from->runtime) < runtime_rank(least))
+		return call_fail_field(
+			c, API_FORBIDDEN, "template",
+			"this server runs sandboxes only in microVMs, and the snapshot was not taken of one");
+	snapshots_shape(row, from);
+	return 0;
 }

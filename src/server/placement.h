@@ -3,6 +3,7 @@
 #pragma once
 
 #include "server/call.h"
+#include "store/snapshots.h"
 
 /* Checks those settings, before there are threads: it may boot a guest. */
 MUST_CHECK int placement_prepare(struct server *s, struct err *e);
@@ -18,3 +19,8 @@ struct slice template_name_short(struct slice name);
 
 /* Completes the row. A failure is the call's answer. */
 MUST_CHECK int placement_choose(struct call *c, struct sandbox_row *row);
+/* The same for one made from a snapshot, which any runtime asked for must fit.
+ */
+MUST_CHECK int placement_follow(struct call *c, struct sandbox_row *row,
+				const char *runtime,
+				const struct snapshot_row *from);

@@ -1,189 +1,257 @@
 #include "server/round.h"
 
 #include <errno.h>
+#include <stdio.h>
 
-#include "server/launch.h"
+#include "image/template.h"
+#include "sandbox/snapshot.h"
+#include "server/lasting/sheet.h"
+#include "server/lasting/snapshots.h"
+#include "server/lasting/verbs.h"
 #include "server/log.h"
 #include "server/sandboxes.h"
 
-#define ENDED_KEPT_MS (INT64_C(1000) * 86400)
-
-struct sheet {
-	struct round *round;
-	struct db *db;
-	struct sandbox_row *row;
-	bool row_changed;
-	int64_t now;
-};
-
-static void set_state(struct sheet *s, enum sandbox_state state)
+static int queue(struct sheet *s, struct operation_row wish, struct err *e)
 {
-	s->row_changed |= s->row->state != state;
-	s->row->state = state;
+	struct operation_row *op = NULL;
+
+	s->round->changed = true;
+	return sandboxes_queue(s->db, s->row, &wish, s->arena, &op, e);
 }
 
-static bool is_asked(const struct operation_row *ops, enum operation_kind kind)
+static int queue_due(struct sheet *s, const struct sandbox_due *due,
+		     struct err *e)
 {
-	while (ops != NULL && ops->kind != kind)
-		ops = ops->next;
-	return ops != NULL;
+	struct sandbox_row *row = s->row;
+	struct operation_row wish = {.kind = due->kind};
+	const struct operation_row checkpoint = {.kind = OPERATION_CHECKPOINT};
+
+	if (due->why == DUE_BY_SCHEDULE) {
+		row->checkpoint_at +=
+			row->checkpoint_ms *
+			(1 + (s->now - due->at) / row->checkpoint_ms);
+		/* One that falls due during another operation is left out. */
+		if (operation_row_unfinished(s->db, row->id, s->arena,
+					     &s->operations, e) < 0)
+			return -1;
+		for (const struct operation_row *op = s->operations; op != NULL;
+		     op = op->next)
+			if (op->kind == OPERATION_CHECKPOINT)
+				return 0;
+	}
+	wish.files_only =
+		due->why == DUE_BY_DEADLINE && row->deadline_files_only;
+	if (queue(s, wish, e) < 0)
+		return -1;
+	/* A pause in place of a suspend must not leave the files to a reboot.
+	 */
+	if (due->kind == OPERATION_PAUSE && due->why == DUE_IF_IDLE &&
+	    row->idle_pause_ms == 0)
+		return queue(s, checkpoint, e);
+	return 0;
 }
 
-static void note_facts(struct sheet *s, const struct operation_row *ops)
+/* Each pass changes the row's aim or its schedule, so there are few. */
+static int heed_clock(struct sheet *s, struct err *e)
 {
 	const struct facts *f = &s->round->facts;
+
+	if (f->unwanted && s->row->state != SANDBOX_DELETING)
+		return queue(
+			s, (struct operation_row){.kind = OPERATION_DELETE}, e);
+	s->row->used_at = MAX(s->row->used_at, f->busy_at);
+	for (;;) {
+		struct sandbox_due due = sandbox_row_next(s->row);
+
+		if (due.at == 0 ||
+		    due.at > (due.why == DUE_IF_IDLE ? f->unused_at : s->now))
+			return 0;
+		if (queue_due(s, &due, e) < 0)
+			return -1;
+	}
+}
+
+static void note_start(struct sheet *s)
+{
+	const struct resident_status *status = &s->keeper->status;
 	struct sandbox_row *row = s->row;
 
-	if (f->ran && row->state == SANDBOX_CREATING) {
-		set_state(s, SANDBOX_RUNNING);
-		row->runtime = f->status.runtime;
-		if (f->status.caveats[0] != '\0')
-			row->caveats = f->status.caveats;
-		if (f->status.digest[0] != '\0')
-			row->template_digest = f->status.digest;
+	if (row->state == SANDBOX_RUNNING || row->state == SANDBOX_PAUSED ||
+	    row->state == SANDBOX_DELETING)
+		return;
+	if (row->state >= SANDBOX_STOPPED)
+		sandbox_row_restart_clock(row, s->now);
+	sheet_set_state(s, SANDBOX_RUNNING);
+	row->failure = NULL;
+	row->runtime = arena_str(s->arena, slice_str(status->runtime));
+	row->saves_memory = status->saves_memory;
+	row->caveats = status->caveats[0] != '\0'
+			       ? arena_str(s->arena, slice_str(status->caveats))
+			       : NULL;
+	if (status->digest[0] != '\0')
+		row->template_digest =
+			arena_str(s->arena, slice_str(status->digest));
+}
+
+static bool stops_it(const struct operation_row *op)
+{
+	return op->kind == OPERATION_PAUSE || op->kind == OPERATION_SUSPEND ||
+	       op->kind == OPERATION_STOP || op->kind == OPERATION_KILL ||
+	       (op->kind == OPERATION_ROLLBACK && op->incarnation == 0);
+}
+
+static void look_ahead(struct sheet *s)
+{
+	struct outlook *o = &s->round->outlook;
+	struct sandbox_row *row = s->row;
+	const struct sandbox_row before = *row;
+
+	row->aim = row->state;
+	row->passing = NULL;
+	o->clear = row->state != SANDBOX_PAUSED;
+	o->suspends = row->state == SANDBOX_SUSPENDED;
+	for (const struct operation_row *op = s->operations; op != NULL;
+	     op = op->next) {
+		if (op->state > OPERATION_RUNNING)
+			continue;
+		verb_apply(row, op);
+		o->clear &= !stops_it(op);
+		o->suspends |= op->kind == OPERATION_SUSPEND;
 	}
-	if (f->ended && row->state == SANDBOX_DELETING) {
-		set_state(s, SANDBOX_DELETED);
-	} else if (f->ended && row->state <= SANDBOX_RUNNING) {
-		bool failed = f->status.state == RESIDENT_FAILED &&
-			      !is_asked(ops, OPERATION_KILL);
+	s->row_changed |=
+		row->aim != before.aim ||
+		!slice_eq(slice_str(row->passing), slice_str(before.passing));
+	o->aim = row->aim;
+	o->clear &= row->aim == SANDBOX_RUNNING;
+	o->heeds = row->heeds;
+	if (row->failure != NULL && !s->keeper->ran)
+		err_fill(&o->why_not,
+			 s->keeper->ended ? s->keeper->status.cause.code
+					  : ERR_FAILED,
+			 "%s", row->failure);
+	else if (sandbox_is_asleep(row->aim))
+		err_fill(&o->why_not, ERR_UNAVAILABLE, "the sandbox is %s",
+			 sandbox_row_state_name(row));
+}
 
-		set_state(s, failed ? SANDBOX_FAILED : SANDBOX_STOPPED);
-		row->failure = failed ? f->status.cause.text : NULL;
-		if (row->expires_at == 0 ||
-		    row->expires_at > s->now + ENDED_KEPT_MS)
-			row->expires_at = s->now + ENDED_KEPT_MS;
+static int forget(struct sheet *s, struct err *e)
+{
+	int abandoned = snapshot_row_abandon(s->db, s->row->id, e);
+
+	if (abandoned < 0)
+		return -1;
+	s->round->litter = abandoned > 0 || s->row->head != NULL;
+	/* First, so that a crash cannot leave a pin with no row. */
+	folder_unpin(s->round->server->settings->home.fd, s->row->id);
+	return sandbox_row_delete(s->db, s->row->id, e);
+}
+
+static int store(struct sheet *s, struct err *e)
+{
+	struct sandbox_row *row = s->row;
+
+	if (s->row_changed) {
+		s->round->changed = true;
+		row->updated_at = s->now;
 	}
-	if (row->state != SANDBOX_CREATING)
-		row->env = NULL;
+	if (row->state == SANDBOX_DELETED)
+		return forget(s, e);
+	if (s->row_changed || (row->due_at > 0 && row->due_at <= s->now))
+		return sandbox_row_update(s->db, row, e);
+	return 0;
 }
 
-static enum operation_state fail(struct operation_row *op, const struct err *e)
+/* Whether the keeper has gone without saying what came of a save. */
+static bool is_save_in_doubt(const struct sheet *s)
 {
-	static const char *const codes[] = {
-		[ERR_FAILED] = "runtime_failure",
-		[ERR_INVALID] = "invalid_request",
-		[ERR_NOT_FOUND] = "not_found",
-		[ERR_DENIED] = "forbidden",
-		[ERR_LIMIT] = "capacity_unavailable",
-		[ERR_TIMEOUT] = "runtime_failure",
-		[ERR_UNAVAILABLE] = "service_unavailable",
-	};
+	const struct operation_row *op = turns_saving(s);
 
-	op->error_code =
-		codes[e->code < ARRAY_LEN(codes) ? e->code : ERR_FAILED];
-	op->error = e->text;
-	return OPERATION_FAILED;
-}
-
-static enum operation_state judge_update(struct sheet *s,
-					 struct operation_row *op)
-{
-	struct round *r = s->round;
-	struct sandbox_row wanted = {0};
-
-	if (op->argument == NULL)
-		return OPERATION_SUCCEEDED;
-	sandboxes_read_update(op, &r->arena, &wanted);
-	if (strcmp(r->facts.update.operation, op->id) == 0) {
-		if (r->facts.update.failed)
-			return fail(op, &r->facts.update.cause);
-		s->row->policy = wanted.policy;
-		s->row->effective_policy = wanted.effective_policy;
-		s->row_changed = true;
-		return OPERATION_SUCCEEDED;
-	}
-	if (s->row->state > SANDBOX_RUNNING)
-		return OPERATION_CANCELED;
-	if (!r->facts.ran || r->operation != NULL)
-		return op->state;
-	r->operation = op->id;
-	r->policy = launch_policy(&wanted);
-	return OPERATION_RUNNING;
-}
-
-static enum operation_state judge(struct sheet *s, struct operation_row *op)
-{
-	const struct facts *f = &s->round->facts;
-
-	switch (op->kind) {
-	case OPERATION_CREATE:
-		if (f->ran)
-			return OPERATION_SUCCEEDED;
-		if (s->row->state == SANDBOX_FAILED)
-			return fail(op, &f->status.cause);
-		return s->row->state == SANDBOX_CREATING ? OPERATION_RUNNING
-							 : OPERATION_CANCELED;
-	case OPERATION_UPDATE:
-		return judge_update(s, op);
-	case OPERATION_KILL:
-	case OPERATION_DELETE:
-		s->round->stop = true;
-		if (f->ended)
-			return OPERATION_SUCCEEDED;
-		break;
-	default:
-		break;
-	}
-	return OPERATION_RUNNING;
-}
-
-static int advance(struct sheet *s, struct operation_row *op, struct err *e)
-{
-	enum operation_state state = judge(s, op);
-
-	if (state == op->state)
-		return 0;
-	op->state = state;
-	op->outcome = s->row->state;
-	if (op->started_at == 0)
-		op->started_at = s->now;
-	if (state > OPERATION_RUNNING)
-		op->completed_at = s->now;
-	s->round->changed = true;
-	return operation_row_update(s->db, op, e);
-}
-
-static bool is_to_go(const struct sandbox_row *row, const struct facts *f)
-{
-	bool expired = row->expires_at > 0 && row->expires_at <= f->unused_at;
-
-	return row->state != SANDBOX_DELETING && (f->unwanted || expired);
+	return s->keeper->ended && op != NULL &&
+	       sheet_reply(s, ORDER_TURN, op) == NULL;
 }
 
 static int reconcile(struct db *db, void *arg, struct err *e)
 {
 	struct sheet *s = arg;
 	struct round *r = s->round;
-	struct operation_row *ops = NULL;
 
 	s->db = db;
 	if (r->facts.used_at > 0 &&
 	    sandbox_row_touch(db, r->id, r->facts.used_at, e) < 0)
 		return -1;
-	if (sandbox_row_get(db, r->id, &r->arena, &s->row, e) < 0)
+	if (sandbox_row_get(db, r->id, s->arena, &s->row, e) < 0)
 		return -1;
 	if (s->row == NULL)
 		return 0;
-	if (is_to_go(s->row, &r->facts) &&
-	    sandboxes_queue(db, s->row, OPERATION_DELETE, NULL, &r->arena, &ops,
-			    e) < 0)
+	if (s->keeper->incarnation != s->row->incarnation)
+		*s->keeper = (struct keeper_facts){s->row->incarnation};
+	if (heed_clock(s, e) < 0 ||
+	    operation_row_unfinished(db, r->id, s->arena, &s->operations, e) <
+		    0)
 		return -1;
-	if (operation_row_unfinished(db, r->id, &r->arena, &ops, e) < 0)
-		return -1;
-	note_facts(s, ops);
-	for (; ops != NULL; ops = ops->next)
-		if (advance(s, ops, e) < 0)
-			return -1;
-	if (!s->row_changed)
+	if (is_save_in_doubt(s))
 		return 0;
-	r->changed = true;
-	s->row->updated_at = s->now;
-	if (s->row->state != SANDBOX_DELETED)
-		return sandbox_row_update(db, s->row, e);
-	/* First, so that a crash cannot leave a pin with no row. */
-	folder_unpin(r->server->settings->home.fd, r->id);
-	return sandbox_row_delete(db, r->id, e);
+	if (s->row->has_keeper && s->keeper->ran)
+		note_start(s);
+	if (s->row->has_keeper && s->keeper->ended && ending_note(s, e) < 0)
+		return -1;
+	if (s->row->state == SANDBOX_DELETING && !s->row->has_keeper)
+		sheet_set_state(s, SANDBOX_DELETED);
+	if (turns_advance(s, e) < 0)
+		return -1;
+	look_ahead(s);
+	return store(s, e);
+}
+
+static struct reply *reply_for(struct sheet *s, const char *operation)
+{
+	struct reply *reply = &s->keeper->replies[ORDER_TURN];
+
+	*reply = (struct reply){.has_come = true};
+	snprintf(reply->operation, sizeof(reply->operation), "%s", operation);
+	return reply;
+}
+
+/* Replies in the keeper's place, by what it has left in the store. */
+static void resolve_doubt(struct sheet *s)
+{
+	const struct vault_access access =
+		snapshots_access(s->round->server, s->row->tenant);
+	const struct resident_status *status = &s->keeper->status;
+	const struct operation_row *op = turns_saving(s);
+	struct reply *reply = reply_for(s, op->id);
+	struct snapshot_info info = {0};
+
+	reply->failed = snapshot_stat(&access, op->snapshot, &info,
+				      &reply->cause) < 0 &&
+			strcmp(status->snapshot, op->snapshot) != 0;
+	if (reply->failed && reply->cause.code == ERR_NOT_FOUND)
+		err_fill(&reply->cause, ERR_FAILED,
+			 "the sandbox ended before it was saved%s%s",
+			 status->cause.text[0] != '\0' ? ": " : "",
+			 status->cause.text);
+	reply->saved =
+		(struct resident_saved){s->row->saves_memory && !op->files_only,
+					info.size_bytes, info.stored_bytes};
+}
+
+/* A snapshot holds only what its template lacks, so that must stay. */
+static int prepare_save(struct sheet *s)
+{
+	struct order *order = &s->round->orders[ORDER_TURN];
+	const struct sandbox_row *row = s->row;
+	struct err e;
+
+	if (order->save.snapshot == NULL || row->template_digest == NULL ||
+	    template_pin(&s->round->server->settings->home,
+			 row->template_tenant, row->template_digest,
+			 order->save.snapshot, &e) == 0)
+		return 0;
+
+	struct reply *reply = reply_for(s, order->operation);
+	reply->failed = true;
+	reply->cause = e;
+	return -1;
 }
 
 static void report(const struct sandbox_row *row)
@@ -199,30 +267,51 @@ static void report(const struct sandbox_row *row)
 			     trouble != NULL ? json_text(trouble) : NULL));
 }
 
+static int transact(struct sheet *s, struct round *r)
+{
+	*s = (struct sheet){r, &r->facts.keeper, &r->arena, .now = now_ms()};
+	memset(r->orders, 0, sizeof(r->orders));
+	r->outlook = (struct outlook){.aim = SANDBOX_DELETED};
+	err_fill(&r->outlook.why_not, ERR_UNAVAILABLE, "the sandbox has ended");
+	r->failed =
+		server_transact(r->server, true, reconcile, s, &r->error) < 0;
+	if (r->failed)
+		return -1;
+	if (s->state_changed)
+		report(s->row);
+	if (s->durable && server_sync(r->server, &r->error) < 0)
+		server_log_error("database_not_synced", &r->error);
+	return 0;
+}
+
 void round_run(struct round *r)
 {
-	struct sheet s = {.round = r, .now = now_ms()};
-	struct facts *f = &r->facts;
-	char folder[SANDBOX_ID_LEN + 1];
+	struct keeper_facts *k = &r->facts.keeper;
+	struct sheet s;
 
-	if (f->ended && f->status.cause.sys == EOWNERDEAD &&
-	    folder_id_of(r->id, folder))
-		resident_sweep(r->server->settings->home.fd, folder);
-	r->failed =
-		server_transact(r->server, true, reconcile, &s, &r->error) < 0;
-	if (r->failed)
+	if (k->ended && k->status.cause.sys == EOWNERDEAD)
+		resident_sweep(r->server->settings->home.fd,
+			       sandboxes_folder_id(r->id));
+	if (transact(&s, r) < 0)
 		return;
+	while (s.row != NULL &&
+	       (is_save_in_doubt(&s) || prepare_save(&s) < 0)) {
+		if (k->ended)
+			resolve_doubt(&s);
+		if (transact(&s, r) < 0)
+			return;
+	}
+	r->operations = s.operations;
 	if (s.row == NULL) {
 		r->stop = true;
-		r->settled = f->ended || !f->watched;
+		r->settled = k->ended || !k->watched;
 		return;
 	}
-	if (s.row_changed)
-		report(s.row);
-	r->settled = f->ended;
-	if (s.row->state == SANDBOX_CREATING && !r->stop && !f->watched &&
-	    launch_keeper(r->server, s.row, &r->launch, &f->status.cause) < 0) {
-		f->status.state = RESIDENT_FAILED;
-		f->ended = true;
+	r->settled = !s.row->has_keeper;
+	if (s.starting && !r->stop && !k->watched &&
+	    launch_keeper(r->server, s.row, &s.source, &r->launch,
+			  &k->status.cause) < 0) {
+		k->status.state = RESIDENT_FAILED;
+		k->ended = true;
 	}
 }

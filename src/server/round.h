@@ -7,38 +7,75 @@
 #include "sandbox/resident.h"
 #include "server/server.h"
 #include "server/values.h"
+#include "store/sandboxes.h"
 
-/* What the loop knows of a sandbox. Its flags only ever become true. */
-struct facts {
-	bool watched; /* its keeper has been started or looked for */
-	bool unwanted;
-	int64_t used_at, unused_at; /* when it last had a call, and had none */
+/* A keeper has one order of each kind at a time. */
+enum order_kind {
+	ORDER_POLICY,
+	ORDER_TURN, /* a freeze, a thaw or a save */
+	ORDER_KINDS,
+};
+
+struct order {
+	const char *operation; /* that it serves; NULL if there is no order */
+	const char *policy;
+	struct resident_save save; /* if its snapshot is set; or else: */
+	bool frozen;
+};
+
+struct reply {
+	char operation[ID_SIZE]; /* of the last order given; or "" */
+	bool has_come, failed;
+	struct err cause;
+	struct resident_saved saved;
+};
+
+/* What is known of one incarnation's keeper. Flags only ever become true. */
+struct keeper_facts {
+	int64_t incarnation;
+	bool watched; /* it has been started or looked for */
 	bool ran, ended;
 	struct resident_status status; /* the last heard */
-	struct {
-		char operation[ID_SIZE]; /* or "" */
-		bool failed;
-		struct err cause;
-	} update; /* the last that the keeper answered */
+	struct reply replies[ORDER_KINDS];
+};
+
+/* What the loop knows of a sandbox. */
+struct facts {
+	bool unwanted;
+	int64_t used_at, unused_at; /* when it last had a call, and had none */
+	int64_t busy_at;	    /* when it last did what its row heeds */
+	struct keeper_facts keeper;
+};
+
+/* What the loop keeps of the row, from one round to the next. */
+struct outlook {
+	enum sandbox_state aim;
+	bool clear;    /* once its keeper runs, nothing queued would stop it */
+	bool suspends; /* it is suspended, or a suspend is queued */
+	unsigned heeds;
+	struct err why_not; /* unless it aims to run */
 };
 
 struct round {
 	const struct server *server;
 	const char *id;
-	struct facts facts;
+	struct facts facts; /* those of the keeper may become a newer one's */
 
 	/* The outcome. */
 	bool failed; /* so nothing has changed: try again */
 	bool changed;
 	bool stop;    /* the keeper is to end */
-	bool settled; /* there is no keeper, and nothing to do */
+	bool settled; /* there is no keeper */
+	bool litter;  /* there may be snapshots to collect */
+	struct outlook outlook;
 	struct resident_launch launch;
-	const char *operation, *policy; /* an update to apply; or NULL */
+	struct order orders[ORDER_KINDS];
+	const struct operation_row *operations; /* all that were unfinished */
+	struct sandbox_row *forks; /* whose snapshot is no longer awaited */
 	struct arena arena;
 	struct err error;
 };
 
-/*
- * Blocks. Starts the keeper if that is due, and sets facts.ended if it cannot.
- */
+/* Blocks. Starts the keeper if that is due, and says that it ended if it
+ * cannot. */
 void round_run(struct round *r);

@@ -3,7 +3,11 @@
  */
 #include "server/sandboxes.h"
 
+#include "base/mem.h"
+#include "server/admin/quota.h"
 #include "server/field.h"
+#include "server/lasting/snapshots.h"
+#include "server/lasting/verbs.h"
 #include "server/placement.h"
 #include "server/tasks/webhook.h"
 #include "wire/action.h"
@@ -15,7 +19,7 @@
 #define METADATA_VALUE_MAX KIB
 #define METADATA_TOTAL_MAX (16 * KIB)
 #define ENDED_MAX 1000
-#define UNFINISHED_MAX 16 /* updates of one sandbox */
+#define UNFINISHED_MAX 16 /* operations of one sandbox */
 
 static const char *new_id(struct arena *a, const char *prefix)
 {
@@ -26,48 +30,120 @@ static const char *new_id(struct arena *a, const char *prefix)
 }
 
 int sandboxes_queue(struct db *db, struct sandbox_row *row,
-		    enum operation_kind kind, const char *argument,
-		    struct arena *a, struct operation_row **out, struct err *e)
+		    const struct operation_row *wish, struct arena *a,
+		    struct operation_row **out, struct err *e)
 {
 	struct operation_row *op = *out = arena_alloc(a, 1, sizeof(*op));
 
+	*op = *wish;
 	op->id = new_id(a, "op_");
 	op->tenant = row->tenant;
 	op->sandbox_id = row->id;
-	op->kind = kind;
-	op->argument = argument;
-	op->created_at = now_ms();
-	if (kind == OPERATION_DELETE) {
+	op->files_only |= op->kind == OPERATION_STOP;
+	op->created_at = row->updated_at = now_ms();
+	verb_apply(row, op);
+	if (op->kind == OPERATION_DELETE) {
 		row->state = SANDBOX_DELETING;
 		row->expires_at = 0;
-		row->updated_at = op->created_at;
-		if (sandbox_row_update(db, row, e) < 0)
-			return -1;
 	}
+	if (sandbox_row_update(db, row, e) < 0)
+		return -1;
 	return operation_row_insert(db, op, e);
+}
+
+static int check_state(struct call *c, enum operation_kind kind)
+{
+	const struct sandbox_row *row = c->sandbox;
+	const char *state = sandbox_state_name(row->aim);
+	struct slice name = slice_str(operation_kind_name(kind));
+
+	if (verb_is_allowed(kind, row->aim))
+		return 0;
+	call_refuse(c, API_CONFLICT, "cannot %.*s%s a sandbox that is %s%s",
+		    SLICE_FMT(slice_head(name, slice_find(name, '_'))),
+		    kind >= OPERATION_ENABLE_SNAPSHOTS ? " snapshots of" : "",
+		    state,
+		    row->aim == SANDBOX_DELETING    ? ""
+		    : row->aim == SANDBOX_SUSPENDED ? "; wake it first"
+						    : "; start it first");
+	call_detail(c, "reason", "sandbox_not_running");
+	call_detail(c, "state", state);
+	return -1;
+}
+
+/* If the operation would have it run again: its quota, and its clocks. */
+static int rouse(struct call *c, const struct operation_row *wish)
+{
+	struct sandbox_row *row = c->sandbox, after = *row;
+	int64_t now = now_ms();
+
+	verb_apply(&after, wish);
+	if (row->aim == SANDBOX_RUNNING || after.aim != SANDBOX_RUNNING)
+		return 0;
+	if (row->state >= SANDBOX_STOPPED && row->aim >= SANDBOX_STOPPED &&
+	    quota_admit_sized(c, row) < 0)
+		return -1;
+	sandbox_row_restart_clock(row, now);
+	if (row->deadline_ms > 0)
+		row->deadline_at = now + row->deadline_ms;
+	return 0;
+}
+
+/* A thaw cannot drop memory, so a suspend goes before it. */
+static bool needs_suspend(const struct sandbox_row *row,
+			  const struct operation_row *wish)
+{
+	return row->aim == SANDBOX_PAUSED && wish->files_only &&
+	       wish->kind >= OPERATION_WAKE && wish->kind <= OPERATION_START;
+}
+
+int sandboxes_request_as(struct call *c, const struct operation_row *wish,
+			 struct operation_row **out)
+{
+	const struct operation_row suspend = {.kind = OPERATION_SUSPEND,
+					      .files_only = true};
+	bool ends =
+		wish->kind == OPERATION_KILL || wish->kind == OPERATION_DELETE;
+	struct operation_row *op = NULL;
+	size_t waiting = 0;
+
+	if (check_state(c, wish->kind) < 0 ||
+	    operation_row_unfinished(c->db, c->sandbox->id, &c->arena, &op,
+				     &c->error) < 0)
+		return -1;
+	for (; op != NULL; op = op->next, waiting++) {
+		if (ends && op->kind == wish->kind &&
+		    (op->next == NULL ||
+		     c->sandbox->state == SANDBOX_DELETING)) {
+			*out = op;
+			return 0;
+		}
+	}
+	if (!ends && waiting >= UNFINISHED_MAX)
+		return call_fail(
+			c, API_RATE_LIMITED,
+			"too many operations on this sandbox have yet to end");
+	if (needs_suspend(c->sandbox, wish) &&
+	    sandboxes_queue(c->db, c->sandbox, &suspend, &c->arena, out,
+			    &c->error) < 0)
+		return -1;
+	if (rouse(c, wish) < 0)
+		return -1;
+	return sandboxes_queue(c->db, c->sandbox, wish, &c->arena, out,
+			       &c->error);
 }
 
 int sandboxes_request(struct call *c, enum operation_kind kind,
 		      const char *argument, struct operation_row **out)
 {
-	struct operation_row *op = NULL;
-	size_t waiting = 0;
+	const struct operation_row wish = {.kind = kind, .argument = argument};
 
-	if (operation_row_unfinished(c->db, c->sandbox->id, &c->arena, &op,
-				     &c->error) < 0)
-		return -1;
-	for (; op != NULL; op = op->next, waiting++) {
-		if (op->kind == kind && kind != OPERATION_UPDATE) {
-			*out = op;
-			return 0;
-		}
-	}
-	if (kind == OPERATION_UPDATE && waiting >= UNFINISHED_MAX)
-		return call_fail(
-			c, API_RATE_LIMITED,
-			"too many operations on this sandbox have yet to end");
-	return sandboxes_queue(c->db, c->sandbox, kind, argument, &c->arena,
-			       out, &c->error);
+	return sandboxes_request_as(c, &wish, out);
+}
+
+enum operation_kind sandboxes_sleep_kind(const struct sandbox_row *row)
+{
+	return row->saves_memory ? OPERATION_SUSPEND : OPERATION_PAUSE;
 }
 
 const char *sandboxes_write_update(struct arena *a,
@@ -94,6 +170,21 @@ void sandboxes_read_update(const struct operation_row *op, struct arena *a,
 
 	wanted->policy = text_at(a, both, 0);
 	wanted->effective_policy = text_at(a, both, 1);
+}
+
+int sandboxes_read_policy(struct call *c, struct sandbox_row *out)
+{
+	struct operation_row *op = NULL;
+
+	out->policy = c->sandbox->policy;
+	out->effective_policy = c->sandbox->effective_policy;
+	if (operation_row_unfinished(c->db, c->sandbox->id, &c->arena, &op,
+				     &c->error) < 0)
+		return -1;
+	for (; op != NULL; op = op->next)
+		if (op->argument != NULL)
+			sandboxes_read_update(op, &c->arena, out);
+	return 0;
 }
 
 int sandboxes_read_resources(struct call *c, struct sandbox_row *row)
@@ -197,24 +288,57 @@ static int check_ended(struct call *c)
 	return 0;
 }
 
-int sandboxes_create(struct call *c, const struct sandbox_row *wish,
-		     struct operation_row **out)
+struct sandbox_row *sandboxes_new_row(struct call *c,
+				      const struct sandbox_row *wish)
 {
 	struct sandbox_row *row = arena_alloc(&c->arena, 1, sizeof(*row));
 
 	*row = *wish;
-	row->id = new_id(&c->arena, "sbx_");
+	if (row->id == NULL)
+		row->id = new_id(&c->arena, "sbx_");
 	row->tenant = c->principal.tenant;
 	row->key_id = c->principal.key_id;
-	row->state = SANDBOX_CREATING;
+	row->state = row->aim = SANDBOX_CREATING;
 	row->created_at = row->updated_at = now_ms();
-	if (read_wish(c, row) < 0 || check_ended(c) < 0 ||
-	    principal_admit(c, row) < 0 || placement_choose(c, row) < 0 ||
-	    sandbox_row_insert(c->db, row, &c->error) < 0)
+	sandbox_row_restart_clock(row, row->created_at);
+	return row;
+}
+
+int sandboxes_insert(struct call *c, struct sandbox_row *row,
+		     struct operation_row **out)
+{
+	const struct operation_row wish = {.kind = OPERATION_CREATE};
+
+	if (check_ended(c) < 0 || sandbox_row_insert(c->db, row, &c->error) < 0)
+		return -1;
+	return sandboxes_queue(c->db, row, &wish, &c->arena, out, &c->error);
+}
+
+int sandboxes_admit(struct call *c, const struct sandbox_row *wish,
+		    struct operation_row **out)
+{
+	struct sandbox_row *row = sandboxes_new_row(c, wish);
+	struct snapshot_row *from = NULL;
+
+	if (snapshots_read_template(c, row, &from) < 0)
+		return -1;
+	if (from != NULL)
+		snapshots_shape(row, from); /* for the quotas to count */
+	if (principal_admit(c, row) < 0)
+		return -1;
+	if ((from != NULL ? placement_follow(c, row, wish->runtime, from)
+			  : placement_choose(c, row)) < 0)
 		return -1;
 	c->sandbox = row;
-	return sandboxes_queue(c->db, row, OPERATION_CREATE, NULL, &c->arena,
-			       out, &c->error);
+	return sandboxes_insert(c, row, out);
+}
+
+int sandboxes_create(struct call *c, const struct sandbox_row *wish,
+		     struct operation_row **out)
+{
+	struct sandbox_row whole = *wish;
+
+	return read_wish(c, &whole) < 0 ? -1 : sandboxes_admit(c, &whole, out);
 }
 
 bool sandboxes_made_by_caller(const struct call *c,
@@ -238,64 +362,73 @@ int sandboxes_find(struct call *c, const char *id)
 	return 0;
 }
 
-static void refuse_not_running(struct call *c, enum sandbox_state state,
-			       const char *cause)
+void sandboxes_refuse_absent(struct call *c, enum sandbox_state state,
+			     const char *cause)
 {
+	AUTO(freep)
+	char *wake = xasprintf("POST /v1/sandboxes/%s:wake", c->sandbox->id);
+
 	call_refuse(c, API_CONFLICT, "the sandbox is not running%s%s",
 		    cause != NULL ? ": " : "", cause != NULL ? cause : "");
 	call_detail(c, "reason", "sandbox_not_running");
 	call_detail(c, "state", sandbox_state_name(state));
+	if (sandbox_is_asleep(state))
+		call_detail(c, "wake", wake);
+}
+
+/* A stage that only sleeps may come a thousandth early, to spare most writes.
+ */
+static bool is_clock_stale(const struct sandbox_row *row, int64_t now)
+{
+	const int64_t stages[] = {row->idle_pause_ms, row->idle_sleep_ms,
+				  row->idle_suspend_ms};
+
+	for (size_t i = 0; i < ARRAY_LEN(stages); i++)
+		if (stages[i] > 0 && now - row->used_at > stages[i] / 1000)
+			return true;
+	return row->idle_delete_ms > 0;
+}
+
+static int use(struct call *c, unsigned activities)
+{
+	struct sandbox_row *row = c->sandbox;
+	struct operation_row *op = NULL;
+
+	if (sandbox_is_asleep(row->aim) && (row->wakes_on & activities) != 0 &&
+	    sandboxes_request(c, OPERATION_WAKE, NULL, &op) < 0)
+		return -1;
+	if (row->aim != SANDBOX_RUNNING) {
+		sandboxes_refuse_absent(c, row->aim, row->failure);
+		return -1;
+	}
+	c->uses_sandbox = true;
+	if (!is_clock_stale(row, now_ms()))
+		return 0;
+	sandbox_row_restart_clock(row, now_ms());
+	return sandbox_row_touch(c->db, row->id, row->used_at, &c->error);
 }
 
 int sandboxes_use(struct call *c)
 {
-	const struct sandbox_row *row = c->sandbox;
-
-	if (row->state > SANDBOX_RUNNING) {
-		refuse_not_running(c, row->state, row->failure);
-		return -1;
-	}
-	c->uses_sandbox = true;
-	return row->expires_at > 0
-		       ? sandbox_row_touch(c->db, row->id, now_ms(), &c->error)
-		       : 0;
+	return use(c, ACTIVITY_ACCESS);
 }
 
-struct waiting {
-	struct sandbox_waiter waiter;
-	struct call *call;
-	void (*next)(struct call *c);
-};
-
-static void on_waited(struct sandbox_waiter *waiter, const struct err *e)
+int sandboxes_use_for_command(struct call *c)
 {
-	const struct waiting *w = CONTAINER_OF(waiter, struct waiting, waiter);
-
-	if (e == NULL) {
-		call_continue(w->call, NULL, w->next);
-		return;
-	}
-	refuse_not_running(w->call,
-			   e->code == ERR_UNAVAILABLE ? SANDBOX_STOPPED
-						      : SANDBOX_FAILED,
-			   e->text);
-	call_finish(w->call);
+	return use(c, ACTIVITY_ACCESS | ACTIVITY_COMMAND);
 }
 
-static void on_gone(void *owner)
+/* This also sets going a wake that the call asked for, and did not wait for. */
+void sandboxes_end_use(struct call *c)
 {
-	sandbox_waiter_cancel(owner);
+	if (c->sandbox->passing != NULL || is_clock_stale(c->sandbox, now_ms()))
+		sandboxes_note_use(c->server, c->sandbox->id);
 }
 
-void sandboxes_when_running(struct call *c, void (*next)(struct call *c))
+int sandboxes_save(struct call *c)
 {
-	static const struct call_events events = {on_gone};
-	struct waiting *w = arena_alloc(&c->arena, 1, sizeof(*w));
-
-	w->call = c;
-	w->next = next;
-	call_hold(c, &events, &w->waiter);
-	sandboxes_await(c->server, c->sandbox->id, &w->waiter, on_waited);
+	c->sandbox->updated_at = now_ms();
+	return sandbox_row_update(c->db, c->sandbox, &c->error);
 }
 
 const char *sandboxes_folder_id(const char *id)

@@ -51,7 +51,6 @@ MUST_CHECK int sandboxes_request(struct call *c, enum operation_kind kind,
 MUST_CHECK int sandboxes_request_as(struct call *c,
 				    const struct operation_row *wish,
 				    struct operation_row **out);
-bool sandboxes_saves_memory(const struct sandbox_row *row);
 /* A suspend where that saves memory, and else a pause. */
 enum operation_kind sandboxes_sleep_kind(const struct sandbox_row *row);
 
@@ -89,11 +88,21 @@ MUST_CHECK int sandboxes_read_metadata(struct call *c, struct sandbox_row *row);
 MUST_CHECK int sandboxes_read_resources(struct call *c,
 					struct sandbox_row *row);
 
-/*
- * In any transaction: adds an operation, and marks a row that is to be deleted.
+/* The two halves of making one, for a wish that needs no more admitting. */
+struct sandbox_row *sandboxes_new_row(struct call *c,
+				      const struct sandbox_row *wish);
+MUST_CHECK int sandboxes_insert(struct call *c, struct sandbox_row *row,
+				struct operation_row **out);
+/* The two policies last asked of c->sandbox, unless its keeper refused them. */
+MUST_CHECK int sandboxes_read_policy(struct call *c, struct sandbox_row *out);
+/* Answers 409, with the state and, if it sleeps, the way to wake it. */
+void sandboxes_refuse_absent(struct call *c, enum sandbox_state state,
+			     const char *cause);
+
+/* In any transaction: adds an operation, and stores the row with its new aim.
  */
 MUST_CHECK int sandboxes_queue(struct db *db, struct sandbox_row *row,
-			       enum operation_kind kind, const char *argument,
+			       const struct operation_row *wish,
 			       struct arena *a, struct operation_row **out,
 			       struct err *e);
 /* An update's argument, if it has one, is a row's two policies. */
@@ -110,12 +119,15 @@ void sandboxes_review(struct server *s, const char *id);
 void snapshots_collect(struct server *s);
 /* For the dispatcher, at the end of a call that has used a sandbox. */
 void sandboxes_end_use(struct call *c);
-/* Whether a call to its keeper was cut short by a suspend, and may be resumed. */
+/* Whether a call to its keeper was cut short by a suspend, and may be resumed.
+ */
 bool sandboxes_is_asleep(struct server *s, const char *id);
+/* The state to report of one that has turned out not to run. */
+enum sandbox_state sandboxes_absent_state(struct server *s, const char *id);
 /* Restarts its idle clock. */
 void sandboxes_note_use(struct server *s, const char *id);
-/* Deletes it, unless its expires_at has been put off meanwhile. */
-void sandboxes_expire(struct server *s, const char *id);
+/* No call is using it: does what is due if it has been idle for long enough. */
+void sandboxes_note_idle(struct server *s, const char *id);
 /* Deletes it, with no call to answer. */
 void sandboxes_destroy(struct server *s, const char *id);
 
@@ -127,14 +139,18 @@ struct sandbox_waiter {
 	enum {
 		WAITS_FOR_START,
 		WAITS_FOR_CHANGE,
-		WAITS_FOR_END
+		WAITS_FOR_END,
+		WAITS_FOR_OPERATION
 	} kind;
+	const char *operation;
+	uint64_t since; /* how many rounds had begun when it came */
+	bool due;
 	LIST_ENTRY(sandbox_waiter) link;
 };
 
 /*
  * Calls on_event once: with NULL when the sandbox runs, so that its keeper may
- * be called, or with the reason why it never will.
+ * be called, or with the reason why it is not going to.
  */
 void sandboxes_await(struct server *s, const char *id, struct sandbox_waiter *w,
 		     void (*on_event)(struct sandbox_waiter *w,
@@ -148,6 +164,11 @@ void sandboxes_await_gone(struct server *s, const char *id,
 			  struct sandbox_waiter *w,
 			  void (*on_event)(struct sandbox_waiter *w,
 					   const struct err *e));
+/* The same when the operation, which must outlive the wait, has ended. */
+void sandboxes_await_operation(struct server *s, const struct operation_row *op,
+			       struct sandbox_waiter *w,
+			       void (*on_event)(struct sandbox_waiter *w,
+						const struct err *e));
 void sandbox_waiter_cancel(struct sandbox_waiter *w);
 
 /*

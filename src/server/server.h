@@ -21,6 +21,7 @@ struct server {
 	struct workers *workers;
 	bool draining;
 	void *sandboxes; /* a tsearch() tree */
+	struct collector *collector;
 	struct actions *actions;
 	LIST_HEAD(, call) calls;
 };
@@ -30,6 +31,9 @@ MUST_CHECK int server_transact(const struct server *s, bool writes,
 			       int (*work)(struct db *db, void *arg,
 					   struct err *e),
 			       void *arg, struct err *e);
+
+/* Blocks until all that has been committed would survive a loss of power. */
+MUST_CHECK int server_sync(const struct server *s, struct err *e);
 
 /* A part of the server with a life of its own. Each member is optional. */
 struct part {

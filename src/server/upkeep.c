@@ -1,6 +1,7 @@
 #include "server/upkeep.h"
 
 #include "base/mem.h"
+#include "server/lasting/collector.h"
 #include "server/log.h"
 #include "server/sandboxes.h"
 #include "store/replays.h"
@@ -32,11 +33,11 @@ static int tidy(struct db *db, void *arg, struct err *e)
 	return operation_row_tidy(db, now - OPERATIONS_KEPT_MS, e);
 }
 
-static int find_expired(struct db *db, void *arg, struct err *e)
+static int find_due(struct db *db, void *arg, struct err *e)
 {
 	struct upkeep *u = arg;
 
-	return sandbox_row_expired(db, now_ms(), &u->arena, &u->rows, e);
+	return sandbox_row_due(db, now_ms(), &u->arena, &u->rows, e);
 }
 
 static void attempt(struct upkeep *u, bool writes,
@@ -58,7 +59,7 @@ static void run_tick(struct job *j)
 		u->tidied_at = now_ms();
 		attempt(u, true, tidy);
 	}
-	attempt(u, false, find_expired);
+	attempt(u, false, find_due);
 }
 
 static bool is_in_use(const struct server *s, const char *id)
@@ -78,7 +79,7 @@ static void on_ticked(struct job *j)
 	for (const struct sandbox_row *r = u->rows; r != NULL; r = r->next)
 		(is_in_use(u->server, r->id)
 			 ? sandboxes_note_use
-			 : sandboxes_expire)(u->server, r->id);
+			 : sandboxes_note_idle)(u->server, r->id);
 	timer_start(&u->tick, TICK_MS);
 }
 
@@ -90,11 +91,11 @@ static void on_tick(struct timer *t)
 	workers_submit(u->server->workers, &u->job);
 }
 
-static int read_all(struct db *db, void *arg, struct err *e)
+static int read_active(struct db *db, void *arg, struct err *e)
 {
 	struct upkeep *u = arg;
 
-	return sandbox_row_all(db, &u->arena, &u->rows, e);
+	return sandbox_row_active(db, &u->arena, &u->rows, e);
 }
 
 int upkeep_start(struct server *s, const struct part *const *parts,
@@ -104,12 +105,13 @@ int upkeep_start(struct server *s, const struct part *const *parts,
 
 	*u = (struct upkeep){s, parts};
 	resident_sweep(s->settings->home.fd, NULL);
-	if (server_transact(s, false, read_all, u, e) < 0) {
+	if (server_transact(s, false, read_active, u, e) < 0) {
 		upkeep_free(u);
 		return -1;
 	}
 	for (const struct sandbox_row *r = u->rows; r != NULL; r = r->next)
 		(r->ephemeral ? sandboxes_destroy : sandboxes_review)(s, r->id);
+	collector_start(s);
 	timer_init(&u->tick, s->loop, on_tick);
 	timer_start(&u->tick, TICK_MS);
 	*out = u;

@@ -50,6 +50,8 @@ struct db_ops {
 	int (*run)(struct db *db, const struct db_statement *st,
 		   struct arena *a, struct db_row **rows, struct err *e);
 	int (*begin)(struct db *db, bool writes, struct err *e);
+	/* From any thread: makes the commits so far survive a loss of power. */
+	int (*sync)(struct db *db, struct err *e);
 	void (*free)(struct db *db);
 };
 

@@ -1,4 +1,7 @@
 /* The server's database as a SQLite file. */
+#include <fcntl.h>
+
+#include "base/fd.h"
 #include "base/mem.h"
 #include "store/db.h"
 #include "store/e2b.h"
@@ -16,8 +19,8 @@
 	"PRAGMA trusted_schema = OFF;"
 
 static const struct schema_step steps[] = {
-	{{sandbox_tables_1, replay_tables_1, admin_tables_1, session_tables_1,
-	  e2b_tables_1}},
+	{{sandbox_tables_1, operation_tables_1, snapshot_tables_1,
+	  replay_tables_1, admin_tables_1, session_tables_1, e2b_tables_1}},
 };
 
 static const struct schema schema = {0x41697253 /* "AirS" */, steps,
@@ -138,6 +141,15 @@ static int begin(struct db *db, bool writes, struct err *e)
 		db, writes ? DB_SQL("BEGIN IMMEDIATE") : DB_SQL("BEGIN"), e);
 }
 
+/* Closing the log is harmless: SQLite's locks are on its other files. */
+static int db_sync(struct db *db, struct err *e)
+{
+	AUTO(freep) char *log = xasprintf("%s-wal", self(db)->path);
+	AUTO(closep) int fd = open(log, O_RDONLY | O_CLOEXEC);
+
+	return fd < 0 || fdatasync(fd) < 0 ? err_sys(e, "sync %s", log) : 0;
+}
+
 static void db_free(struct db *db)
 {
 	struct sqlite_db *s = self(db);
@@ -179,7 +191,7 @@ static int open_file(struct sqlite_db *s, bool durable, struct err *e)
 
 int db_open(const char *home, bool durable, struct db **out, struct err *e)
 {
-	static const struct db_ops ops = {run, begin, db_free};
+	static const struct db_ops ops = {run, begin, db_sync, db_free};
 	struct sqlite_db *s = NEW(struct sqlite_db);
 
 	s->base.ops = &ops;

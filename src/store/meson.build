@@ -3,10 +3,12 @@ store_sources = files(
   'db.c',
   'db_sqlite.c',
   'e2b.c',
+  'operations.c',
   'replays.c',
   'sandboxes.c',
   'schema.c',
   'sessions.c',
+  'snapshots.c',
   'sqlite.c',
 )
 store_needs = [base_dep, dependency('sqlite3', version: '>=3.31')]

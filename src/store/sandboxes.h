@@ -21,14 +21,10 @@ enum sandbox_state {
 
 const char *sandbox_state_name(enum sandbox_state state);
 
-/* What may become of a sandbox that nobody uses. */
-enum idle_action {
-	IDLE_PAUSE,
-	IDLE_SLEEP, /* suspend where memory is saved, else pause */
-	IDLE_SUSPEND,
-	IDLE_DELETE,
-	IDLE_ACTIONS,
-};
+static inline bool sandbox_is_asleep(enum sandbox_state state)
+{
+	return state == SANDBOX_PAUSED || state == SANDBOX_SUSPENDED;
+}
 
 /* Bits: what wakes a sandbox, or keeps it awake. */
 enum activity {
@@ -51,6 +47,7 @@ struct sandbox_row {
 	const char *template_tenant; /* who owns that */
 	const char *template_digest;
 	const char *runtime; /* as asked for; once it runs, the one in use */
+	bool saves_memory;   /* known once it has run */
 	int64_t vcpu, memory_mib, disk_mib;
 
 	/* Each of these is JSON. */
@@ -75,7 +72,9 @@ struct sandbox_row {
 	const char *origin;		/* the snapshot that it was made from */
 	const char *loss_reason, *loss; /* what it has last had to leave */
 
-	int64_t idle_after_ms[IDLE_ACTIONS]; /* from used_at */
+	/* From used_at. To sleep is to suspend if memory is saved, else pause.
+	 */
+	int64_t idle_pause_ms, idle_sleep_ms, idle_suspend_ms, idle_delete_ms;
 	int64_t used_at;
 	unsigned wakes_on, heeds; /* activities; access is always heeded */
 	/*
@@ -83,18 +82,24 @@ struct sandbox_row {
 	 * awake, and each waking sets it deadline_ms ahead.
 	 */
 	int64_t deadline_at, deadline_ms;
-	bool deadline_sleeps; /* or else it deletes */
+	bool deadline_sleeps;	  /* or else it deletes */
+	bool deadline_files_only; /* it sleeps by a suspend without memory */
 	int64_t checkpoint_ms, checkpoint_at, retention_ms; /* its schedule */
 
-	int64_t idle_ms;
-	const char *idle_action;
-	int64_t expires_at, created_at, updated_at;
+	int64_t expires_at; /* when it is deleted, unless it is used */
+	int64_t due_at;	    /* only read: no later than sandbox_row_next() */
+	int64_t created_at, updated_at;
 	struct sandbox_row *next; /* in a list */
 };
 
+/* As the API shows it. */
+const char *sandbox_row_state_name(const struct sandbox_row *row);
+/* In the struct alone, as sandbox_row_touch() does in the database. */
+void sandbox_row_restart_clock(struct sandbox_row *row, int64_t now);
+
 MUST_CHECK int sandbox_row_insert(struct db *db, const struct sandbox_row *row,
 				  struct err *e);
-/* Writes all that can change. */
+/* Writes all of it, so it must not be from a list. */
 MUST_CHECK int sandbox_row_update(struct db *db, const struct sandbox_row *row,
 				  struct err *e);
 /* Rows of other tables that refer to it should cascade. */
@@ -107,16 +112,20 @@ MUST_CHECK int sandbox_row_get(struct db *db, const char *id, struct arena *a,
 MUST_CHECK int sandbox_row_list(struct db *db, const char *tenant,
 				const char *below, size_t most, struct arena *a,
 				struct sandbox_row **out, struct err *e);
-MUST_CHECK int sandbox_row_all(struct db *db, struct arena *a,
+/* Those that a new server has to look after. */
+MUST_CHECK int sandbox_row_active(struct db *db, struct arena *a,
+				  struct sandbox_row **out, struct err *e);
+MUST_CHECK int sandbox_row_of_head(struct db *db, const char *snapshot,
+				   struct arena *a, struct sandbox_row **out,
+				   struct err *e);
+/* Some of those whose due_at has come. */
+MUST_CHECK int sandbox_row_due(struct db *db, int64_t now, struct arena *a,
 			       struct sandbox_row **out, struct err *e);
-/* Some of those whose expires_at has come. */
-MUST_CHECK int sandbox_row_expired(struct db *db, int64_t now, struct arena *a,
-				   struct sandbox_row **out, struct err *e);
-/* Restarts its idle clock, if it has one. */
+/* Restarts its idle clock, unless it has ended. */
 MUST_CHECK int sandbox_row_touch(struct db *db, const char *id, int64_t now,
 				 struct err *e);
 
-/* Of a tenant's sandboxes that are being created or are running. */
+/* Of a tenant's sandboxes that run, sleep or are being started. */
 struct sandbox_usage {
 	int64_t count, vcpu, memory_mib, disk_mib;
 	int64_t ended; /* how many others are stopped or failed */
@@ -145,6 +154,19 @@ enum operation_kind {
 	OPERATION_KINDS,
 };
 
+/* What is next to be done to a sandbox unasked. */
+struct sandbox_due {
+	int64_t at; /* or 0 for nothing */
+	enum operation_kind kind;
+	enum {
+		DUE_IF_IDLE,
+		DUE_BY_DEADLINE,
+		DUE_BY_SCHEDULE
+	} why;
+};
+
+struct sandbox_due sandbox_row_next(const struct sandbox_row *row);
+
 enum operation_state {
 	OPERATION_QUEUED,
 	OPERATION_RUNNING,
@@ -165,6 +187,7 @@ struct operation_row {
 	const char *snapshot; /* that it makes, or goes back to */
 	bool files_only;      /* it saves, or brings back, no memory */
 	bool restarts;	      /* of a rollback */
+	int64_t incarnation;  /* that it has started */
 	const char *error_code, *error;
 	enum sandbox_state outcome; /* the sandbox's, at its end */
 	int64_t created_at, started_at, completed_at;

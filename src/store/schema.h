@@ -6,7 +6,7 @@
 #include "base/err.h"
 
 struct schema_step {
-	const char *sql[8];
+	const char *sql[16];
 };
 
 struct schema {

@@ -16,10 +16,11 @@ enum snapshot_state {
 /* Why it was made, which says how long it stays. */
 enum snapshot_tier {
 	TIER_MANUAL,
-	TIER_KEPT, /* a template: it outlives its sandbox, until it is deleted */
+	TIER_KEPT, /* a template: it outlives its sandbox, until it is deleted
+		    */
 	TIER_PERIODIC,
 	TIER_RESUME, /* by a suspend or a stop */
-	TIER_FORK,   /* never listed */
+	TIER_FORK,
 };
 
 /* Texts are NULL, and numbers 0, when unset. */
@@ -27,8 +28,10 @@ struct snapshot_row {
 	const char *id, *tenant, *key_id, *sandbox_id;
 	enum snapshot_state state;
 	enum snapshot_tier tier;
-	/* If not, it is deleted, and stays only while something refers to it. */
+	/* If not, it is deleted, and stays only while something refers to it.
+	 */
 	bool listed;
+	bool purged; /* a user has deleted it, or its sandbox */
 	bool files_only;
 	const char *label, *name, *failure;
 	int64_t size_bytes, stored_bytes, pause_ms;
@@ -38,12 +41,13 @@ struct snapshot_row {
 	const char *template, *template_source, *template_tenant;
 	const char *template_digest, *runtime;
 	int64_t vcpu, memory_mib, disk_mib;
+	const char *env;	   /* left out of lists */
 	struct snapshot_row *next; /* in a list */
 };
 
 MUST_CHECK int snapshot_row_insert(struct db *db, const struct snapshot_row *r,
 				   struct err *e);
-/* Writes all that can change. One that is ready takes its name from others. */
+/* Writes all of it. One that is ready takes its name from any other. */
 MUST_CHECK int snapshot_row_update(struct db *db, const struct snapshot_row *r,
 				   struct err *e);
 MUST_CHECK int snapshot_row_delete(struct db *db, const char *id,
@@ -56,6 +60,11 @@ MUST_CHECK int snapshot_row_get(struct db *db, const char *id, struct arena *a,
 MUST_CHECK int snapshot_row_named(struct db *db, const char *tenant,
 				  const char *name, struct arena *a,
 				  struct snapshot_row **out, struct err *e);
+
+/* The newest of a sandbox's that is ready, and has that label. */
+MUST_CHECK int snapshot_row_labelled(struct db *db, const char *sandbox_id,
+				     const char *label, struct arena *a,
+				     struct snapshot_row **out, struct err *e);
 
 struct snapshot_filter {
 	const char *tenant;
@@ -73,7 +82,12 @@ MUST_CHECK int snapshot_row_list(struct db *db, const struct snapshot_filter *f,
 MUST_CHECK int snapshot_row_count(struct db *db, const char *tenant,
 				  int64_t *out, struct err *e);
 
-/* These two unlist: a deleted sandbox's, and those whose time has come. */
+/*
+ * These three unlist: one; a deleted sandbox's, returning how many; and those
+ * whose time has come, unless a sandbox would come back from them.
+ */
+MUST_CHECK int snapshot_row_retire(struct db *db, const char *id,
+				   struct err *e);
 MUST_CHECK int snapshot_row_abandon(struct db *db, const char *sandbox_id,
 				    struct err *e);
 MUST_CHECK int snapshot_row_expire(struct db *db, int64_t now, struct err *e);

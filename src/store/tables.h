@@ -5,5 +5,6 @@
 #pragma once
 
 extern const char sandbox_tables_1[], replay_tables_1[];
+extern const char operation_tables_1[], snapshot_tables_1[];
 extern const char admin_tables_1[];
 extern const char session_tables_1[];

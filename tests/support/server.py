@@ -87,6 +87,13 @@ class Server:
         assert operation["state"] == "succeeded", operation
         return operation["target_id"]
 
+    def do(self, sandbox, verb, api=None, **body):
+        """The result of an operation such as "suspend", which must succeed."""
+        accepted = (api or self.api).post(f"/v1/sandboxes/{sandbox}:{verb}", json=body)
+        operation = self.wait(accepted, api)
+        assert operation["state"] == "succeeded", operation
+        return operation["result"]
+
     def run(self, sandbox, *command, api=None, **fields):
         """Runs a command to its end, and returns a CompletedProcess."""
         response = (api or self.api).post(

@@ -13,6 +13,7 @@ const char *const quota_names[QUOTAS] = {
 	[QUOTA_SANDBOXES] = "sandboxes",   [QUOTA_VCPU] = "vcpu",
 	[QUOTA_MEMORY_MIB] = "memory_mib", [QUOTA_DISK_MIB] = "disk_mib",
 	[QUOTA_SECRETS] = "secrets",	   [QUOTA_PROFILES] = "profiles",
+	[QUOTA_SNAPSHOTS] = "snapshots",
 };
 
 int quota_of_objects(struct call *c, enum quota which, int64_t *out)
@@ -86,5 +87,14 @@ int quota_admit(struct call *c, struct sandbox_row *row)
 	if (tenant_row_get(c->db, c->principal.tenant, &t, &c->error) < 0)
 		return call_failed(c);
 	give_size(&t, c->server->settings, row);
+	return check_fit(c, &t, row);
+}
+
+int quota_admit_sized(struct call *c, const struct sandbox_row *row)
+{
+	struct tenant_row t;
+
+	if (tenant_row_get(c->db, c->principal.tenant, &t, &c->error) < 0)
+		return call_failed(c);
 	return check_fit(c, &t, row);
 }

@@ -17,6 +17,8 @@ static const struct cli_option set_options[QUOTAS + 1] = {
 		{"secrets", "N",
 		 "Secrets, when made through the API (default: 1000)"},
 	[QUOTA_PROFILES] = {"profiles", "N", "Egress profiles (default: 1000)"},
+	[QUOTA_SNAPSHOTS] = {"snapshots", "N",
+			     "Checkpoints that were asked for (default: 1000)"},
 };
 
 static int parse_quota(enum quota which, struct slice text, int64_t *out,

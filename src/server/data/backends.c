@@ -41,6 +41,19 @@ static void on_input_drain(void *owner)
 	attachment_input_drained(owner);
 }
 
+/* A suspend is no error: the client may attach again, and carry on. */
+static bool closes_for_suspend(struct attachment *a)
+{
+	if (!a->attached ||
+	    !sandboxes_is_asleep(a->call->server, a->row->sandbox_id))
+		return false;
+	attachment_emit(a, "backend_reconnecting", 0,
+			json_pack("{ss si}", "reason", "sandbox_suspended",
+				  "route_generation", 1));
+	attachment_close(a, "backend_reconnecting");
+	return true;
+}
+
 /* Commands */
 
 static void on_attached(void *owner)
@@ -102,6 +115,8 @@ static void on_command_done(void *owner, const struct err *e)
 		attachment_close(a, "backend_closed");
 		return;
 	}
+	if (e->code == ERR_UNAVAILABLE && closes_for_suspend(a))
+		return;
 	keeper_refuse(a->call, e);
 	attachment_fail(a, STREAM_ERROR);
 }
@@ -156,6 +171,8 @@ static void on_service_end(void *owner, const struct service_failure *f)
 {
 	struct attachment *a = owner;
 
+	if (closes_for_suspend(a))
+		return;
 	if (f == NULL && a->attached) {
 		attachment_close(a, "backend_closed");
 		return;

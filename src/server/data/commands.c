@@ -216,17 +216,16 @@ static void reserve(struct call *c)
 				      &n->command, question_done, q);
 }
 
-static void reserve_when_running(struct call *c)
+static void make_room(struct call *c)
 {
-	sandboxes_when_running(c, reserve);
+	retention_apply(c, &((const struct creation *)c->state)->grant,
+			reserve);
 }
 
 void commands_reserve(struct call *c)
 {
-	const struct creation *n = c->state;
-
-	if (c->sandbox->state > SANDBOX_RUNNING)
+	if (c->sandbox->aim != SANDBOX_RUNNING)
 		answer_replay(c);
 	else
-		retention_apply(c, &n->grant, reserve_when_running);
+		sandboxes_when_running(c, make_room);
 }

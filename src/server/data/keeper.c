@@ -32,12 +32,8 @@ void keeper_refuse(struct call *c, const struct err *e)
 
 void keeper_refuse_absent(struct call *c, const struct err *e)
 {
-	call_refuse(c, API_CONFLICT, "%s", e->text);
-	call_detail(c, "reason", "sandbox_not_running");
-	call_detail(c, "state",
-		    sandbox_state_name(e->code == ERR_UNAVAILABLE
-					       ? SANDBOX_STOPPED
-					       : SANDBOX_FAILED));
+	sandboxes_refuse_absent(
+		c, sandboxes_absent_state(c->server, c->sandbox->id), e->text);
 }
 
 bool keeper_is_broken(const struct err *e)
@@ -48,11 +44,10 @@ bool keeper_is_broken(const struct err *e)
 
 int keeper_require(struct call *c)
 {
-	enum sandbox_state state = c->sandbox->state;
-
-	if (state == SANDBOX_RUNNING || state == SANDBOX_CREATING)
+	if (c->sandbox->aim == SANDBOX_RUNNING)
 		return 0;
-	return sandboxes_use(c);
+	sandboxes_refuse_absent(c, c->sandbox->aim, c->sandbox->failure);
+	return -1;
 }
 
 static void on_gone(void *owner)

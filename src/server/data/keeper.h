@@ -12,7 +12,7 @@ void keeper_refuse_absent(struct call *c, const struct err *e);
 /* Whether it failed for another reason than that session or sandbox is gone. */
 bool keeper_is_broken(const struct err *e);
 
-/* In work(): as sandboxes_use(), but looking at a sandbox is not using it. */
+/* In work(): as sandboxes_use(), but a look neither uses nor wakes it. */
 MUST_CHECK int keeper_require(struct call *c);
 
 /* A question to a keeper, for which a call is held. */

@@ -138,10 +138,12 @@ static void then_get(struct call *c)
 static int prepare_signal(struct call *c, int64_t signo)
 {
 	int *kept = arena_alloc(&c->arena, 1, sizeof(*kept));
+	const char *id;
 
 	*kept = (int)signo;
 	c->state = kept;
-	if (get(c) < 0 || sandboxes_use(c) < 0)
+	if (call_id(c, "process_id", "proc_", &id) < 0 ||
+	    sandboxes_use_for_command(c) < 0)
 		return -1;
 	return call_answer(c, 200, json_pack("{sb}", "ok", true));
 }

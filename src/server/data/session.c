@@ -57,6 +57,12 @@ int session_renew(struct call *c, struct session_row *row, const char **token)
 	return session_row_update(c->db, row, &c->error);
 }
 
+static int use_for(struct call *c, const struct session_row *row)
+{
+	return session_is_command(row) ? sandboxes_use_for_command(c)
+				       : sandboxes_use(c);
+}
+
 static int reopen(struct call *c, struct session_row *row, const char **token)
 {
 	const char *id =
@@ -67,7 +73,7 @@ static int reopen(struct call *c, struct session_row *row, const char **token)
 		return -1;
 	if (first == NULL)
 		return refuse_ended(c, API_CONFLICT);
-	if (c->sandbox->state <= SANDBOX_RUNNING && sandboxes_use(c) < 0)
+	if (c->sandbox->aim == SANDBOX_RUNNING && sandboxes_use(c) < 0)
 		return -1;
 	*row = *first;
 	return session_renew(c, row, token);
@@ -79,7 +85,7 @@ int session_open(struct call *c, struct session_grant *g)
 
 	if (c->replay != NULL)
 		return reopen(c, row, &g->token);
-	if (sandboxes_use(c) < 0 || retention_admit(c, g) < 0)
+	if (use_for(c, row) < 0 || retention_admit(c, g) < 0)
 		return -1;
 
 	char *id = arena_alloc(&c->arena, ID_SIZE, 1);
@@ -211,7 +217,7 @@ int session_authorize(struct call *c, struct slice token,
 		return -1;
 	if (c->sandbox == NULL)
 		return refuse_ended(c, API_UNAUTHORIZED);
-	return sandboxes_use(c);
+	return use_for(c, row);
 }
 
 static json_t *url_of(const struct session_row *row, const char *leaf)

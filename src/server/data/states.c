@@ -35,7 +35,12 @@ static const char *state_of(const struct call *c, const struct session_row *row)
 		return "revoked";
 	if (c->sandbox->state == SANDBOX_CREATING)
 		return "pending";
-	if (c->sandbox->state != SANDBOX_RUNNING || session_is_command(row))
+	/* Which of them still run is in the snapshot, and known once it wakes.
+	 */
+	if (c->sandbox->state == SANDBOX_SUSPENDED && session_is_command(row) &&
+	    !c->sandbox->head_files_only)
+		return "reconnecting";
+	if (c->sandbox->state > SANDBOX_SUSPENDED || session_is_command(row))
 		return "closed";
 	if (live_has(row->id))
 		return "open";
@@ -103,7 +108,8 @@ void states_show(struct call *c, const struct session_row *rows,
 		show(c, index++, state_of(c, row), row->attachments);
 		any_kept |= is_kept(row);
 	}
-	if (any_kept && c->sandbox->state == SANDBOX_RUNNING)
+	if (any_kept && (c->sandbox->state == SANDBOX_RUNNING ||
+			 c->sandbox->state == SANDBOX_PAUSED))
 		ask_keeper(c, rows, next);
 	else if (next != NULL)
 		next(c);
