@@ -17,7 +17,7 @@
 #include "sandbox/vault.h"
 
 #define SNAPSHOT_ID_LEN 64
-#define SNAPSHOT_CALL_MS (3600 * 1000)
+#define SNAPSHOT_CALL_MS 3600000
 
 struct snapshot_info {
 	uint64_t size_bytes;   /* of its files, less holes and zero pages */
@@ -40,7 +40,8 @@ typedef void snapshot_done(void *owner, const struct snapshot_info *info,
  * Stores only what `parent` lacks, where files called "memory" and "disk" are
  * compared page by page and others at any offset. The result does not depend on
  * the parent, which may be NULL, gone or damaged. An id that is whole already
- * succeeds at once. The capture must not change meanwhile, and is left as it is.
+ * succeeds at once. The capture must not change meanwhile, and is left as it
+ * is.
  */
 MUST_CHECK struct snapshot_call *
 snapshot_save(struct loop *loop, const struct vault_access *access,

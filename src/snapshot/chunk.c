@@ -27,6 +27,20 @@ bool chunk_name_parse(const char *name, struct address *out)
 	return strcmp(chunk_name_of(out).text, name) == 0;
 }
 
+int chunk_hold(struct depot *d, const struct address *a, enum blob_hold how,
+	       struct err *e)
+{
+	return depot_hold(d, BLOB_CHUNKS, chunk_name_of(a).text, how, e);
+}
+
+int chunk_hold_as_new(struct depot *d, const struct address *a,
+		      enum blob_hold how, struct err *e)
+{
+	AUTO(freep) char *name = xasprintf("new-%s", chunk_name_of(a).text);
+
+	return depot_hold(d, BLOB_CHUNKS, name, how, e);
+}
+
 struct chunk *chunk_new(void)
 {
 	struct chunk *c = NEW(struct chunk);

@@ -24,6 +24,15 @@ struct chunk_name {
 struct chunk_name chunk_name_of(const struct address *a);
 MUST_CHECK bool chunk_name_parse(const char *name, struct address *out);
 
+MUST_CHECK int chunk_hold(struct depot *d, const struct address *a,
+			  enum blob_hold how, struct err *e);
+/*
+ * Held, besides the chunk itself, by a save that makes it: all of it is that
+ * save's own, so no collection need come back for it.
+ */
+MUST_CHECK int chunk_hold_as_new(struct depot *d, const struct address *a,
+				 enum blob_hold how, struct err *e);
+
 struct chunk {
 	size_t count;
 	struct address pieces[CHUNK_PIECES];

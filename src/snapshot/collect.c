@@ -172,6 +172,17 @@ static const struct pass {
 	{is_worth_trimming, trim_chunk, TRIM_BATCH},
 };
 
+static bool is_being_saved(struct collector *c, const struct stored *s)
+{
+	struct err why;
+
+	return (chunk_hold_as_new(c->depot, &s->address, BLOB_TRY_OWN, &why) <
+			0 ||
+		chunk_hold_as_new(c->depot, &s->address, BLOB_RELEASE, &why) <
+			0) &&
+	       why.code == ERR_UNAVAILABLE;
+}
+
 /* Does a batch of the chunks from *next on, and moves *next past them. */
 static int sweep_batch(struct collector *c, const struct pass *pass,
 		       size_t *next, struct err *e)
@@ -184,12 +195,10 @@ static int sweep_batch(struct collector *c, const struct pass *pass,
 
 		if (!pass->wants(c, s))
 			continue;
-		if (depot_hold(c->depot, BLOB_CHUNKS,
-			       chunk_name_of(&s->address).text, BLOB_TRY_OWN,
-			       e) == 0)
+		if (chunk_hold(c->depot, &s->address, BLOB_TRY_OWN, e) == 0)
 			owned[count++] = s;
 		else if (e->code == ERR_UNAVAILABLE)
-			c->result->busy++;
+			c->result->busy += !is_being_saved(c, s);
 		else
 			return -1;
 	}

@@ -52,9 +52,8 @@ static void plan_runs(struct manifest *m, const char *without)
 static int share_chunks(struct loader *l, struct err *e)
 {
 	for (size_t i = 0; i < l->manifest.nchunks; i++)
-		if (depot_hold(l->depot, BLOB_CHUNKS,
-			       chunk_name_of(&l->manifest.chunks[i]).text,
-			       BLOB_SHARE, e) < 0)
+		if (chunk_hold(l->depot, &l->manifest.chunks[i], BLOB_SHARE,
+			       e) < 0)
 			return -1;
 	return 0;
 }

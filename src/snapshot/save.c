@@ -36,12 +36,6 @@ static void saver_fini(struct saver *s)
 	chunk_freep(&s->old);
 }
 
-static int share(struct saver *s, const struct address *a, struct err *e)
-{
-	return depot_hold(s->depot, BLOB_CHUNKS, chunk_name_of(a).text,
-			  BLOB_SHARE, e);
-}
-
 static void adopt_old(struct saver *s, const struct address *a)
 {
 	struct manifest *m = &s->manifest;
@@ -69,7 +63,7 @@ static int learn_parent(struct saver *s, const char *id, struct err *e)
 	for (size_t i = 0; i < parent.nchunks; i++) {
 		const struct address *a = &parent.chunks[i];
 
-		if (share(s, a, e) < 0)
+		if (chunk_hold(s->depot, a, BLOB_SHARE, e) < 0)
 			return -1;
 		if (chunk_get(s->depot, a, false, s->old, &ignored) < 0)
 			continue;
@@ -98,7 +92,8 @@ static int flush(struct saver *s, struct err *e)
 		return 0;
 
 	struct address a = chunk_address(s->depot, s->fresh);
-	if (share(s, &a, e) < 0)
+	if (chunk_hold(s->depot, &a, BLOB_SHARE, e) < 0 ||
+	    chunk_hold_as_new(s->depot, &a, BLOB_SHARE, e) < 0)
 		return -1;
 	if (!is_stored_whole(s, &a) &&
 	    chunk_put(s->depot, &a, s->fresh, &m->info.stored_bytes, e) < 0)

@@ -381,7 +381,7 @@ TEST(a_save_survives_the_collection_of_its_parent)
 	scribble(capture, "disk", 0, PAGE, 2);
 	hooks.before_manifest = discard_a;
 	save("b", "a");
-	assert_int_equal(collected.busy, 2);
+	assert_int_equal(collected.busy, 1); /* not the one that b wrote */
 	assert_ok(load(&depot, "b"));
 }
 
