@@ -161,6 +161,14 @@ bool timer_running(const struct timer *t)
 	return ev_is_active(&t->ev) || ev_is_pending(&t->ev);
 }
 
+uint64_t timer_left_ms(const struct timer *t)
+{
+	ev_timer copy = t->ev;
+	double left_ms = ev_timer_remaining(t->loop->ev, &copy) * 1000;
+
+	return (uint64_t)MIN(MAX(left_ms, 0), (double)INT64_MAX);
+}
+
 static void on_ev_signal(UNUSED struct ev_loop *ev, ev_signal *signal,
 			 UNUSED int events)
 {

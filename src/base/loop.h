@@ -69,6 +69,8 @@ void timer_init(struct timer *t, struct loop *loop,
 void timer_start(struct timer *t, uint64_t after_ms);
 void timer_stop(struct timer *t);
 bool timer_running(const struct timer *t);
+/* Of one that is running. */
+uint64_t timer_left_ms(const struct timer *t);
 
 struct sigwatch {
 	ev_signal ev;

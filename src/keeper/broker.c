@@ -24,6 +24,7 @@ struct broker {
 	void *owner;
 	struct dialler *dialler;
 	struct actions *actions;
+	uint32_t pool_first, pool_size;
 	struct buf names; /* each as a str8 */
 	size_t nnames;
 	struct buf recipients; /* likewise */
@@ -170,21 +171,24 @@ static int on_dial(void *owner, struct frame *f, struct err *e)
 	return 0;
 }
 
-static int on_name(void *owner, struct frame *f, struct err *e)
+static int add_name(struct broker *b, struct slice text, struct err *e)
 {
-	struct broker *b = owner;
 	struct host name;
 
-	if (host_parse(rd_rest(&f->body), &name, e) < 0)
+	if (host_parse(text, &name, e) < 0)
 		return -1;
 	if (name.is_addr)
 		return err_set(e, ERR_INVALID, "an address in place of a name");
-	if (b->nnames ==
-	    MIN(GATEWAY_NAMES_MAX, b->ctx->spec->settings.pool_size))
+	if (b->nnames == MIN(GATEWAY_NAMES_MAX, b->pool_size))
 		return err_set(e, ERR_LIMIT, "over %zu names", b->nnames);
 	buf_str8(&b->names, slice_str(name.text));
 	b->nnames++;
 	return 0;
+}
+
+static int on_name(void *owner, struct frame *f, struct err *e)
+{
+	return add_name(owner, rd_rest(&f->body), e);
 }
 
 static int on_applied(void *owner, struct frame *f, struct err *e)
@@ -279,6 +283,8 @@ struct broker *broker_new(const struct context *ctx,
 	b->dialler = dialler_new(ctx->loop, &ctx->spec->settings.net);
 	b->actions =
 		actions_new(ctx, (struct actions_reply){send_action_reply, b});
+	b->pool_first = ctx->spec->settings.pool_first;
+	b->pool_size = ctx->spec->settings.pool_size;
 	b->names = buf_new((size_t)GATEWAY_NAMES_MAX * (1 + HOST_NAME_LEN));
 	b->recipients =
 		buf_new((size_t)GATEWAY_RECIPIENTS_MAX * (1 + HOST_NAME_LEN));
@@ -306,8 +312,8 @@ void broker_attach(struct broker *b, int fd, struct slice system_roots)
 
 	REQUIRE(b->channel == NULL);
 	b->channel = channel_new(b->ctx->loop, fd, &channel_ops, b);
-	buf_be32(&setup, spec->settings.pool_first);
-	buf_be32(&setup, spec->settings.pool_size);
+	buf_be32(&setup, b->pool_first);
+	buf_be32(&setup, b->pool_size);
 	buf_u8(&setup, spec->settings.scrub);
 	channel_send(b->channel, KEEPER_SETUP, buf_slice(&setup));
 	for (size_t i = 0; i < ARRAY_LEN(roots); i++)
@@ -345,6 +351,40 @@ static void note_recipient(struct broker *b, struct slice host)
 		buf_str8(&b->recipients, host);
 		b->nrecipients++;
 	}
+}
+
+void broker_save(const struct broker *b, struct buf *out)
+{
+	buf_be32(out, b->pool_first);
+	buf_be32(out, b->pool_size);
+	buf_str32(out, buf_slice(&b->names));
+	buf_str32(out, buf_slice(&b->recipients));
+}
+
+int broker_restore(struct broker *b, struct slice state, bool with_names,
+		   struct err *e)
+{
+	struct reader in = rd_new(state);
+	uint32_t first = rd_be32(&in), size = rd_be32(&in);
+	struct reader names = rd_new(rd_str32(&in));
+	struct reader recipients = rd_new(rd_str32(&in));
+	struct host host;
+
+	if (!rd_done(&in))
+		return err_set(e, ERR_INVALID, "its names are malformed");
+	if (with_names) {
+		b->pool_first = first;
+		b->pool_size = size;
+	}
+	while (with_names && rd_more(&names))
+		if (add_name(b, rd_str8(&names), e) < 0)
+			return -1;
+	while (rd_more(&recipients)) {
+		if (host_parse(rd_str8(&recipients), &host, e) < 0)
+			return -1;
+		note_recipient(b, slice_str(host.text));
+	}
+	return 0;
 }
 
 void broker_send_policy(struct broker *b)

@@ -34,6 +34,15 @@ void broker_attach(struct broker *b, int fd, struct slice system_roots);
  */
 void broker_detach(struct broker *b);
 
+/*
+ * What the next keeper's gateways must know: the hosts that may have had a
+ * secret, and for a guest that remembers addresses, the names behind those.
+ * Restore before the first gateway is attached.
+ */
+void broker_save(const struct broker *b, struct buf *out);
+MUST_CHECK int broker_restore(struct broker *b, struct slice state,
+			      bool with_names, struct err *e);
+
 /* These need an attached gateway. broker_send_vault() takes fd, a lease. */
 bool broker_is_backed_up(const struct broker *b);
 void broker_send_policy(struct broker *b);

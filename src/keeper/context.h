@@ -10,6 +10,15 @@ struct context {
 	struct loop *loop;
 	const struct spec *spec;
 	const char *id;
+	int folder; /* the sandbox's own */
+	/* Its guest and processes are those of a snapshot. */
+	bool resumed;
+	/*
+	 * Whose CA it has. A copied process has its roots in memory, so a
+	 * resumed clone has its ancestor's.
+	 */
+	char ca_id[SANDBOX_ID_LEN + 1];
+	const char *digest; /* of its template; empty for "host" */
 	struct vault_access vault;
 	struct journal *journal;
 

@@ -22,7 +22,9 @@ enum role {
 	ROLE_STATS = 8,
 	ROLE_STREAM = 16,
 	ROLE_LISTING = 32,
-	ROLE_ANSWERED = 64, /* stays until that has been sent */
+	ROLE_FREEZE = 64,
+	ROLE_SAVE = 128,     /* as for a policy */
+	ROLE_ANSWERED = 256, /* stays until that has been sent */
 };
 
 struct listing {
@@ -39,6 +41,7 @@ struct peer {
 	struct timer patience;
 	bool is_lifeline;
 	struct buf policy;
+	struct control_save save;
 	struct listing listing;
 	struct job_reader reader;
 };
@@ -54,8 +57,9 @@ struct control {
 	TAILQ_HEAD(, peer) peers;
 	size_t npeers;
 	uint64_t last_serial;
-	struct peer *setting_policy;
-	struct deferred next_policy, stop;
+	struct peer *setting_policy, *saving;
+	struct deferred next_policy, next_save, stop;
+	bool sessions_fixed;
 	const char *stop_cause;
 	struct buf status;
 };
@@ -134,16 +138,21 @@ void control_answer(struct control *c, const struct err *e)
 	loop_defer(c->loop, &c->next_policy, on_next_policy);
 }
 
+/* A request that has arrived is seen through, even if its peer goes. */
+static void queue_up(struct peer *p, enum role role)
+{
+	channel_pause(p->channel, true);
+	p->role = role;
+	TAILQ_REMOVE(&p->control->peers, p, entry);
+	TAILQ_INSERT_TAIL(&p->control->peers, p, entry);
+}
+
 static int set_policy(struct peer *p, struct frame *f, UNUSED struct err *e)
 {
 	struct control *c = p->control;
 
-	/* A request that has arrived is seen through, even if its peer goes. */
-	channel_pause(p->channel, true);
-	p->role = ROLE_POLICY;
 	buf_put(&p->policy, rd_rest(&f->body));
-	TAILQ_REMOVE(&c->peers, p, entry);
-	TAILQ_INSERT_TAIL(&c->peers, p, entry);
+	queue_up(p, ROLE_POLICY);
 	loop_defer(c->loop, &c->next_policy, on_next_policy);
 	return LATER;
 }
@@ -213,6 +222,87 @@ void control_measured(struct control *c, const struct resident_stats *stats)
 		peer_send(p, CONTROL_STATS, &body);
 		peer_finish(p, NULL);
 	}
+}
+
+/* Freezing and saving */
+
+static int freeze(struct peer *p, struct frame *f, struct err *e)
+{
+	bool frozen = rd_u8(&f->body);
+
+	if (frame_done(f, e) < 0)
+		return -1;
+	p->role = ROLE_FREEZE;
+	p->control->ops->on_freeze(p->control->owner, frozen);
+	return LATER;
+}
+
+void control_frozen(struct control *c, const struct err *e)
+{
+	for (struct peer *p; (p = first_peer(c, ROLE_FREEZE)) != NULL;)
+		peer_finish(p, e);
+}
+
+static void on_next_save(struct deferred *d)
+{
+	struct control *c = CONTAINER_OF(d, struct control, next_save);
+
+	if (c->saving != NULL)
+		return;
+	c->saving = first_peer(c, ROLE_SAVE);
+	if (c->saving != NULL)
+		c->ops->on_save(c->owner, &c->saving->save);
+}
+
+static int save(struct peer *p, struct frame *f, struct err *e)
+{
+	struct control_save *s = &p->save;
+	bool fits =
+		slice_to_str(rd_str8(&f->body), s->snapshot,
+			     sizeof(s->snapshot)) &&
+		slice_to_str(rd_str8(&f->body), s->parent, sizeof(s->parent));
+
+	if (!fits || s->snapshot[0] == '\0')
+		return err_set(e, ERR_INVALID,
+			       "the snapshot's id is malformed");
+	s->with_memory = rd_u8(&f->body);
+	s->then_end = rd_u8(&f->body);
+	if (frame_done(f, e) < 0)
+		return -1;
+	queue_up(p, ROLE_SAVE);
+	loop_defer(p->control->loop, &p->control->next_save, on_next_save);
+	return LATER;
+}
+
+void control_saved(struct control *c, const struct resident_saved *saved,
+		   const struct err *e)
+{
+	const struct control_save done = TAKE(c->saving)->save;
+	uint8_t room[RECORD_SIZE];
+	struct buf body = buf_over(room, sizeof(room));
+
+	resident_put_saved(&body, saved);
+	for (struct peer *p = TAILQ_FIRST(&c->peers), *next; p != NULL;
+	     p = next) {
+		next = TAILQ_NEXT(p, entry);
+		if (p->role != ROLE_SAVE || p->save.then_end != done.then_end ||
+		    strcmp(p->save.snapshot, done.snapshot) != 0)
+			continue;
+		if (e == NULL)
+			peer_send(p, CONTROL_SAVED, &body);
+		peer_finish(p, e);
+	}
+	loop_defer(c->loop, &c->next_save, on_next_save);
+}
+
+void control_fix_sessions(struct control *c, bool fixed)
+{
+	struct peer *p;
+
+	c->sessions_fixed = fixed;
+	TAILQ_FOREACH(p, &c->peers, entry)
+		if (p->role == ROLE_STREAM)
+			channel_pause(p->channel, fixed);
 }
 
 /* Sessions */
@@ -390,24 +480,26 @@ static int leave(struct peer *p, UNUSED struct frame *f, UNUSED struct err *e)
 
 static const struct request {
 	enum role role; /* in which it is allowed */
-	bool for_any_keeper;
 	int (*handle)(struct peer *p, struct frame *f, struct err *e);
+	bool for_any_keeper, changes_sessions;
 } requests[] = {
-	[CONTROL_SET_POLICY] = {ROLE_NEW, true, set_policy},
-	[CONTROL_WATCH] = {ROLE_NEW, false, watch},
-	[CONTROL_RESERVE] = {ROLE_NEW, false, reserve},
-	[CONTROL_DROP] = {ROLE_NEW, false, drop},
-	[CONTROL_KILL] = {ROLE_NEW, false, kill_job},
-	[CONTROL_LIST] = {ROLE_NEW, false, list},
-	[CONTROL_GET_STATS] = {ROLE_NEW, false, get_stats},
-	[CONTROL_ATTACH] = {ROLE_NEW, false, attach},
-	[CONTROL_PIPE] = {ROLE_NEW, false, open_pipe},
-	[CONTROL_STOP] = {ROLE_WATCHER, true, stop},
-	[CONTROL_INPUT] = {ROLE_STREAM, false, input},
-	[CONTROL_INPUT_END] = {ROLE_STREAM, false, input_end},
-	[CONTROL_RESIZE] = {ROLE_STREAM, false, resize},
-	[CONTROL_SIGNAL] = {ROLE_STREAM, false, signal_job},
-	[CONTROL_LEAVE] = {ROLE_STREAM, false, leave},
+	[CONTROL_SET_POLICY] = {ROLE_NEW, set_policy, .for_any_keeper = true},
+	[CONTROL_WATCH] = {ROLE_NEW, watch},
+	[CONTROL_RESERVE] = {ROLE_NEW, reserve, .changes_sessions = true},
+	[CONTROL_DROP] = {ROLE_NEW, drop, .changes_sessions = true},
+	[CONTROL_KILL] = {ROLE_NEW, kill_job, .changes_sessions = true},
+	[CONTROL_LIST] = {ROLE_NEW, list},
+	[CONTROL_GET_STATS] = {ROLE_NEW, get_stats},
+	[CONTROL_ATTACH] = {ROLE_NEW, attach, .changes_sessions = true},
+	[CONTROL_PIPE] = {ROLE_NEW, open_pipe, .changes_sessions = true},
+	[CONTROL_FREEZE] = {ROLE_NEW, freeze},
+	[CONTROL_SAVE] = {ROLE_NEW, save},
+	[CONTROL_STOP] = {ROLE_WATCHER, stop, .for_any_keeper = true},
+	[CONTROL_INPUT] = {ROLE_STREAM, input},
+	[CONTROL_INPUT_END] = {ROLE_STREAM, input_end},
+	[CONTROL_RESIZE] = {ROLE_STREAM, resize},
+	[CONTROL_SIGNAL] = {ROLE_STREAM, signal_job},
+	[CONTROL_LEAVE] = {ROLE_STREAM, leave},
 };
 
 static int serve(struct peer *p, struct frame *f, struct err *e)
@@ -427,6 +519,9 @@ static int serve(struct peer *p, struct frame *f, struct err *e)
 	if (!request->for_any_keeper && p->control->jobs == NULL)
 		return err_set(e, ERR_INVALID,
 			       "it was started by `airlock run`");
+	if (request->changes_sessions && p->control->sessions_fixed)
+		return err_set(e, ERR_UNAVAILABLE,
+			       "the sandbox is being suspended");
 	return request->handle(p, f, e);
 }
 
@@ -493,6 +588,8 @@ static const struct frame_rule rules[] = {
 	{CONTROL_GET_STATS, .on_frame = on_frame},
 	{CONTROL_ATTACH, .on_frame = on_frame},
 	{CONTROL_PIPE, .on_frame = on_frame},
+	{CONTROL_FREEZE, .on_frame = on_frame},
+	{CONTROL_SAVE, .on_frame = on_frame},
 	{CONTROL_STOP, .on_frame = on_frame},
 	{CONTROL_INPUT, .on_frame = on_frame},
 	{CONTROL_INPUT_END, .on_frame = on_frame},
@@ -593,6 +690,7 @@ static void hang_up(struct control *c, unsigned spared)
 	watch_stop(&c->incoming);
 	timer_stop(&c->accept_pause);
 	deferred_cancel(&c->next_policy);
+	deferred_cancel(&c->next_save);
 	deferred_cancel(&c->stop);
 	closep(&c->listener);
 	for (struct peer *p = TAILQ_FIRST(&c->peers), *next; p != NULL;
@@ -601,7 +699,7 @@ static void hang_up(struct control *c, unsigned spared)
 		if (!(p->role & spared))
 			peer_free(p);
 	}
-	c->setting_policy = NULL;
+	c->setting_policy = c->saving = NULL;
 	c->jobs = NULL;
 }
 

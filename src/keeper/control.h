@@ -7,6 +7,13 @@
 
 struct control;
 
+/* A struct resident_save that can be copied. No parent is an empty one. */
+struct control_save {
+	char snapshot[RESIDENT_SNAPSHOT_ID_MAX + 1];
+	char parent[RESIDENT_SNAPSHOT_ID_MAX + 1];
+	bool with_memory, then_end;
+};
+
 /* None of these may free the control. */
 struct control_ops {
 	/*
@@ -18,6 +25,10 @@ struct control_ops {
 	void (*on_measure)(void *owner);
 	/* From the loop: a watcher has asked, or the lifeline has closed. */
 	void (*on_stop)(void *owner, const char *cause);
+	/* Must lead to control_frozen(). A later wish replaces an earlier. */
+	void (*on_freeze)(void *owner, bool frozen);
+	/* One at a time. Must lead to control_saved(), once it has returned. */
+	void (*on_save)(void *owner, const struct control_save *how);
 };
 
 /* Takes listener, from home_listen(). ops must outlive the control. */
@@ -40,3 +51,13 @@ void control_report(struct control *c, const struct resident_status *status);
 /* Ends the request for a policy. e is NULL on success. */
 void control_answer(struct control *c, const struct err *e);
 void control_measured(struct control *c, const struct resident_stats *stats);
+/* These answer all who have asked for the same. e is NULL on success. */
+void control_frozen(struct control *c, const struct err *e);
+void control_saved(struct control *c, const struct resident_saved *saved,
+		   const struct err *e);
+
+/*
+ * For when a change to the sessions would be lost: requests for one are
+ * refused, and streams are not listened to.
+ */
+void control_fix_sessions(struct control *c, bool fixed);

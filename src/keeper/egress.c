@@ -183,12 +183,14 @@ static void consult_vault(struct egress *g, const struct policy *p,
 			  struct slice json)
 {
 	const struct context *ctx = g->ctx;
-	bool needs_ca = buf_len(&g->ca) == 0 &&
-			(g->job == JOB_WAKE || policy_allows_anything(p));
+	/* An old guest cannot be told to wait for its roots. */
+	bool needs_ca =
+		buf_len(&g->ca) == 0 && (g->job == JOB_WAKE || ctx->resumed ||
+					 policy_allows_anything(p));
 
 	if (needs_ca || policy_binding(p, 0) != NULL)
 		g->call =
-			vault_open(ctx->loop, &ctx->vault, ctx->id, json,
+			vault_open(ctx->loop, &ctx->vault, ctx->ca_id, json,
 				   (struct vault_handler){on_vault_answer, g});
 	else
 		loop_defer(ctx->loop, &g->skip_vault, on_skip_vault);
@@ -290,6 +292,11 @@ void egress_start(struct egress *g, const struct runtime *rt, struct link *link)
 	}
 	if (policy_allows_anything(g->ctx->policy))
 		supervisor_start(g->supervisor);
+}
+
+struct broker *egress_broker(const struct egress *g)
+{
+	return supervisor_broker(g->supervisor);
 }
 
 int egress_replace(struct egress *g, struct slice policy, struct err *e)

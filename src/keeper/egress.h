@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "keeper/context.h"
+#include "keeper/broker.h"
 #include "keeper/link.h"
 
 struct egress;
@@ -30,6 +30,8 @@ void egress_free(struct egress *g);
 /* Comes before the loop runs. Both must outlive the egress, or its finish. */
 void egress_start(struct egress *g, const struct runtime *rt,
 		  struct link *link);
+/* After that. */
+struct broker *egress_broker(const struct egress *g);
 /* Pass on the link's on_trusted. */
 void egress_trusted(struct egress *g);
 

@@ -80,7 +80,7 @@ static void let_process_write(struct job *j)
 	/*
 	 * What is kept is for what a reader that was cut off lost on the way.
 	 */
-	if (timer_running(&j->awaiting))
+	if (countdown_left_ms(&j->awaiting) > 0)
 		return;
 	for (unsigned i = 0; i < STREAM_COUNT; i++) {
 		if (j->process != NULL && j->unacknowledged[i] > 0)
@@ -117,14 +117,14 @@ void job_detach(struct job_reader *r)
 		return;
 	}
 	if (!r->leaving && !j->done)
-		timer_start(&j->awaiting, AWAIT_READER_MS);
+		countdown_start(&j->awaiting, AWAIT_READER_MS);
 	let_process_write(j);
 	trim_as_due(j);
 }
 
 static void on_awaited(struct timer *t)
 {
-	let_process_write(CONTAINER_OF(t, struct job, awaiting));
+	let_process_write(CONTAINER_OF(t, struct job, awaiting.timer));
 }
 
 static void send_exit(struct job *j)
@@ -266,8 +266,8 @@ static void on_process_exit(void *owner, const struct link_exit *how)
 	struct job *j = owner;
 	struct resident_exit *exit = &j->record.exit;
 
-	timer_stop(&j->timer);
-	timer_stop(&j->kill_grace);
+	countdown_stop(&j->due);
+	countdown_stop(&j->kill_grace);
 	j->started = true;
 	j->record.phase = PROCESS_EXITED;
 	j->record.ended_ms = loop_now_ms(j->loop);
@@ -283,9 +283,9 @@ static void on_process_exit(void *owner, const struct link_exit *how)
 static void keep_output(struct job *j)
 {
 	if (j->unwatched)
-		timer_stop(&j->timer);
+		countdown_stop(&j->due);
 	else
-		timer_start(&j->timer, OUTPUT_KEPT_MS);
+		countdown_start(&j->due, OUTPUT_KEPT_MS);
 }
 
 void job_set_watched(struct job *j, bool watched)
@@ -316,8 +316,8 @@ static void on_process_done(void *owner)
 static void send_signal(struct job *j, int signo)
 {
 	link_signal(j->process, signo);
-	if (signo == SIGKILL && !timer_running(&j->kill_grace))
-		timer_start(&j->kill_grace, KILL_GRACE_MS);
+	if (signo == SIGKILL && countdown_left_ms(&j->kill_grace) == 0)
+		countdown_start(&j->kill_grace, KILL_GRACE_MS);
 }
 
 /* A kill is only a request to the guest. Its reader must not wait for ever. */
@@ -326,7 +326,7 @@ static void on_kill_ignored(struct timer *t)
 	static const struct link_exit exit = {
 		END_KILLED, 128 + SIGKILL,
 		"the command has survived being killed, and may still run"};
-	struct job *j = CONTAINER_OF(t, struct job, kill_grace);
+	struct job *j = CONTAINER_OF(t, struct job, kill_grace.timer);
 
 	on_process_exit(j, &exit);
 	on_process_done(j);
@@ -334,7 +334,7 @@ static void on_kill_ignored(struct timer *t)
 
 static void on_timer(struct timer *t)
 {
-	struct job *j = CONTAINER_OF(t, struct job, timer);
+	struct job *j = CONTAINER_OF(t, struct job, due.timer);
 
 	if (j->record.phase == PROCESS_RUNNING) {
 		j->timed_out = true;
@@ -342,10 +342,51 @@ static void on_timer(struct timer *t)
 	} else if (j->done && (!j->stale || j->reader != NULL)) {
 		j->stale = true;
 		trim_as_due(j);
-		timer_start(t, RECORD_KEPT_MS - OUTPUT_KEPT_MS);
+		countdown_start(&j->due, RECORD_KEPT_MS - OUTPUT_KEPT_MS);
 	} else {
 		j->ops->on_expired(j->owner, j);
 	}
+}
+
+static const struct link_process_ops process_ops = {
+	.on_started = on_started,
+	.on_output = on_output,
+	.on_input_taken = on_input_taken,
+	.on_modes = on_modes,
+	.on_exit = on_process_exit,
+	.on_done = on_process_done,
+};
+
+bool job_rejoin(struct job *j, struct link *link, uint32_t id, bool awaited)
+{
+	j->process = link_claim(link, id, j->record.phase == PROCESS_EXITED,
+				&process_ops, j);
+	if (j->process == NULL)
+		return false;
+	for (unsigned i = 0; i < STREAM_COUNT; i++)
+		j->unacknowledged[i] = link_output_untaken(j->process, i);
+	if (awaited)
+		countdown_start(&j->awaiting, AWAIT_READER_MS);
+	let_process_write(j);
+	return true;
+}
+
+void job_lose(struct job *j)
+{
+	static const struct link_exit exit = {
+		END_KILLED, 128 + SIGKILL,
+		"the command is gone: only the sandbox's files were restored"};
+
+	if (j->record.phase == PROCESS_RUNNING)
+		on_process_exit(j, &exit);
+	on_process_done(j);
+}
+
+void job_hold(struct job *j, bool held)
+{
+	countdown_hold(&j->due, held);
+	countdown_hold(&j->kill_grace, held);
+	countdown_hold(&j->awaiting, held);
 }
 
 static struct winsize window_of(uint16_t cols, uint16_t rows)
@@ -382,14 +423,6 @@ static struct guest_terminal terminal_for(const struct resident_command *c)
 int job_start(struct job *j, struct link *link, const char *user,
 	      const char *cwd, bool read_only, struct err *e)
 {
-	static const struct link_process_ops ops = {
-		.on_started = on_started,
-		.on_output = on_output,
-		.on_input_taken = on_input_taken,
-		.on_modes = on_modes,
-		.on_exit = on_process_exit,
-		.on_done = on_process_done,
-	};
 	const struct resident_command *c = &j->command;
 	enum guest_stdio kind = c->terminal ? STDIO_TERMINAL : STDIO_PIPE;
 	struct guest_command command = {
@@ -406,14 +439,14 @@ int job_start(struct job *j, struct link *link, const char *user,
 		return err_set(
 			e, ERR_INVALID,
 			"a command with a terminal must be started by a reader that can write");
-	if (link_spawn(link, &command, &ops, j, &j->process, e) < 0)
+	if (link_spawn(link, &command, &process_ops, j, &j->process, e) < 0)
 		return -1;
 	j->record.phase = PROCESS_RUNNING;
 	j->record.started_ms = loop_now_ms(j->loop);
 	j->input_ends = !c->terminal && (read_only || !c->more_input);
-	timer_stop(&j->timer);
+	countdown_stop(&j->due);
 	if (c->timeout_ms > 0)
-		timer_start(&j->timer, c->timeout_ms);
+		countdown_start(&j->due, c->timeout_ms);
 	return 0;
 }
 
@@ -460,7 +493,7 @@ void job_attach(struct job *j, struct job_reader *r, uint64_t after)
 	const uint8_t traits[] = {j->record.terminal, !j->input_ends};
 
 	REQUIRE(j->reader == NULL && j->record.phase != PROCESS_RESERVED);
-	timer_stop(&j->awaiting);
+	countdown_stop(&j->awaiting);
 	j->reader = r;
 	r->job = j;
 	j->record.attached = true;
@@ -508,10 +541,10 @@ int job_new(struct loop *loop, struct slice session, struct slice command,
 		buf_put(&j->input, c->input);
 	c->input = S("");
 	retained_init(&j->output);
-	timer_init(&j->timer, loop, on_timer);
-	timer_init(&j->awaiting, loop, on_awaited);
-	timer_init(&j->kill_grace, loop, on_kill_ignored);
-	timer_start(&j->timer, RESERVATION_MS);
+	timer_init(&j->due.timer, loop, on_timer);
+	timer_init(&j->awaiting.timer, loop, on_awaited);
+	timer_init(&j->kill_grace.timer, loop, on_kill_ignored);
+	countdown_start(&j->due, RESERVATION_MS);
 	*out = j;
 	return 0;
 }
@@ -525,9 +558,9 @@ void job_free(struct job *j, const struct err *why)
 	}
 	job_trim(j, 0);
 	link_process_free(j->process);
-	timer_stop(&j->timer);
-	timer_stop(&j->awaiting);
-	timer_stop(&j->kill_grace);
+	countdown_stop(&j->due);
+	countdown_stop(&j->awaiting);
+	countdown_stop(&j->kill_grace);
 	buf_fini(&j->input);
 	arena_fini(&j->arena);
 	free(j);

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "keeper/countdown.h"
 #include "keeper/link.h"
 #include "keeper/retained.h"
 #include "wire/channel.h"
@@ -47,14 +48,14 @@ struct job {
 	struct arena arena;
 	struct resident_command command;
 	struct link_process *process; /* from its start until it is done */
-	struct timer timer;
-	struct timer kill_grace;
+	struct countdown due;	      /* for whatever ends its phase */
+	struct countdown kill_grace;
 	bool started, timed_out, stale, unwatched;
 
 	struct job_reader *reader;
 	bool reader_knows_start;
 	size_t unacknowledged[STREAM_COUNT];
-	struct timer awaiting; /* a reader that was cut off */
+	struct countdown awaiting; /* a reader that was cut off */
 
 	struct buf input;
 	size_t input_credit; /* that the reader has */
@@ -91,3 +92,14 @@ void job_set_watched(struct job *j, bool watched);
 
 /* Lets go of old output, as retained_trim() does. */
 void job_trim(struct job *j, size_t keep);
+
+/* While the sandbox stands still, so does a job's time. */
+void job_hold(struct job *j, bool held);
+
+/*
+ * For a job that was saved before it was done. The first gives it its process
+ * in a restored link, or returns false; the second ends it for want of one.
+ */
+MUST_CHECK bool job_rejoin(struct job *j, struct link *link, uint32_t id,
+			   bool awaited);
+void job_lose(struct job *j);

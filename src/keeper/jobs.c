@@ -13,6 +13,7 @@ struct jobs {
 	const char *user, *cwd;
 	TAILQ_HEAD(, job) list; /* in the order of sessions, so pipes first */
 	size_t command_bytes, output_bytes;
+	bool held;
 	/* Each a str8: sessions that must not be reserved, and run, again. */
 	struct buf forgotten;
 	/*
@@ -136,6 +137,8 @@ static void on_expired(void *owner, struct job *j)
 	jobs_drop(owner, j);
 }
 
+static const struct job_ops job_ops = {on_resized, on_done, on_expired};
+
 static struct job *first_after(struct jobs *all, const char *session)
 {
 	struct job *j;
@@ -155,19 +158,18 @@ static void insert_job(struct jobs *all, struct job *j)
 	else
 		TAILQ_INSERT_TAIL(&all->list, j, entry);
 	all->command_bytes += j->size;
+	job_hold(j, all->held);
 }
 
 static int add_job(struct jobs *all, struct slice session, struct slice command,
 		   struct job **out, struct err *e)
 {
-	static const struct job_ops ops = {on_resized, on_done, on_expired};
-
 	forget_records(all, NULL, command.len);
 	if (all->command_bytes + command.len > JOBS_COMMANDS_MAX)
 		return err_set(e, ERR_LIMIT,
 			       "the sandbox's commands are over %zu bytes",
 			       JOBS_COMMANDS_MAX);
-	if (job_new(all->loop, session, command, &ops, all, out, e) < 0)
+	if (job_new(all->loop, session, command, &job_ops, all, out, e) < 0)
 		return -1;
 	insert_job(all, *out);
 	return 0;
@@ -183,13 +185,18 @@ static size_t count_reserved(const struct jobs *all)
 	return n;
 }
 
+static bool is_session_id(struct slice s)
+{
+	return s.len > 0 && s.len <= RESIDENT_SESSION_ID_MAX &&
+	       !slice_has(s, '\0');
+}
+
 int jobs_reserve(struct jobs *all, struct slice session, struct slice command,
 		 struct err *e)
 {
 	struct job *j = NULL;
 
-	if (session.len == 0 || session.len > RESIDENT_SESSION_ID_MAX ||
-	    slice_has(session, '\0'))
+	if (!is_session_id(session))
 		return err_set(e, ERR_INVALID, "the session's id is malformed");
 	if (jobs_find(all, session, e) != NULL || was_forgotten(all, session))
 		return 0;
@@ -227,6 +234,64 @@ void jobs_set_watched(struct jobs *all, bool watched)
 
 	TAILQ_FOREACH(j, &all->list, entry)
 		job_set_watched(j, watched);
+}
+
+void jobs_hold(struct jobs *all, bool held)
+{
+	struct job *j;
+
+	all->held = held;
+	TAILQ_FOREACH(j, &all->list, entry)
+		job_hold(j, held);
+}
+
+void jobs_save(struct jobs *all, struct buf *out)
+{
+	buf_str8(out, slice_str(all->horizon));
+	buf_str32(out, buf_slice(&all->forgotten));
+	for (const struct job *j = first_after(all, ""); j; j = jobs_next(j)) {
+		buf_str8(out, session_of(j));
+		job_save_command(j, out);
+		job_save(j, out);
+	}
+}
+
+static void restore_forgotten(struct jobs *all, struct reader *in)
+{
+	in->bad |=
+		!slice_to_str(rd_str8(in), all->horizon, sizeof(all->horizon));
+	struct reader names = rd_new(rd_str32(in));
+
+	while (rd_more(&names) && !in->bad) {
+		struct slice session = rd_str8(&names);
+
+		in->bad |= !is_session_id(session);
+		if (!in->bad)
+			note_forgotten(all, session);
+	}
+}
+
+int jobs_restore(struct jobs *all, struct slice state, enum job_fate fate,
+		 struct err *e)
+{
+	struct reader in = rd_new(state);
+
+	restore_forgotten(all, &in);
+	while (rd_more(&in)) {
+		struct slice session = rd_str8(&in), command = rd_str32(&in);
+		struct job *j = jobs_find(all, session, e);
+
+		if (j != NULL || !is_session_id(session) ||
+		    job_new(all->loop, session, command, &job_ops, all, &j, e) <
+			    0)
+			return err_set(e, ERR_INVALID,
+				       "a session is malformed");
+		insert_job(all, j);
+		job_restore(j, &in, all->link, fate);
+	}
+	if (!rd_done(&in))
+		return err_set(e, ERR_INVALID, "its sessions are malformed");
+	return 0;
 }
 
 int jobs_start(struct jobs *all, struct job *j, bool read_only, struct err *e)

@@ -1,7 +1,7 @@
 /* A resident keeper's commands, by session, and the bounds on all together. */
 #pragma once
 
-#include "keeper/job.h"
+#include "keeper/job_record.h"
 
 #define JOBS_RESERVED_MAX 1024
 #define JOBS_RECORDS_MAX 128	     /* of those that have exited */
@@ -18,6 +18,13 @@ void jobs_free(struct jobs *all);
 
 /* As job_set_watched(), for each. */
 void jobs_set_watched(struct jobs *all, bool watched);
+/* As job_hold(), for each, and for those that come. */
+void jobs_hold(struct jobs *all, bool held);
+
+/* The sessions, and no pipe. Restore before any other is added. */
+void jobs_save(struct jobs *all, struct buf *out);
+MUST_CHECK int jobs_restore(struct jobs *all, struct slice state,
+			    enum job_fate fate, struct err *e);
 
 /*
  * Commands are as resident_put_command() wrote them. Ids must rise with time.

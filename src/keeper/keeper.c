@@ -15,6 +15,7 @@
 #include "keeper/console.h"
 #include "keeper/control.h"
 #include "keeper/egress.h"
+#include "keeper/origin.h"
 #include "keeper/residence.h"
 #include "sandbox/folder.h"
 #include "sandbox/hide.h"
@@ -30,12 +31,14 @@ struct keeper {
 	const struct settings *settings;
 	struct folder folder;
 	struct template *template; /* NULL for the host's */
+	struct origin *origin;	   /* until it runs, if it has one */
 	struct runtime *runtime;
 	struct link *link;
 	struct egress *egress;
 	struct control *control;
 	struct console *console;     /* once it runs, it has either this */
 	struct residence *residence; /* or this */
+	unsigned awaited;	     /* things, before it may run */
 	struct timer time_limit;
 	uint64_t time_limit_ms;
 	bool timed_out, ended;
@@ -88,6 +91,7 @@ static void end(struct keeper *k, int status, const char *cause)
 	timer_stop(&k->time_limit);
 	control_close(k->control);
 	residence_free(TAKE(k->residence));
+	origin_free(TAKE(k->origin));
 	console_free(TAKE(k->console));
 	link_free(TAKE(k->link));
 	if (k->runtime != NULL) {
@@ -108,10 +112,12 @@ static void on_command_exit(void *owner, int status, const char *cause)
 static void on_failed(void *owner, const struct err *e)
 {
 	struct keeper *k = owner;
-	enum err_code code = e->code;
+	struct err why = *e;
 
-	end(k, STATUS_FAILED, e->text);
-	k->report.cause.code = code;
+	if (k->origin != NULL)
+		err_prefix(&why, "restore snapshot %s", k->ctx.spec->restore);
+	end(k, STATUS_FAILED, why.text);
+	k->report.cause.code = why.code;
 }
 
 static void on_stop(void *owner, const char *cause)
@@ -125,8 +131,11 @@ static void on_link_close(void *owner, const struct err *e)
 	struct err why = *e;
 	bool starved = runtime_explain(k->runtime, &why);
 
-	end(k, starved ? STATUS_KILLED : STATUS_FAILED,
-	    starved ? NULL : why.text);
+	why.code = ERR_FAILED;
+	if (starved)
+		end(k, STATUS_KILLED, NULL);
+	else
+		on_failed(k, &why);
 }
 
 static void on_trusted(void *owner)
@@ -189,6 +198,37 @@ static void on_measure(void *owner)
 	residence_measure(k->residence);
 }
 
+static void on_freeze(void *owner, bool frozen)
+{
+	const struct keeper *k = owner;
+
+	residence_freeze(k->residence, frozen);
+}
+
+static void on_frozen(void *owner, bool frozen)
+{
+	struct keeper *k = owner;
+
+	k->report.frozen = frozen;
+	control_report(k->control, &k->report);
+}
+
+static void on_save(void *owner, const struct control_save *how)
+{
+	const struct keeper *k = owner;
+
+	residence_save(k->residence, how);
+}
+
+static void on_saved_to_end(void *owner, const char *snapshot)
+{
+	struct keeper *k = owner;
+
+	snprintf(k->report.snapshot, sizeof(k->report.snapshot), "%s",
+		 snapshot);
+	end(k, 0, "stopped, once it was saved");
+}
+
 static const char *workdir(const struct keeper *k)
 {
 	if (k->ctx.spec->workdir == NULL && k->template != NULL)
@@ -222,25 +262,42 @@ static void await_commands(struct keeper *k)
 	r->saves_memory = k->runtime->ops->saves_memory;
 	snprintf(r->runtime, sizeof(r->runtime), "%s", k->runtime->ops->name);
 	snprintf(r->caveats, sizeof(r->caveats), "%s", k->runtime->caveats);
-	if (k->template != NULL)
-		snprintf(r->digest, sizeof(r->digest), "%s",
-			 k->template->digest);
-	k->residence = residence_new(&k->ctx, k->runtime, k->link, k->control,
-				     workdir(k), on_stop, k);
+	snprintf(r->digest, sizeof(r->digest), "%s", k->ctx.digest);
+	r->resumed = k->ctx.resumed;
+	if (k->origin != NULL)
+		journal_event(k->ctx.journal,
+			      "restored its %s from snapshot %s",
+			      r->resumed ? "memory and files" : "files",
+			      k->ctx.spec->restore);
+	if (k->ctx.spec->clone)
+		link_renew(k->link);
+	residence_open(k->residence);
+	origin_free(TAKE(k->origin));
 	control_report(k->control, r);
 }
 
+/* The policy is in force; or an old guest, or its files, are back. */
 static void on_ready(void *owner)
 {
 	struct keeper *k = owner;
 	struct err e;
 
+	if (--k->awaited > 0)
+		return;
 	if (k->ctx.spec->resident)
 		await_commands(k);
 	if ((!k->ctx.spec->resident && run_command(k, &e) < 0) ||
 	    (k->time_limit_ms > 0 &&
 	     start_time_limit(k, k->time_limit_ms, &e) < 0))
 		on_failed(k, &e);
+}
+
+static void on_files_back(void *owner, const struct err *e)
+{
+	if (e != NULL)
+		on_failed(owner, e);
+	else
+		on_ready(owner);
 }
 
 static void on_finished(void *owner)
@@ -314,10 +371,13 @@ static int prepare(struct keeper *k, struct err *e)
 		.cgroup = s->cgroup,
 		.machine = {&s->home, s->firecracker, s->emulate,
 			    s->boot_timeout_ms, s->cold_boot},
-		.restore = -1,
+		.restore = k->origin != NULL ? k->origin->capture : -1,
 		.loop = k->ctx.loop,
 	};
-	if (runtime_select(s->runtime, &shape, &ops, e) < 0)
+	const char *name =
+		k->origin != NULL ? k->origin->record.runtime : s->runtime;
+
+	if (runtime_select(name, &shape, &ops, e) < 0)
 		return -1;
 	record_start(k, ops->name);
 	if (runtime_prepare(ops, &shape, &k->runtime, e) < 0)
@@ -326,10 +386,30 @@ static int prepare(struct keeper *k, struct err *e)
 	return 0;
 }
 
+static int open_link(struct keeper *k, struct err *e)
+{
+	static const struct link_ops ops = {on_link_close, on_trusted,
+					    on_ready};
+
+	if (k->runtime->resumed != k->ctx.resumed)
+		return err_set(e, ERR_INVALID,
+			       "it is not what its record says");
+	int stream = TAKE_FD(k->runtime->stream);
+	if (!k->ctx.resumed) {
+		k->link = link_new(k->ctx.loop, stream, &ops, k);
+		return 0;
+	}
+	if (link_restore(k->ctx.loop, stream, k->origin->record.processes, &ops,
+			 k, &k->link, e) < 0)
+		return -1;
+	link_resume(k->link);
+	k->awaited++;
+	return 0;
+}
+
 /* Gives a prepared sandbox its name, environment and policy. */
 static int bind_sandbox(struct keeper *k, struct err *e)
 {
-	static const struct link_ops ops = {on_link_close, on_trusted};
 	const struct strings *given = &k->ctx.spec->env;
 	AUTO(arena_fini) struct arena arena = {0};
 	struct strings env = {.items = arena_alloc(&arena, 1, sizeof(char *))};
@@ -347,13 +427,55 @@ static int bind_sandbox(struct keeper *k, struct err *e)
 	}
 	for (size_t i = 0; i < given->n; i++)
 		strings_add(&env, &arena, slice_str(given->items[i]));
-	k->link = link_new(k->ctx.loop, TAKE_FD(k->runtime->stream), &ops, k);
-	if (link_bind(k->link, TEMPLATE_HOST_NAME, (char *const *)env.items,
-		      e) < 0)
+	if (open_link(k, e) < 0 || link_bind(k->link, TEMPLATE_HOST_NAME,
+					     (char *const *)env.items, e) < 0)
 		return -1;
 	if (k->runtime->patience_ms > 0)
 		link_expect_life(k->link, k->runtime->patience_ms);
 	egress_start(k->egress, k->runtime, k->link);
+	return 0;
+}
+
+static int move_in(struct keeper *k, struct err *e)
+{
+	static const struct residence_ops ops = {
+		.on_stop = on_stop,
+		.saver = {on_frozen, on_saved_to_end, on_failed},
+	};
+	const struct parts parts = {
+		.ctx = &k->ctx,
+		.runtime = k->runtime,
+		.link = k->link,
+		.broker = egress_broker(k->egress),
+		.control = k->control,
+	};
+
+	k->residence = residence_new(&parts, workdir(k), &ops, k);
+	if (k->origin == NULL)
+		return 0;
+	int pending = origin_restore(k->origin, residence_parts(k->residence),
+				     on_files_back, k, e);
+	if (pending < 0)
+		return -1;
+	k->awaited += (unsigned)pending;
+	return 0;
+}
+
+/* A snapshot needs the very template that it was taken on. */
+static int open_template(struct keeper *k, struct err *e)
+{
+	const char *owner = k->ctx.spec->template_tenant;
+	const char *name = k->settings->template;
+
+	if (k->origin != NULL)
+		name = k->origin->record.digest[0] != '\0'
+			       ? k->origin->record.digest
+			       : TEMPLATE_HOST;
+	if (template_open(&k->settings->home,
+			  owner != NULL ? owner : k->ctx.vault.tenant, name,
+			  &k->template, e) < 0)
+		return -1;
+	k->ctx.digest = k->template != NULL ? k->template->digest : "";
 	return 0;
 }
 
@@ -378,12 +500,21 @@ static int start(struct keeper *k, struct err *e)
 		.on_replaced = on_replaced,
 		.on_finished = on_finished,
 	};
+	const struct spec *spec = k->ctx.spec;
 
-	if (egress_new(&k->ctx, &ops, k, &k->egress, e) < 0 ||
+	k->ctx.folder = k->folder.fd;
+	memcpy(k->ctx.ca_id, k->folder.id, sizeof(k->ctx.ca_id));
+	k->awaited = 1;
+	if ((spec->restore != NULL &&
+	     origin_load(&k->ctx, &k->origin, e) < 0) ||
+	    (spec->resident && open_template(k, e) < 0) ||
+	    egress_new(&k->ctx, &ops, k, &k->egress, e) < 0 ||
 	    prepare(k, e) < 0)
 		return -1;
 	allow_more_descriptors();
-	return bind_sandbox(k, e);
+	if (bind_sandbox(k, e) < 0)
+		return -1;
+	return spec->resident ? move_in(k, e) : 0;
 }
 
 static void live(struct keeper *k)
@@ -431,19 +562,12 @@ static void say_last_words(struct keeper *k)
 	alarm(0);
 }
 
-static int open_template(struct keeper *k, struct err *e)
-{
-	const char *owner = k->ctx.spec->template_tenant;
-
-	return template_open(&k->settings->home,
-			     owner != NULL ? owner : k->ctx.vault.tenant,
-			     k->settings->template, &k->template, e);
-}
-
 static const struct control_ops control_ops = {
 	.on_set_policy = on_set_policy,
 	.on_measure = on_measure,
 	.on_stop = on_stop,
+	.on_freeze = on_freeze,
+	.on_save = on_save,
 };
 
 static int open_foreground(struct keeper *k, struct err *e)
@@ -478,7 +602,7 @@ static int open_resident(struct keeper *k, struct err *e)
 	if (spec->search_path != NULL &&
 	    setenv("PATH", spec->search_path, true) < 0)
 		return err_sys(e, "set PATH");
-	return open_template(k, e);
+	return 0;
 }
 
 /* For the watchers of today, and in the folder for those that come later. */
@@ -489,6 +613,7 @@ static void report_end(struct keeper *k)
 	struct err e;
 
 	r->timed_out = k->timed_out;
+	r->frozen = false;
 	r->state = k->status == 0 || k->timed_out ? RESIDENT_STOPPED
 						  : RESIDENT_FAILED;
 	resident_put_status(&bytes, r);

@@ -50,7 +50,7 @@ void lease_renew(struct lease *l)
 	const struct context *ctx = l->ctx;
 
 	lease_revoke(l);
-	l->call = vault_lease(ctx->loop, &ctx->vault, ctx->id,
+	l->call = vault_lease(ctx->loop, &ctx->vault, ctx->ca_id,
 			      buf_slice(&ctx->policy_json),
 			      (struct vault_handler){on_answer, l});
 }

@@ -1,74 +1,32 @@
-#include "keeper/link.h"
+/* The link as a whole. Its processes are link_process.c's. */
+#include "keeper/link_state.h"
 
-#include <signal.h>
 #include <stdio.h>
+#include <sys/random.h>
+#include <time.h>
 
 #include "base/mem.h"
 #include "base/units.h"
-#include "wire/channel.h"
 
 #define HELLO_TIMEOUT_MS 30000
 #define PINGS_MAX 4 /* unanswered */
-#define SMALL_FRAME_SIZE 16
-/*
- * Of what the guest has yet to read. Past the first, only commands are added.
- */
+/* Of what the guest has yet to read. Past it, only commands are added. */
 #define BACKLOG_CONGESTED MIB
-#define BACKLOG_COMMANDS (2 * GUEST_INPUT_MAX)
+/* Room for the two bundles that a sandbox can have. */
+#define UNSAID_MAX (3 * GUEST_INPUT_MAX)
 
-struct link {
-	const struct link_ops *ops;
-	void *owner;
-	struct channel *channel; /* NULL once closed */
-	bool congested;		 /* until the channel has drained */
-	struct timer hello_deadline;
-	bool greeted;
-	unsigned bundles_pending;
-	void (*on_trust_wanted)(void *arg); /* while the guest may ask */
-	void *trust_arg;
-	void (*on_usage)(void *arg, const struct guest_usage *u); /* if asked */
-	void *usage_arg;
-	struct timer ping;
-	uint64_t patience_ms;
-	unsigned silent_pings;
-	uint32_t last_id;
-	size_t nprocesses;
-	TAILQ_HEAD(, link_process) processes;
-};
-
-struct link_output {
-	bool exists, closed;
-	uint64_t received, taken, granted;
-};
-
-struct link_process {
-	TAILQ_ENTRY(link_process) entry;
-	struct link *link; /* NULL once done */
-	/* NULL once its owner has freed it: we still await the guest's DONE. */
-	const struct link_process_ops *ops;
-	void *owner;
-	uint32_t id;
-	bool started, exited;
-	uint64_t input_sent, input_taken;
-	struct link_output output[STREAM_COUNT];
-	/* Held back while the link is congested. */
-	bool resized;
-	struct winsize size;
-	uint8_t signals[NSIG]; /* in order, and each once */
-	size_t nsignals;
-};
-
-static void send_frame(struct link *l, enum link_frame type, struct slice body)
+void link_send(struct link *l, enum link_frame type, struct slice body)
 {
+	if (l != NULL && l->quiet) {
+		buf_u8(&l->unsaid, (uint8_t)type);
+		buf_str32(&l->unsaid, body);
+		REQUIRE(!l->unsaid.bad);
+		return;
+	}
 	if (l == NULL || l->channel == NULL)
 		return;
 	channel_send(l->channel, (uint8_t)type, body);
 	l->congested |= channel_backlog(l->channel) > BACKLOG_CONGESTED;
-}
-
-static bool must_wait(const struct link_process *p)
-{
-	return p->link != NULL && p->link->congested;
 }
 
 static void close_link(struct link *l, const struct err *e)
@@ -79,53 +37,71 @@ static void close_link(struct link *l, const struct err *e)
 	l->ops->on_close(l->owner, e);
 }
 
-static void unlink_process(struct link_process *p)
-{
-	TAILQ_REMOVE(&p->link->processes, p, entry);
-	TAKE(p->link)->nprocesses--;
-}
-
-/* Reads a frame's id. No process has one before the handshake. */
-static struct link_process *named_process(struct link *l, struct frame *f)
-{
-	uint32_t id = rd_be32(&f->body);
-	struct link_process *p;
-
-	l->silent_pings = 0; /* a PONG may be behind much output */
-	TAILQ_FOREACH(p, &l->processes, entry)
-		if (l->greeted && p->id == id)
-			return p;
-	return NULL;
-}
-
-static int out_of_turn(const struct frame *f, struct err *e)
+int link_out_of_turn(const struct frame *f, struct err *e)
 {
 	return err_set(e, ERR_INVALID, "frame %u is malformed or out of turn",
 		       f->type);
 }
 
-/* The text is cut to fit, and ends at any NUL. */
-static void read_text(struct frame *f, char *out, size_t size)
+void link_read_text(struct frame *f, char *out, size_t size)
 {
 	struct slice text = slice_head(rd_rest(&f->body), size - 1);
 
 	snprintf(out, size, "%.*s", SLICE_FMT(text));
 }
 
+static int greet(struct link *l, struct frame *f, struct err *e)
+{
+	uint32_t version = rd_be32(&f->body);
+
+	if (!rd_done(&f->body))
+		return link_out_of_turn(f, e);
+	if (version != GUEST_VERSION)
+		return err_set(e, ERR_INVALID,
+			       "it speaks version %u, not %u; %s", version,
+			       GUEST_VERSION,
+			       f->type == GUEST_HELLO
+				       ? "reinstall airlock"
+				       : "only its files can be restored");
+	l->greeted = true;
+	timer_stop(&l->hello_deadline);
+	return 0;
+}
+
 static int on_hello(void *owner, struct frame *f, struct err *e)
 {
 	struct link *l = owner;
-	uint32_t version = rd_be32(&f->body);
 
-	if (l->greeted || !rd_done(&f->body))
-		return out_of_turn(f, e);
-	if (version != GUEST_VERSION)
-		return err_set(
-			e, ERR_INVALID,
-			"it speaks version %u, not %u; reinstall airlock",
-			version, GUEST_VERSION);
-	l->greeted = true;
-	timer_stop(&l->hello_deadline);
+	if (l->greeted || l->resumes_due > 0)
+		return link_out_of_turn(f, e);
+	return greet(l, f, e);
+}
+
+static int on_resumed(void *owner, struct frame *f, struct err *e)
+{
+	struct link *l = owner;
+	bool is_first = !l->greeted;
+
+	if (l->resumes_due == 0)
+		return link_out_of_turn(f, e);
+	l->resumes_due--;
+	if (greet(l, f, e) < 0)
+		return -1;
+	if (is_first)
+		l->ops->on_restored(l->owner);
+	return 0;
+}
+
+static int on_quiet(void *owner, struct frame *f, struct err *e)
+{
+	struct link *l = owner;
+	char cause[512];
+
+	if (!l->greeted || l->quiets_due == 0)
+		return link_out_of_turn(f, e);
+	link_read_text(f, cause, sizeof(cause));
+	if (--l->quiets_due == 0)
+		l->on_stopped(l->stopped_arg, cause);
 	return 0;
 }
 
@@ -133,7 +109,7 @@ static int on_failed(UNUSED void *owner, struct frame *f, struct err *e)
 {
 	char text[512];
 
-	read_text(f, text, sizeof(text));
+	link_read_text(f, text, sizeof(text));
 	return err_set(e, ERR_FAILED, "%s", text);
 }
 
@@ -142,7 +118,7 @@ static int on_trusted(void *owner, struct frame *f, struct err *e)
 	struct link *l = owner;
 
 	if (!l->greeted || l->bundles_pending == 0 || !rd_done(&f->body))
-		return out_of_turn(f, e);
+		return link_out_of_turn(f, e);
 	if (--l->bundles_pending == 0 && l->ops->on_trusted != NULL)
 		l->ops->on_trusted(l->owner);
 	return 0;
@@ -153,7 +129,7 @@ static int on_want_trust(void *owner, struct frame *f, struct err *e)
 	struct link *l = owner;
 
 	if (!l->greeted || l->on_trust_wanted == NULL || !rd_done(&f->body))
-		return out_of_turn(f, e);
+		return link_out_of_turn(f, e);
 	TAKE(l->on_trust_wanted)(l->trust_arg);
 	return 0;
 }
@@ -162,9 +138,12 @@ static int on_pong(void *owner, struct frame *f, struct err *e)
 {
 	struct link *l = owner;
 
-	if (!l->greeted || l->patience_ms == 0 || !rd_done(&f->body))
-		return out_of_turn(f, e);
+	if (!l->greeted || (l->patience_ms == 0 && l->pongs_due == 0) ||
+	    !rd_done(&f->body))
+		return link_out_of_turn(f, e);
 	l->silent_pings = 0;
+	if (l->pongs_due > 0 && --l->pongs_due == 0)
+		l->on_stopped(l->stopped_arg, "");
 	return 0;
 }
 
@@ -178,118 +157,8 @@ static int on_usage(void *owner, struct frame *f, struct err *e)
 	usage.cpu_usec = rd_be64(&f->body);
 	usage.connections = rd_be64(&f->body);
 	if (!l->greeted || l->on_usage == NULL || !rd_done(&f->body))
-		return out_of_turn(f, e);
+		return link_out_of_turn(f, e);
 	TAKE(l->on_usage)(l->usage_arg, &usage);
-	return 0;
-}
-
-static int on_started(void *owner, struct frame *f, struct err *e)
-{
-	struct link_process *p = named_process(owner, f);
-	uint32_t pid = rd_be32(&f->body);
-
-	if (p == NULL || !rd_done(&f->body) || p->started || p->exited)
-		return out_of_turn(f, e);
-	p->started = true;
-	if (p->ops != NULL && p->ops->on_started != NULL)
-		p->ops->on_started(p->owner, pid);
-	return 0;
-}
-
-static int on_output(void *owner, struct frame *f, struct err *e)
-{
-	struct link_process *p = named_process(owner, f);
-	uint8_t stream = rd_u8(&f->body);
-	uint64_t offset = rd_be64(&f->body);
-	struct slice data = rd_rest(&f->body);
-
-	if (p == NULL || f->body.bad || stream >= STREAM_COUNT)
-		return out_of_turn(f, e);
-	struct link_output *out = &p->output[stream];
-	if (!out->exists || offset != out->received)
-		return out_of_turn(f, e);
-	if (data.len > out->granted - out->received)
-		return err_set(e, ERR_LIMIT, "output beyond its credit");
-	out->received += data.len;
-	if (p->ops != NULL && !out->closed)
-		p->ops->on_output(p->owner, stream, data);
-	return 0;
-}
-
-static int on_taken(void *owner, struct frame *f, struct err *e)
-{
-	struct link_process *p = named_process(owner, f);
-	uint64_t offset = rd_be64(&f->body);
-
-	if (p == NULL || !rd_done(&f->body) || offset < p->input_taken ||
-	    offset > p->input_sent)
-		return out_of_turn(f, e);
-	size_t n = offset - p->input_taken;
-	p->input_taken = offset;
-	if (p->ops != NULL)
-		p->ops->on_input_taken(p->owner, n);
-	return 0;
-}
-
-static int on_modes(void *owner, struct frame *f, struct err *e)
-{
-	struct link_process *p = named_process(owner, f);
-	uint8_t modes = rd_u8(&f->body);
-
-	if (p == NULL || !rd_done(&f->body) || (modes & ~MODES_USUAL) != 0 ||
-	    !p->output[STREAM_TERMINAL].exists)
-		return out_of_turn(f, e);
-	if (p->ops != NULL)
-		p->ops->on_modes(p->owner, modes);
-	return 0;
-}
-
-/* -1 if there is no such end. */
-static int shell_status(uint8_t end, uint8_t value)
-{
-	switch (end) {
-	case END_EXITED:
-		return value;
-	case END_KILLED:
-		return value > 0 && value < NSIG ? 128 + value : -1;
-	case END_NOT_STARTED:
-		return 125;
-	case END_NOT_EXECUTABLE:
-		return 126;
-	case END_NOT_FOUND:
-		return 127;
-	default:
-		return -1;
-	}
-}
-
-static int on_exited(void *owner, struct frame *f, struct err *e)
-{
-	struct link_process *p = named_process(owner, f);
-	uint8_t end = rd_u8(&f->body);
-	struct link_exit exit = {.status = shell_status(end, rd_u8(&f->body))};
-
-	read_text(f, exit.cause, sizeof(exit.cause));
-	if (p == NULL || f->body.bad || p->exited || exit.status < 0)
-		return out_of_turn(f, e);
-	exit.end = end;
-	p->exited = true;
-	if (p->ops != NULL)
-		p->ops->on_exit(p->owner, &exit);
-	return 0;
-}
-
-static int on_done(void *owner, struct frame *f, struct err *e)
-{
-	struct link_process *p = named_process(owner, f);
-
-	if (p == NULL || !rd_done(&f->body) || !p->exited)
-		return out_of_turn(f, e);
-	unlink_process(p);
-	if (p->ops != NULL)
-		p->ops->on_done(p->owner);
-	else
-		free(p);
 	return 0;
 }
 
@@ -307,35 +176,12 @@ static void on_channel_close(void *owner, const struct err *e)
 	close_link(owner, &why);
 }
 
-static void send_held(struct link_process *p)
-{
-	size_t n = TAKE_LEAVING(p->nsignals, 0);
-	uint8_t signals[NSIG];
-
-	memcpy(signals, p->signals, n);
-	if (TAKE_LEAVING(p->resized, false))
-		link_resize(p, &p->size);
-	for (size_t i = 0; i < n; i++)
-		link_signal(p, signals[i]);
-}
-
-/* Whoever has been served goes last, so that no writer starves another. */
 static void on_drain(void *owner)
 {
 	struct link *l = owner;
-	struct link_process *p;
 
-	if (!TAKE_LEAVING(l->congested, false))
-		return;
-	TAILQ_FOREACH(p, &l->processes, entry)
-		send_held(p);
-	for (size_t i = 0; i < l->nprocesses && !l->congested; i++) {
-		p = TAILQ_FIRST(&l->processes);
-		TAILQ_REMOVE(&l->processes, p, entry);
-		TAILQ_INSERT_TAIL(&l->processes, p, entry);
-		if (p->ops != NULL)
-			p->ops->on_input_taken(p->owner, 0);
-	}
+	if (TAKE_LEAVING(l->congested, false))
+		link_catch_up(l);
 }
 
 static void on_hello_deadline(struct timer *t)
@@ -351,18 +197,19 @@ static void on_hello_deadline(struct timer *t)
 static void on_ping_due(struct timer *t)
 {
 	struct link *l = CONTAINER_OF(t, struct link, ping);
+	bool can_answer = l->greeted && !l->holding;
 	char patience[UNITS_TEXT_SIZE];
 	struct err e;
 
-	if (l->greeted && l->silent_pings++ == PINGS_MAX) {
+	if (can_answer && l->silent_pings++ == PINGS_MAX) {
 		err_fill(&e, ERR_TIMEOUT,
 			 "the sandbox has hung: it has not answered for %s",
 			 units_format_duration(l->patience_ms, patience));
 		close_link(l, &e);
 		return;
 	}
-	if (l->greeted)
-		send_frame(l, LINK_PING, S(""));
+	if (can_answer)
+		link_send(l, LINK_PING, S(""));
 	timer_start(t, l->patience_ms / PINGS_MAX);
 }
 
@@ -370,15 +217,17 @@ static const struct frame_rule rules[] = {
 	{GUEST_HELLO, .on_frame = on_hello},
 	{GUEST_FAILED, .on_frame = on_failed},
 	{GUEST_TRUSTED, .on_frame = on_trusted},
-	{GUEST_OUTPUT, .on_frame = on_output},
-	{GUEST_TAKEN, .on_frame = on_taken},
-	{GUEST_MODES, .on_frame = on_modes},
-	{GUEST_EXITED, .on_frame = on_exited},
-	{GUEST_DONE, .on_frame = on_done},
+	{GUEST_OUTPUT, .on_frame = link_on_process_frame},
+	{GUEST_TAKEN, .on_frame = link_on_process_frame},
+	{GUEST_MODES, .on_frame = link_on_process_frame},
+	{GUEST_EXITED, .on_frame = link_on_process_frame},
+	{GUEST_DONE, .on_frame = link_on_process_frame},
 	{GUEST_WANT_TRUST, .on_frame = on_want_trust},
-	{GUEST_STARTED, .on_frame = on_started},
+	{GUEST_STARTED, .on_frame = link_on_process_frame},
 	{GUEST_PONG, .on_frame = on_pong},
 	{GUEST_USAGE, .on_frame = on_usage},
+	{GUEST_QUIET, .on_frame = on_quiet},
+	{GUEST_RESUMED, .on_frame = on_resumed},
 };
 
 static const struct channel_ops channel_ops = {
@@ -390,22 +239,32 @@ static const struct channel_ops channel_ops = {
 	.on_drain = on_drain,
 };
 
-struct link *link_new(struct loop *loop, int fd, const struct link_ops *ops,
-		      void *owner)
+struct link *link_open(struct loop *loop, int fd, const struct link_ops *ops,
+		       void *owner)
 {
 	struct link *l = NEW(struct link);
-	uint8_t room[SMALL_FRAME_SIZE];
-	struct buf hello = buf_over(room, sizeof(room));
 
+	l->loop = loop;
 	l->ops = ops;
 	l->owner = owner;
 	l->channel = channel_new(loop, fd, &channel_ops, l);
+	l->unsaid = buf_new(UNSAID_MAX);
 	TAILQ_INIT(&l->processes);
 	timer_init(&l->hello_deadline, loop, on_hello_deadline);
 	timer_init(&l->ping, loop, on_ping_due);
 	timer_start(&l->hello_deadline, HELLO_TIMEOUT_MS);
+	return l;
+}
+
+struct link *link_new(struct loop *loop, int fd, const struct link_ops *ops,
+		      void *owner)
+{
+	struct link *l = link_open(loop, fd, ops, owner);
+	uint8_t room[SMALL_FRAME_SIZE];
+	struct buf hello = buf_over(room, sizeof(room));
+
 	buf_be32(&hello, GUEST_VERSION);
-	send_frame(l, LINK_HELLO, buf_slice(&hello));
+	link_send(l, LINK_HELLO, buf_slice(&hello));
 	return l;
 }
 
@@ -417,8 +276,9 @@ void link_free(struct link *l)
 	     p != NULL; p = next) {
 		next = TAILQ_NEXT(p, entry);
 		REQUIRE(p->ops == NULL);
-		free(p);
+		link_process_forget(p);
 	}
+	buf_fini(&l->unsaid);
 	channel_free(l->channel);
 	timer_stop(&l->hello_deadline);
 	timer_stop(&l->ping);
@@ -435,26 +295,26 @@ int link_bind(struct link *l, const char *hostname, char *const *env,
 	if (body.bad)
 		return err_set(e, ERR_LIMIT,
 			       "the host name or environment is too long");
-	send_frame(l, LINK_BIND, buf_slice(&body));
+	link_send(l, LINK_BIND, buf_slice(&body));
 	return 0;
 }
 
 void link_trust(struct link *l, struct slice bundle)
 {
 	l->bundles_pending++;
-	send_frame(l, LINK_TRUST, bundle);
+	link_send(l, LINK_TRUST, bundle);
 }
 
 void link_trust_later(struct link *l, void (*on_wanted)(void *arg), void *arg)
 {
 	l->on_trust_wanted = on_wanted;
 	l->trust_arg = arg;
-	send_frame(l, LINK_TRUST_LATER, S(""));
+	link_send(l, LINK_TRUST_LATER, S(""));
 }
 
 void link_trust_failed(struct link *l)
 {
-	send_frame(l, LINK_TRUST_FAILED, S(""));
+	link_send(l, LINK_TRUST_FAILED, S(""));
 }
 
 void link_expect_life(struct link *l, uint64_t patience_ms)
@@ -468,171 +328,98 @@ void link_measure(struct link *l,
 		  void *arg)
 {
 	if (l->on_usage == NULL)
-		send_frame(l, LINK_MEASURE, S(""));
+		link_send(l, LINK_MEASURE, S(""));
 	l->on_usage = on_answer;
 	l->usage_arg = arg;
 }
 
-int link_spawn(struct link *l, const struct guest_command *command,
-	       const struct link_process_ops *ops, void *owner,
-	       struct link_process **out, struct err *e)
-{
-	AUTO(buf_fini) struct buf body = buf_new(GUEST_INPUT_MAX);
-
-	if (l->nprocesses == GUEST_PROCESSES_MAX)
-		return err_set(e, ERR_LIMIT, "%d commands are running already",
-			       GUEST_PROCESSES_MAX);
-	if (l->channel != NULL &&
-	    channel_backlog(l->channel) > BACKLOG_COMMANDS)
-		return err_set(e, ERR_LIMIT,
-			       "the sandbox has yet to read earlier commands");
-	buf_be32(&body, ++l->last_id);
-	guest_put_command(&body, command);
-	if (body.bad)
-		return err_set(e, ERR_LIMIT, "the command is too long");
-
-	struct link_process *p = NEW(struct link_process);
-	p->link = l;
-	p->ops = ops;
-	p->owner = owner;
-	p->id = l->last_id;
-	for (unsigned i = 0; i < STREAM_COUNT; i++) {
-		p->output[i].exists = guest_command_writes(command, i);
-		p->output[i].granted = GUEST_WINDOW;
-	}
-	TAILQ_INSERT_HEAD(&l->processes, p, entry);
-	l->nprocesses++;
-	send_frame(l, command->service ? LINK_SERVE : LINK_SPAWN,
-		   buf_slice(&body));
-	*out = p;
-	return 0;
-}
-
-/* Begins a frame about p. */
-static struct buf frame_for(const struct link_process *p, void *room,
-			    size_t size)
-{
-	struct buf body = buf_over(room, size);
-
-	buf_be32(&body, p->id);
-	return body;
-}
-
-static void send_byte(struct link_process *p, enum link_frame type,
-		      uint8_t value)
-{
-	uint8_t room[SMALL_FRAME_SIZE];
-	struct buf body = frame_for(p, room, sizeof(room));
-
-	buf_u8(&body, value);
-	send_frame(p->link, type, buf_slice(&body));
-}
-
-void link_process_free(struct link_process *p)
-{
-	if (p == NULL || p->link == NULL) {
-		free(p);
-		return;
-	}
-	link_signal(p, SIGKILL);
-	for (unsigned i = 0; i < STREAM_COUNT; i++)
-		link_output_close(p, i);
-	p->ops = NULL;
-}
-
-size_t link_input_room(const struct link_process *p)
-{
-	size_t unread = p->input_sent - p->input_taken;
-
-	if (p->exited || must_wait(p))
-		return 0;
-	return MIN(GUEST_CHUNK_MAX, GUEST_WINDOW - unread);
-}
-
-void link_input(struct link_process *p, struct slice data)
-{
-	uint8_t room[GUEST_FRAME_MAX];
-	struct buf body = frame_for(p, room, sizeof(room));
-
-	REQUIRE(data.len <= link_input_room(p));
-	buf_be64(&body, p->input_sent);
-	buf_put(&body, data);
-	p->input_sent += data.len;
-	send_frame(p->link, LINK_INPUT, buf_slice(&body));
-}
-
-void link_input_end(struct link_process *p)
-{
-	uint8_t room[SMALL_FRAME_SIZE];
-	struct buf body = frame_for(p, room, sizeof(room));
-
-	send_frame(p->link, LINK_INPUT_END, buf_slice(&body));
-}
-
-void link_output_taken(struct link_process *p, enum guest_stream stream,
-		       size_t n)
-{
-	struct link_output *out = &p->output[stream];
-	uint8_t room[SMALL_FRAME_SIZE];
-	struct buf body = frame_for(p, room, sizeof(room));
-
-	REQUIRE(n <= out->received - out->taken);
-	out->taken += n;
-	/* Credit goes in large steps, to spare the guest a wake-up a chunk. */
-	if (out->granted - out->taken > GUEST_WINDOW / 2)
-		return;
-	out->granted = out->taken + GUEST_WINDOW;
-	buf_u8(&body, (uint8_t)stream);
-	buf_be64(&body, out->granted);
-	send_frame(p->link, LINK_CREDIT, buf_slice(&body));
-}
-
-void link_output_close(struct link_process *p, enum guest_stream stream)
-{
-	struct link_output *out = &p->output[stream];
-
-	if (out->exists && !out->closed)
-		send_byte(p, LINK_CLOSE, (uint8_t)stream);
-	out->closed = true;
-}
-
-void link_resize(struct link_process *p, const struct winsize *size)
-{
-	uint8_t room[SMALL_FRAME_SIZE];
-	struct buf body = frame_for(p, room, sizeof(room));
-
-	if (must_wait(p)) {
-		p->resized = true;
-		p->size = *size;
-		return;
-	}
-	guest_put_size(&body, size);
-	send_frame(p->link, LINK_RESIZE, buf_slice(&body));
-}
-
-static void hold_signal(struct link_process *p, uint8_t signo)
-{
-	size_t n = 0;
-
-	for (size_t i = 0; i < p->nsignals; i++)
-		if (p->signals[i] != signo)
-			p->signals[n++] = p->signals[i];
-	p->signals[n] = signo;
-	p->nsignals = n + 1;
-}
-
-void link_signal(struct link_process *p, int signo)
-{
-	REQUIRE(signo > 0 && signo < NSIG);
-	if (p->exited)
-		return;
-	if (must_wait(p))
-		hold_signal(p, (uint8_t)signo);
-	else
-		send_byte(p, LINK_SIGNAL, (uint8_t)signo);
-}
-
 void link_pause(struct link *l, bool paused)
 {
-	send_frame(l, LINK_PAUSE, slice_of(&(uint8_t){paused}, 1));
+	link_send(l, LINK_PAUSE, slice_of(&(uint8_t){paused}, 1));
+}
+
+void link_pause_and_tell(struct link *l, link_stopped *on_stopped, void *arg)
+{
+	REQUIRE(l->patience_ms == 0);
+	l->on_stopped = on_stopped;
+	l->stopped_arg = arg;
+	l->pongs_due++;
+	link_pause(l, true);
+	link_send(l, LINK_PING, S(""));
+}
+
+void link_hold(struct link *l, bool held)
+{
+	REQUIRE(held || !l->quiet);
+	if (TAKE_LEAVING(l->holding, held) && !held)
+		link_catch_up(l);
+}
+
+void link_quiesce(struct link *l, link_stopped *on_stopped, void *arg)
+{
+	REQUIRE(l->holding && !l->quiet);
+	l->on_stopped = on_stopped;
+	l->stopped_arg = arg;
+	l->quiets_due++;
+	link_send(l, LINK_QUIESCE, S(""));
+	l->quiet = true;
+}
+
+void link_disconnect(struct link *l)
+{
+	channel_free(TAKE(l->channel));
+	l->congested = false;
+}
+
+void link_reconnect(struct link *l, int fd)
+{
+	REQUIRE(l->channel == NULL);
+	l->channel = channel_new(l->loop, fd, &channel_ops, l);
+}
+
+static void put_time(struct buf *out)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	buf_be64(out,
+		 (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec);
+}
+
+void link_resume(struct link *l)
+{
+	uint8_t seed[GUEST_SEED_LEN], room[GUEST_SEED_LEN + SMALL_FRAME_SIZE];
+	struct buf body = buf_over(room, sizeof(room));
+
+	REQUIRE(l->quiet && getentropy(seed, sizeof(seed)) == 0);
+	buf_put(&body, slice_of(seed, sizeof(seed)));
+	put_time(&body);
+	l->quiet = false;
+	l->resumes_due++;
+	link_send(l, LINK_RESUME, buf_slice(&body));
+	for (struct reader r = rd_new(buf_slice(&l->unsaid)); rd_more(&r);) {
+		enum link_frame type = rd_u8(&r);
+
+		link_send(l, type, rd_str32(&r));
+	}
+	buf_fini(&l->unsaid);
+}
+
+void link_thaw(struct link *l)
+{
+	link_send(l, LINK_THAW, S(""));
+}
+
+void link_set_clock(struct link *l)
+{
+	uint8_t room[SMALL_FRAME_SIZE];
+	struct buf body = buf_over(room, sizeof(room));
+
+	put_time(&body);
+	link_send(l, LINK_CLOCK, buf_slice(&body));
+}
+
+void link_renew(struct link *l)
+{
+	link_send(l, LINK_RENEW, S(""));
 }

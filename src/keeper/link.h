@@ -22,6 +22,8 @@ struct link_ops {
 	void (*on_close)(void *owner, const struct err *e);
 	/* Optional: every bundle given to link_trust() is now in place. */
 	void (*on_trusted)(void *owner);
+	/* Only after link_restore(): the old guest has answered. */
+	void (*on_restored)(void *owner);
 };
 
 /* Takes fd, the stream to the guest. ops must outlive the link. */
@@ -87,6 +89,7 @@ struct link_process_ops {
 	void (*on_done)(void *owner);
 	/* Optional. At most once, and not if it could not be forked. */
 	void (*on_started)(void *owner, uint32_t pid);
+	bool urgent; /* link_hold() does not apply to it */
 };
 
 /* ops must outlive the process, which the caller frees. */
@@ -107,6 +110,8 @@ void link_input_end(struct link_process *p);
 /* n more bytes of a stream are dealt with, so as many more may come. */
 void link_output_taken(struct link_process *p, enum guest_stream stream,
 		       size_t n);
+size_t link_output_untaken(const struct link_process *p,
+			   enum guest_stream stream);
 /* Breaks the process's pipe, or hangs up its terminal. No more of it comes. */
 void link_output_close(struct link_process *p, enum guest_stream stream);
 
@@ -116,3 +121,55 @@ void link_signal(struct link_process *p, int signo);
 
 /* Stops or continues every process in the sandbox. A hostile one can resist. */
 void link_pause(struct link *l, bool paused);
+
+/* Standing still, in the order that wire/guest.h gives */
+
+/* cause is empty, or the guest's words on why it is not fit to be captured. */
+typedef void link_stopped(void *arg, const char *cause);
+
+/* link_pause(), with an answer. Not together with link_expect_life(). */
+void link_pause_and_tell(struct link *l, link_stopped *on_stopped, void *arg);
+
+/*
+ * While it is held, nothing about a process is sent, and no sign of life is
+ * expected. A command that is freed meanwhile never reaches the guest. Letting
+ * go calls on_input_taken before it returns.
+ */
+void link_hold(struct link *l, bool held);
+
+/*
+ * Needs a held link, which then sends nothing at all until link_resume(). That
+ * may come before the answer. Of several answers only the last is told.
+ */
+void link_quiesce(struct link *l, link_stopped *on_stopped, void *arg);
+/* For a capture that breaks the stream. The second takes fd. */
+void link_disconnect(struct link *l);
+void link_reconnect(struct link *l, int fd);
+/* Gives the guest fresh entropy and the time. */
+void link_resume(struct link *l);
+void link_thaw(struct link *l);
+
+void link_set_clock(struct link *l);
+/* The sandbox is a copy, and must take an identity of its own. */
+void link_renew(struct link *l);
+
+/* Going on in another keeper */
+
+/* Writes the state of a quiesced link. */
+void link_save(const struct link *l, struct buf *out);
+uint32_t link_process_id(const struct link_process *p);
+
+/*
+ * As link_new(), for the guest that was saved with that state. The link is held
+ * and quiesced. Claim the processes that are wanted, then kill the others. Even
+ * after a failure fd is taken, and *out is to be freed.
+ */
+MUST_CHECK int link_restore(struct loop *loop, int fd, struct slice state,
+			    const struct link_ops *ops, void *owner,
+			    struct link **out, struct err *e);
+/* NULL unless there is such a process, which has exited or not as is said. */
+MUST_CHECK struct link_process *link_claim(struct link *l, uint32_t id,
+					   bool exited,
+					   const struct link_process_ops *ops,
+					   void *owner);
+void link_kill_unclaimed(struct link *l);

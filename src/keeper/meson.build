@@ -8,6 +8,8 @@ link_dep = declare_dependency(
     'console_port.c',
     'console_terminal.c',
     'link.c',
+    'link_process.c',
+    'link_record.c',
     'trust.c',
     dependencies: wire_dep,
   ),
@@ -15,17 +17,24 @@ link_dep = declare_dependency(
 
 keeper_sources = files(
   'actions.c',
+  'archive.c',
   'broker.c',
   'control.c',
+  'countdown.c',
   'egress.c',
+  'freezer.c',
   'job.c',
+  'job_record.c',
   'jobs.c',
   'journal.c',
   'keeper.c',
   'lease.c',
+  'origin.c',
+  'record.c',
   'relay.c',
   'residence.c',
   'retained.c',
+  'saver.c',
   'supervisor.c',
 )
 keeper_needs = [audit_dep, link_dep, net_dep, runtime_dep, sandbox_dep]

@@ -6,14 +6,12 @@
 #include "runtime/cgroup_usage.h"
 
 struct residence {
-	const struct context *ctx;
-	const struct runtime *runtime;
-	struct link *link;
-	struct control *control;
-	struct jobs *jobs;
-	struct sigwatch terminate;
-	void (*on_stop)(void *owner, const char *cause);
+	struct parts parts;
+	const struct residence_ops *ops;
 	void *owner;
+	struct saver *saver;
+	struct sigwatch terminate;
+	struct guest_usage usage; /* as last told */
 };
 
 static void on_terminate(struct sigwatch *s, UNUSED int signo)
@@ -21,25 +19,23 @@ static void on_terminate(struct sigwatch *s, UNUSED int signo)
 	const struct residence *r =
 		CONTAINER_OF(s, struct residence, terminate);
 
-	r->on_stop(r->owner, "its keeper was told to end by a signal");
+	r->ops->on_stop(r->owner, "its keeper was told to end by a signal");
 }
 
-struct residence *
-residence_new(const struct context *ctx, const struct runtime *runtime,
-	      struct link *link, struct control *control, const char *cwd,
-	      void (*on_stop)(void *owner, const char *cause), void *owner)
+struct residence *residence_new(const struct parts *parts, const char *cwd,
+				const struct residence_ops *ops, void *owner)
 {
+	const struct context *ctx = parts->ctx;
 	struct residence *r = NEW(struct residence);
 
-	r->ctx = ctx;
-	r->runtime = runtime;
-	r->link = link;
-	r->control = control;
-	r->on_stop = on_stop;
+	r->parts = *parts;
+	r->parts.jobs =
+		jobs_new(ctx->loop, parts->link, ctx->spec->settings.user, cwd);
+	r->ops = ops;
 	r->owner = owner;
-	r->jobs = jobs_new(ctx->loop, link, ctx->spec->settings.user, cwd);
+	r->saver = saver_new(&r->parts, &ops->saver, owner);
+	jobs_hold(r->parts.jobs, true);
 	sigwatch_start(&r->terminate, ctx->loop, SIGTERM, on_terminate);
-	control_serve(control, r->jobs);
 	return r;
 }
 
@@ -48,8 +44,33 @@ void residence_free(struct residence *r)
 	if (r == NULL)
 		return;
 	sigwatch_stop(&r->terminate);
-	jobs_free(r->jobs);
+	saver_free(r->saver);
+	jobs_free(r->parts.jobs);
 	free(r);
+}
+
+const struct parts *residence_parts(const struct residence *r)
+{
+	return &r->parts;
+}
+
+void residence_open(struct residence *r)
+{
+	if (r->parts.ctx->resumed)
+		link_thaw(r->parts.link);
+	jobs_hold(r->parts.jobs, false);
+	link_hold(r->parts.link, false);
+	control_serve(r->parts.control, r->parts.jobs);
+}
+
+void residence_freeze(struct residence *r, bool frozen)
+{
+	saver_freeze(r->saver, frozen);
+}
+
+void residence_save(struct residence *r, const struct control_save *how)
+{
+	saver_save(r->saver, how);
 }
 
 /* The kernel's figures are better than the guest's, where it has any. */
@@ -64,15 +85,16 @@ static void ask_cgroups(const struct cgroups *set, struct resident_stats *stats)
 		stats->millicpus_max = 0;
 }
 
-static void on_usage(void *arg, const struct guest_usage *usage)
+static void report_usage(const struct residence *r)
 {
-	const struct residence *r = arg;
-	const struct settings *s = &r->ctx->spec->settings;
-	struct journal_totals totals = journal_totals(r->ctx->journal);
+	const struct guest_usage *usage = &r->usage;
+	const struct settings *s = &r->parts.ctx->spec->settings;
+	struct journal_totals totals = journal_totals(r->parts.ctx->journal);
 	struct resident_stats stats = {
 		.millicpus_max = s->cpus_milli,
-		.memory_max = s->memory_bytes > 0 ? s->memory_bytes
-						  : r->runtime->memory_bytes,
+		.memory_max = s->memory_bytes > 0
+				      ? s->memory_bytes
+				      : r->parts.runtime->memory_bytes,
 		.pids_max = s->pids,
 		.memory_current = usage->memory_bytes,
 		.pids_current = usage->tasks,
@@ -85,12 +107,23 @@ static void on_usage(void *arg, const struct guest_usage *usage)
 		.bytes_forwarded = totals.bytes_sent + totals.bytes_received,
 	};
 
-	if (r->runtime->cgroups != NULL)
-		ask_cgroups(r->runtime->cgroups, &stats);
-	control_measured(r->control, &stats);
+	if (r->parts.runtime->cgroups != NULL)
+		ask_cgroups(r->parts.runtime->cgroups, &stats);
+	control_measured(r->parts.control, &stats);
+}
+
+static void on_usage(void *arg, const struct guest_usage *usage)
+{
+	struct residence *r = arg;
+
+	r->usage = *usage;
+	report_usage(r);
 }
 
 void residence_measure(struct residence *r)
 {
-	link_measure(r->link, on_usage, r);
+	if (saver_is_holding(r->saver))
+		report_usage(r);
+	else
+		link_measure(r->parts.link, on_usage, r);
 }

@@ -1,21 +1,33 @@
-/* What a resident keeper has in place of a console, while its sandbox runs. */
+/* What a resident keeper has in place of a console, once it has a sandbox. */
 #pragma once
 
-#include "keeper/context.h"
-#include "keeper/control.h"
+#include "keeper/saver.h"
 
 struct residence;
 
+struct residence_ops {
+	/* A signal asks the keeper to end. */
+	void (*on_stop)(void *owner, const char *cause);
+	struct saver_ops saver;
+};
+
 /*
- * Has control serve commands, by default in cwd, which may be NULL. on_stop
- * runs when a signal asks the keeper to end. The arguments must outlive it.
+ * Copies parts, and adds the jobs, which by default run in cwd; that may be
+ * NULL. What the arguments point to must outlive it.
  */
-MUST_CHECK struct residence *
-residence_new(const struct context *ctx, const struct runtime *runtime,
-	      struct link *link, struct control *control, const char *cwd,
-	      void (*on_stop)(void *owner, const char *cause), void *owner);
+MUST_CHECK struct residence *residence_new(const struct parts *parts,
+					   const char *cwd,
+					   const struct residence_ops *ops,
+					   void *owner);
 /* After control_close(), and just before link_free(). NULL is harmless. */
 void residence_free(struct residence *r);
 
-/* Leads to control_measured(), if the guest answers. */
+const struct parts *residence_parts(const struct residence *r);
+
+/* Lets a resumed sandbox's processes run, and has the control serve. */
+void residence_open(struct residence *r);
+
+/* The control's requests. The first is not answered if the guest is not. */
 void residence_measure(struct residence *r);
+void residence_freeze(struct residence *r, bool frozen);
+void residence_save(struct residence *r, const struct control_save *how);

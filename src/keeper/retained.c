@@ -57,6 +57,34 @@ void retained_trim(struct retained *r, size_t keep)
 	}
 }
 
+void retained_save(const struct retained *r, struct buf *out)
+{
+	const struct retained_block *b;
+
+	buf_be64(out, r->first);
+	buf_be64(out, r->end);
+	TAILQ_FOREACH(b, &r->blocks, link)
+		buf_put(out, buf_slice(&b->chunks));
+}
+
+void retained_restore(struct retained *r, struct reader *in)
+{
+	uint64_t first = rd_be64(in), end = rd_be64(in);
+
+	in->bad |= first == 0 || first > end || end > INT64_MAX;
+	if (!in->bad)
+		r->first = r->end = first;
+	while (!in->bad && r->end < end) {
+		uint8_t stream = rd_u8(in);
+		struct slice data = rd_str32(in);
+
+		in->bad |= data.len > GUEST_CHUNK_MAX ||
+			   (stream != STREAM_STDOUT && stream != STREAM_STDERR);
+		if (!in->bad)
+			retained_add(r, stream, data);
+	}
+}
+
 void retained_seek(struct retained *r, uint64_t seq)
 {
 	REQUIRE(seq == 0 || (seq >= r->first && seq <= r->end));

@@ -33,6 +33,10 @@ void retained_add(struct retained *r, enum guest_stream stream,
 /* Lets go of the oldest while over keep bytes stay, but of nothing unread. */
 void retained_trim(struct retained *r, size_t keep);
 
+/* All but the reader. Restoring needs an empty one, and may mark `in` bad. */
+void retained_save(const struct retained *r, struct buf *out);
+void retained_restore(struct retained *r, struct reader *in);
+
 /* Puts the reader at a seq from first to end, or with 0 removes it. */
 void retained_seek(struct retained *r, uint64_t seq);
 /* False if the reader has had everything. */

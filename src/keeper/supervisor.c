@@ -216,6 +216,11 @@ void supervisor_free(struct supervisor *s)
 	free(s);
 }
 
+struct broker *supervisor_broker(const struct supervisor *s)
+{
+	return s->broker;
+}
+
 void supervisor_start(struct supervisor *s)
 {
 	if (!s->started)

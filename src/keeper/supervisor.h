@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "keeper/context.h"
+#include "keeper/broker.h"
 
 struct supervisor;
 
@@ -24,6 +24,9 @@ MUST_CHECK struct supervisor *supervisor_new(const struct context *ctx,
 					     void *owner);
 /* Kills the gateway and waits for it. NULL is harmless. */
 void supervisor_free(struct supervisor *s);
+
+/* The same for all its gateways. */
+struct broker *supervisor_broker(const struct supervisor *s);
 
 /* Idempotent. */
 void supervisor_start(struct supervisor *s);

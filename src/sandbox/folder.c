@@ -170,7 +170,8 @@ bool folder_last_start(int folder, struct folder_start *out)
 	if (!slice_to_u64(slice_cut(&then, ' '), UINT32_MAX, &number))
 		return false;
 	out->incarnation = (uint32_t)number;
-	out->before_reboot = then.len > 0 && now.len > 0 && !slice_eq(then, now);
+	out->before_reboot =
+		then.len > 0 && now.len > 0 && !slice_eq(then, now);
 	return true;
 }
 
@@ -240,6 +241,17 @@ int folder_create_as(int home, const char *id, uint32_t incarnation,
 	}
 	folder_retire(home, out);
 	return 0;
+}
+
+int folder_make_capture(int folder, struct err *e)
+{
+	int fd = -1;
+
+	if (dir_remove(folder, FOLDER_CAPTURE) < 0 ||
+	    mkdirat(folder, FOLDER_CAPTURE, 0700) < 0 ||
+	    (fd = openat(folder, FOLDER_CAPTURE, DIR_OPEN)) < 0)
+		return err_sys(e, "make a folder for a capture");
+	return fd;
 }
 
 void folder_close(struct folder *f)

@@ -29,8 +29,9 @@ MUST_CHECK int folder_create(int home, struct folder *out, struct err *e);
 
 /*
  * The same for an id of the caller's choice, which does not become "latest".
- * If that incarnation or a later one has been started, out->fd is -1. An earlier
- * one's folder is brought back; until it has been retired, ERR_UNAVAILABLE.
+ * If that incarnation or a later one has been started, out->fd is -1. An
+ * earlier one's folder is brought back; until it has been retired,
+ * ERR_UNAVAILABLE.
  */
 MUST_CHECK int folder_create_as(int home, const char *id, uint32_t incarnation,
 				struct folder *out, struct err *e);
@@ -46,6 +47,9 @@ MUST_CHECK int folder_note_start(const struct folder *f, uint32_t incarnation,
 				 struct err *e);
 /* False if there has been none. */
 MUST_CHECK bool folder_last_start(int folder, struct folder_start *out);
+
+/* Returns a new, empty FOLDER_CAPTURE in a sandbox's folder. */
+MUST_CHECK int folder_make_capture(int folder, struct err *e);
 
 /* A random id. */
 MUST_CHECK int folder_new_id(char id[static SANDBOX_ID_LEN + 1], struct err *e);

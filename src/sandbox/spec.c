@@ -220,7 +220,8 @@ int spec_decode(struct spec *s, struct slice bytes, struct err *e)
 	}
 	get_residence(&in, s);
 	if (!rd_done(&in) || s->nmounts > RUNTIME_MOUNTS_MAX ||
-	    (s->argv.n == 0) != s->resident)
+	    (s->argv.n == 0) != s->resident ||
+	    (s->restore != NULL && !s->resident))
 		return err_set(e, ERR_INVALID, "it is malformed");
 	return 0;
 }

@@ -75,7 +75,7 @@ static struct job *kill_in_vain(struct job *j)
 	struct err e;
 
 	assert_return_code(job_signal(j, SIGKILL, &e), 0);
-	hurry(&j->kill_grace);
+	hurry(&j->kill_grace.timer);
 	return j;
 }
 
@@ -102,9 +102,9 @@ TEST(a_kill_that_the_guest_ignores_still_ends_the_job)
 {
 	struct job *timed = start(1, 60000), *killed = start(2, 0);
 
-	hurry(&timed->timer);
+	hurry(&timed->due.timer);
 	assert_false(timed->done);
-	hurry(&timed->kill_grace);
+	hurry(&timed->kill_grace.timer);
 	assert_true(timed->done && timed->record.exit.timed_out);
 	assert_contains(timed->record.exit.cause, "may still run");
 	kill_in_vain(killed);
@@ -137,12 +137,13 @@ TEST(output_does_not_age_while_nobody_watches)
 	loop_poll(loop);
 	loop_poll(loop);
 	kill_in_vain(during);
-	assert_false(timer_running(&before->timer) ||
-		     timer_running(&during->timer));
+	assert_false(timer_running(&before->due.timer) ||
+		     timer_running(&during->due.timer));
 
 	int watcher = watch(folder);
-	assert_true(timer_running(&before->timer) && during->output.size > 0);
-	hurry(&during->timer);
+	assert_true(timer_running(&before->due.timer) &&
+		    during->output.size > 0);
+	hurry(&during->due.timer);
 	assert_int_equal(during->output.size, 0);
 	control_free(control);
 	close(watcher);
