@@ -369,6 +369,7 @@ static int prepare(struct keeper *k, struct err *e)
 		.limits.millicpus = (uint32_t)s->cpus_milli,
 		.limits.disk_bytes_per_s = s->disk_rate_bytes,
 		.cgroup = s->cgroup,
+		.may_freeze = k->ctx.spec->resident,
 		.machine = {&s->home, s->firecracker, s->emulate,
 			    s->boot_timeout_ms, s->cold_boot},
 		.restore = k->origin != NULL ? k->origin->capture : -1,
