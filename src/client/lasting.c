@@ -1,20 +1,19 @@
-/* airlock sandbox pause, suspend, wake, stop, start, restore, rollback, fork */
-#include <unistd.h>
-
+/* airlock sandbox pause, suspend, wake and their like; rollback and fork */
 #include "base/log.h"
 #include "base/mem.h"
 #include "client/commands.h"
 #include "client/sandboxes.h"
 
 #define FORKS_MAX 100
-#define FORK_POLL_US 50000
-#define SANDBOX_HELP "SANDBOX is an id, the end of one, or a name."
+
+static const char *verb_of(const struct api *a)
+{
+	return strchr(a->args->command->name, ' ') + 1;
+}
 
 static int change_one(struct api *a, const char *name, struct err *e)
 {
-	const char *verb = strchr(a->args->command->name, ' ') + 1;
-
-	return sandbox_act(a, name, verb, NULL, e);
+	return sandbox_act(a, name, verb_of(a), NULL, e);
 }
 
 static int change(const struct cli_args *args, struct err *e)
@@ -22,18 +21,41 @@ static int change(const struct cli_args *args, struct err *e)
 	return for_each_operand(args, change_one, e);
 }
 
-/* The command has the name of the API's verb. */
-#define CHANGE(verb, what, more)                                               \
-	const struct cli_command sandbox_##verb##_command = {                  \
-		.name = "sandbox " #verb,                                      \
-		.operands = "SANDBOX...",                                      \
-		.summary = (what),                                             \
-		.details = more "\n" SANDBOX_HELP,                             \
-		.options = change_options,                                     \
-		.min_operands = 1,                                             \
-		.max_operands = CLI_UNLIMITED,                                 \
-		.run = change,                                                 \
+static int report_loss(struct api *a, const char *name, struct err *e)
+{
+	AUTO(freep) char *path = NULL;
+	json_auto_t *sandbox = NULL;
+
+	if (sandbox_find(a, name, &path, e) < 0 ||
+	    api_call(a, &(struct api_request){"GET", path}, &sandbox, e) < 0)
+		return -1;
+
+	const json_t *all = json_object_get(sandbox, "conditions");
+	for (size_t i = 0; i < json_array_size(all); i++) {
+		const json_t *c = json_array_get(all, i);
+
+		if (strcmp(text_of(c, "condition_type"), "state_preserved") ==
+		    0)
+			log_say("%s: %s", name, text_of(c, "message"));
 	}
+	return 0;
+}
+
+static int carry_one(struct api *a, const char *name, struct err *e)
+{
+	json_auto_t *body =
+		json_pack("{sb}", "memory", !cli_flag(a->args, "files-only"));
+
+	if (sandbox_act(a, name, verb_of(a), body, e) < 0)
+		return -1;
+	return report_loss(a, name, e);
+}
+
+/* For the verbs that save or bring back memory, and so may lose it. */
+static int carry(const struct cli_args *args, struct err *e)
+{
+	return for_each_operand(args, carry_one, e);
+}
 
 static const struct cli_option change_options[] = {
 	OPTION_JSON("each operation"),
@@ -41,17 +63,43 @@ static const struct cli_option change_options[] = {
 	{0},
 };
 
-CHANGE(pause, "Freeze sandboxes, which stay in memory", "`wake` undoes it.");
-CHANGE(suspend, "Save sandboxes to disk, and free their memory",
-       "`wake` undoes it. On the namespace runtime only files are saved.");
-CHANGE(wake, "Let paused or suspended sandboxes run on",
-       "One that has been stopped needs `start`.");
-CHANGE(stop, "End sandboxes' processes, and keep their files",
-       "`start` brings the files back.");
-CHANGE(start, "Start stopped sandboxes on the files that they had",
-       "No process comes back.");
-CHANGE(restore, "Bring sandboxes back from their last saved state",
-       "This is for one that has failed or was killed.");
+static const struct cli_option carry_options[] = {
+	OPTION_FILES_ONLY,
+	OPTION_JSON("each operation"),
+	OPTIONS_SERVER,
+	{0},
+};
+
+/* The command has the name of the API's verb. */
+#define VERB(verb, how, what, more)                                            \
+	const struct cli_command sandbox_##verb##_command = {                  \
+		.name = "sandbox " #verb,                                      \
+		.operands = "SANDBOX...",                                      \
+		.summary = (what),                                             \
+		.details =                                                     \
+			more "\nSANDBOX is an id, the end of one, or a name.", \
+		.options = how##_options,                                      \
+		.min_operands = 1,                                             \
+		.max_operands = CLI_UNLIMITED,                                 \
+		.run = (how),                                                  \
+	}
+
+VERB(pause, change, "Freeze sandboxes, which stay in memory",
+     "`wake` undoes it.");
+VERB(suspend, carry, "Save sandboxes to disk, and free their memory",
+     "`wake` undoes it. On the namespace runtime only files are saved.");
+VERB(wake, carry, "Let paused or suspended sandboxes run on",
+     "One that has been stopped needs `start`.");
+VERB(resume, carry, "The same as wake",
+     "One that has been stopped needs `start`.");
+VERB(stop, change, "End sandboxes' processes, and keep their files",
+     "`start` brings the files back.");
+VERB(kill, change, "End sandboxes at once, and save nothing",
+     "`start` brings back what was last saved.");
+VERB(start, carry, "Start sandboxes again from what was last saved",
+     "One that was never saved starts afresh.");
+VERB(restore, carry, "The same as start",
+     "One that was never saved starts afresh.");
 
 static int rollback(const struct cli_args *args, struct err *e)
 {
@@ -71,7 +119,7 @@ const struct cli_command sandbox_rollback_command = {
 	.summary = "Take a sandbox back to one of its snapshots",
 	.details =
 		"What it has done since is lost. It keeps the policy that it has now.\n"
-		"See `airlock sandbox snapshots SANDBOX` for the ids.",
+		"SNAPSHOT is an id, a label or a name; see `airlock sandbox snapshots`.",
 	.options =
 		(const struct cli_option[]){
 			{"stopped", NULL, "Do not start it again"},
@@ -84,28 +132,14 @@ const struct cli_command sandbox_rollback_command = {
 	.run = rollback,
 };
 
-/* Prints it once it has started. */
-static int await_fork(struct api *a, const char *id, struct err *e)
+/* Prints it once it runs. */
+static int await_fork(struct api *a, const json_t *accepted, struct err *e)
 {
-	AUTO(freep) char *path = sandbox_path(id);
+	json_auto_t *op = NULL;
 
-	for (;; usleep(FORK_POLL_US)) {
-		json_auto_t *sandbox = NULL;
-
-		if (api_call(a, &(struct api_request){"GET", path}, &sandbox,
-			     e) < 0)
-			return -1;
-		const char *state = text_of(sandbox, "state");
-		if (strcmp(state, "creating") == 0 ||
-		    strcmp(state, "starting") == 0 ||
-		    strcmp(state, "restoring") == 0)
-			continue;
-		if (strcmp(state, "failed") == 0)
-			return err_set(e, ERR_FAILED, "it failed: %s",
-				       sandbox_condition(sandbox, "ready"));
-		return cli_flag(a->args, "json") ? print_json(sandbox, e)
-						 : print_text(id, e);
-	}
+	if (api_await(a, accepted, &op, e) < 0)
+		return -1;
+	return sandbox_print(a, text_of(accepted, "sandbox_id"), e);
 }
 
 static int fork_sandbox(const struct cli_args *args, struct err *e)
@@ -128,12 +162,12 @@ static int fork_sandbox(const struct cli_args *args, struct err *e)
 	    api_await(&api, accepted, &op, e) < 0)
 		return -1;
 
-	const json_t *ids = json_object_get(accepted, "sandbox_ids");
-	for (size_t i = 0; i < json_array_size(ids); i++) {
-		const char *id = json_string_value(json_array_get(ids, i));
+	const json_t *forks = json_object_get(accepted, "forks");
+	for (size_t i = 0; i < json_array_size(forks); i++) {
+		const json_t *one = json_array_get(forks, i);
 
-		if (id != NULL && await_fork(&api, id, e) < 0) {
-			log_say("%s: %s", id, e->text);
+		if (await_fork(&api, one, e) < 0) {
+			log_say("%s: %s", text_of(one, "sandbox_id"), e->text);
 			status = EXIT_FAILURE;
 		}
 	}

@@ -12,7 +12,7 @@
 #define ID_LEN (sizeof("sbx_00000000-0000-0000-0000-000000000000") - 1)
 #define ID_END_MIN 4
 
-char *sandbox_path(const char *id)
+static char *path_of(const char *id)
 {
 	AUTO(freep) char *escaped = api_escape(id);
 
@@ -44,7 +44,7 @@ static int consider(void *arg, json_t *sandbox, UNUSED struct err *e)
 
 	for (size_t i = 0; i < ARRAY_LEN(matches); i++)
 		if (matches[i] && s->counts[i]++ == 0)
-			s->paths[i] = sandbox_path(id);
+			s->paths[i] = path_of(id);
 	return 0;
 }
 
@@ -54,7 +54,7 @@ int sandbox_find(struct api *a, const char *name, char **path, struct err *e)
 
 	if (slice_starts(slice_str(name), S("sbx_")) &&
 	    strlen(name) == ID_LEN) {
-		*path = sandbox_path(name);
+		*path = path_of(name);
 		return 0;
 	}
 	if (api_each(a, SANDBOXES, consider, &s, e) < 0)
@@ -73,17 +73,16 @@ int sandbox_find(struct api *a, const char *name, char **path, struct err *e)
 	return 0;
 }
 
-const char *sandbox_condition(const json_t *sandbox, const char *type)
+int sandbox_print(struct api *a, const char *id, struct err *e)
 {
-	const json_t *all = json_object_get(sandbox, "conditions");
+	AUTO(freep) char *path = path_of(id);
+	json_auto_t *sandbox = NULL;
 
-	for (size_t i = 0; i < json_array_size(all); i++) {
-		const json_t *one = json_array_get(all, i);
-
-		if (strcmp(text_of(one, "condition_type"), type) == 0)
-			return text_of(one, "message");
-	}
-	return "";
+	if (!cli_flag(a->args, "json"))
+		return print_text(id, e);
+	if (api_call(a, &(struct api_request){"GET", path}, &sandbox, e) < 0)
+		return -1;
+	return print_json(sandbox, e);
 }
 
 int sandbox_ask(struct api *a, const char *name, const char *verb,
@@ -249,7 +248,6 @@ static int create(const struct cli_args *args, struct err *e)
 	json_auto_t *body = json_object();
 	json_auto_t *accepted = NULL;
 	json_auto_t *op = NULL;
-	json_auto_t *sandbox = NULL;
 	struct err ignored;
 
 	if (describe_wish(body, args, e) < 0 || api_open(&api, args, e) < 0 ||
@@ -257,18 +255,14 @@ static int create(const struct cli_args *args, struct err *e)
 		     &accepted, e) < 0)
 		return -1;
 	const char *id = text_of(accepted, "sandbox_id");
-	AUTO(freep) char *path = sandbox_path(id);
+	AUTO(freep) char *path = path_of(id);
 
 	if (api_await(&api, accepted, &op, e) < 0) {
 		/* Nobody has been told its id, so nobody else would. */
 		UNUSED int left = delete_sandbox(&api, path, &op, &ignored);
 		return err_wrap(e, "starting the sandbox");
 	}
-	if (!cli_flag(args, "json"))
-		return print_text(id, e);
-	if (api_call(&api, &(struct api_request){"GET", path}, &sandbox, e) < 0)
-		return -1;
-	return print_json(sandbox, e);
+	return sandbox_print(&api, id, e);
 }
 
 const struct cli_command sandbox_create_command = {

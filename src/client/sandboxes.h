@@ -3,17 +3,20 @@
 
 #include "client/api.h"
 
+#define OPTION_FILES_ONLY                                                      \
+	{                                                                      \
+		"files-only", NULL, "Leave out memory and processes"           \
+	}
+
 /*
  * name is a sandbox's id, its name, or the last four or more characters of its
  * id. *path is /v1/sandboxes/ID, for the caller to free().
  */
 MUST_CHECK int sandbox_find(struct api *a, const char *name, char **path,
 			    struct err *e);
-/* The same for what is known to be an id. */
-MUST_CHECK char *sandbox_path(const char *id);
 
-/* The message of its condition of that type, or "". */
-const char *sandbox_condition(const json_t *sandbox, const char *type);
+/* Prints its id, or for --json all of it. */
+MUST_CHECK int sandbox_print(struct api *a, const char *id, struct err *e);
 
 /* Posts body, which may be NULL, to :verb. *accepted is a new object. */
 MUST_CHECK int sandbox_ask(struct api *a, const char *name, const char *verb,

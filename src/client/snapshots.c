@@ -15,7 +15,7 @@ static int checkpoint(const struct cli_args *args, struct err *e)
 	json_auto_t *snapshot = NULL;
 
 	if (cli_flag(args, "files-only"))
-		json_object_set_new(body, "snapshot_type", json_string("disk"));
+		json_object_set_new(body, "memory", json_false());
 	if (text_set(body, "label", cli_value(args, "label"), e) < 0 ||
 	    text_set(body, "name", cli_value(args, "name"), e) < 0 ||
 	    api_open(&api, args, e) < 0 ||
@@ -48,7 +48,7 @@ const struct cli_command sandbox_checkpoint_command = {
 			{"label", "TEXT", "Keep a note with it"},
 			{"name", "NAME",
 			 "Make it a template, which outlives the sandbox"},
-			{"files-only", NULL, "Leave out memory and processes"},
+			OPTION_FILES_ONLY,
 			OPTION_JSON("the snapshot"),
 			OPTIONS_SERVER,
 			{0},
@@ -84,7 +84,7 @@ const struct cli_command sandbox_schedule_command = {
 	.details = "Older checkpoints are thinned out as they age.",
 	.options =
 		(const struct cli_option[]){
-			{"every", "TIME", "How often, from 1m"},
+			{"every", "TIME", "How often, from 1m (default: 10m)"},
 			{"keep", "TIME", "For how long (default: 7d)"},
 			{"off", NULL, "Make no more"},
 			OPTION_JSON("the operation"),
