@@ -27,7 +27,8 @@ python3 -m compileall -q $home
 echo $home >"$(python3 -c 'import site; print(site.getsitepackages()[0])')/airlock.pth"
 
 cat /etc/ssl/certs/ca-certificates.crt >>roots.pem
-export HOME="$PWD" NODE_EXTRA_CA_CERTS="$PWD/roots.pem" PIP_CERT="$PWD/roots.pem"
+roots=$PWD/roots.pem
+export HOME="$PWD" NODE_EXTRA_CA_CERTS="$roots" PIP_CERT="$roots" REQUESTS_CA_BUNDLE="$roots"
 npm install --prefix $home --ignore-scripts --no-save --no-package-lock --no-audit \
 	--no-fund --loglevel=error acorn@8 sucrase@3
 # shellcheck disable=SC2086

@@ -1,2 +1,1 @@
-# unit_tests += {'folder/name': some_dep}
-# fuzzers += {'name': some_dep}
+fuzzers += {'plan': image_dep}
