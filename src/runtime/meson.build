@@ -46,7 +46,7 @@ runtime_sources = files(
   'vm/initramfs.c',
   'vm/kernel.c',
   'vm/launch.c',
-  'vm/migration.c',
+  'vm/pages.c',
   'vm/qemu.c',
   'vm/qemu_state.c',
   'vm/qmp.c',

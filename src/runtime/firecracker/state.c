@@ -5,18 +5,12 @@
  */
 #include "runtime/firecracker/state.h"
 
-#include <fcntl.h>
 #include <signal.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "base/mem.h"
 #include "runtime/firecracker/api.h"
 #include "runtime/vm/sparse.h"
-
-/* In the VMM's root. */
-#define STATE_FILE "state"
 
 /* The VMM is in the process group of its parent. */
 static int signal_vmm(const struct vm *vm, int signo, struct err *e)
@@ -64,28 +58,6 @@ static int prepare_image(struct vm *vm, struct err *e)
 	return 0;
 }
 
-/* The folder is the VMM's, so the name might be a link, a pipe or a device. */
-static int read_state(const struct vm *vm, struct buf *out, struct err *e)
-{
-	AUTO(closep)
-	int place =
-		openat(vm->site, STATE_FILE, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-	AUTO(freep) char *link = xasprintf("/proc/self/fd/%d", place);
-	struct stat st;
-
-	if (place < 0 || fstat(place, &st) < 0)
-		return err_sys(e, "find Firecracker's state");
-	if (!S_ISREG(st.st_mode))
-		return err_set(e, ERR_INVALID,
-			       "Firecracker's state is no file");
-
-	/* It might hold a lease, too. */
-	AUTO(closep) int fd = open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-	if (fd < 0)
-		return err_sys(e, "open Firecracker's state");
-	return fd_read_all(fd, out, e);
-}
-
 static int write_snapshot(struct vm *vm, int api, struct err *e)
 {
 	/* After a failure, it may have lost track of what it has written. */
@@ -95,7 +67,7 @@ static int write_snapshot(struct vm *vm, int api, struct err *e)
 	if (set_state(vm, api, "Paused", e) < 0 ||
 	    api_put(vm, api, "/snapshot/create", e,
 		    "{\"snapshot_type\":\"%s\","
-		    "\"snapshot_path\":\"/" STATE_FILE "\","
+		    "\"snapshot_path\":\"/" VM_STATE "\","
 		    "\"mem_file_path\":\"" VM_IMAGE "\"}",
 		    type) < 0)
 		return -1;
@@ -112,7 +84,7 @@ int firecracker_save(struct vm *vm, int memory, struct buf *machine,
 
 	AUTO(closep) int api = api_connect(vm, e);
 	if (api < 0 || signal_vmm(vm, SIGCONT, e) < 0 ||
-	    write_snapshot(vm, api, e) < 0 || read_state(vm, machine, e) < 0)
+	    write_snapshot(vm, api, e) < 0 || vm_read_state(vm, machine, e) < 0)
 		return -1;
 	if (sparse_copy(vm->image, memory, vm->stamp.ram_mib * MIB) < 0)
 		return err_sys(e, "copy the memory");

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/mem.h"
 #include "base/units.h"
 #include "runtime/vm/disk.h"
 #include "runtime/vm/sparse.h"
@@ -32,6 +33,26 @@ int vm_reconnect(struct runtime *rt, struct err *e)
 		return -1;
 	rt->stream_broken = false;
 	return 0;
+}
+
+/* The folder is the VMM's, so the name might be a link, a pipe or a device. */
+int vm_read_state(const struct vm *vm, struct buf *out, struct err *e)
+{
+	AUTO(closep)
+	int place = openat(vm->site, VM_STATE, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	AUTO(freep) char *link = xasprintf("/proc/self/fd/%d", place);
+	struct stat st;
+
+	if (place < 0 || fstat(place, &st) < 0)
+		return err_sys(e, "find the VMM's state");
+	if (!S_ISREG(st.st_mode))
+		return err_set(e, ERR_INVALID, "the VMM's state is no file");
+
+	/* It might hold a lease, too. */
+	AUTO(closep) int fd = open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	if (fd < 0)
+		return err_sys(e, "open the VMM's state");
+	return fd_read_all(fd, out, e);
 }
 
 static int create(int folder, const char *name, struct err *e)

@@ -7,7 +7,6 @@
 #include "base/mem.h"
 #include "runtime/kvm.h"
 #include "runtime/program.h"
-#include "runtime/vm/migration.h"
 #include "runtime/vm/qemu_state.h"
 
 #define PROGRAM "qemu-system-x86_64"
@@ -138,10 +137,13 @@ static void add_kernel(struct arguments *a, const struct vm *vm)
 static void add_saved_memory(struct arguments *a, const struct vm *vm)
 {
 	add(a, "-object",
-	    xasprintf("memory-backend-file,id=" MIGRATION_RAM
-		      ",mem-path=" VM_MEMORY ",share=off,size=%" PRIu64 "M",
+	    xasprintf("memory-backend-file,id=" QEMU_RAM ",mem-path=" VM_MEMORY
+		      ",share=off,size=%" PRIu64 "M",
 		      vm->stamp.ram_mib));
-	add(a, "-machine", xstrdup("memory-backend=" MIGRATION_RAM));
+	/* The devices' state comes with neither a heading nor a description. */
+	add(a, "-machine",
+	    xstrdup("memory-backend=" QEMU_RAM ",suppress-vmdesc=on"));
+	add(a, "-global", xstrdup("migration.send-configuration=off"));
 	add(a, "-incoming", xstrdup("defer"));
 }
 

@@ -1,4 +1,9 @@
-/* The state goes to and from QEMU as a migration, on a socket of our making. */
+/*
+ * A migration would read every page of the memory, and so fill the host's cache
+ * with the holes of a mapped file. Instead QEMU saves the devices alone, by a
+ * command that it has for Xen, and we read the pages that have changed. What it
+ * saved goes back as a migration, over the memory that it has mapped.
+ */
 #include "runtime/vm/qemu_state.h"
 
 #include <errno.h>
@@ -6,25 +11,62 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/text.h"
 #include "runtime/birth.h"
-#include "runtime/vm/migration.h"
+#include "runtime/vm/pages.h"
 #include "runtime/vm/qmp.h"
+#include "runtime/vm/sparse.h"
 
 #define SOCKET_NAME "state"
-#define RUN_MAX (256 * KIB)
-#define READ_BYTES (256 * KIB)
-#define UNLIMITED "\"max-bandwidth\":1099511627776"
-
-struct saving {
-	struct migration migration;
-	int memory;
-	struct buf run; /* neighbouring pages that are yet to be written */
-	uint64_t run_offset;
-};
+#define ADDRESS_DIGITS_MOST 15
 
 int qemu_freeze(struct vm *vm, bool frozen, struct err *e)
 {
 	return qmp_call(vm, frozen ? "stop" : "cont", "", -1, NULL, e);
+}
+
+/* It says "Host virtual address for 0x0 (microvm.ram) is 0x7f0000000000". */
+static int find_memory(struct vm *vm, uint64_t *address, struct err *e)
+{
+	struct slice answer;
+	size_t digits = 0;
+
+	if (qmp_call(vm, "human-monitor-command",
+		     "\"command-line\":\"gpa2hva 0\"", -1, &answer, e) < 0)
+		return -1;
+
+	struct slice text = qmp_member(answer, "return");
+	slice_cut(&text, '(');
+	if (slice_eq(slice_cut(&text, 'x'), S(QEMU_RAM ") is 0")))
+		for (int n; digits < MIN(text.len, ADDRESS_DIGITS_MOST) &&
+			    (n = text_hex_digit(text.ptr[digits])) >= 0;
+		     digits++)
+			*address = *address << 4 | (unsigned)n;
+	if (digits == 0 || *address % (unsigned)getpagesize() != 0)
+		return err_set(e, ERR_INVALID,
+			       "QEMU did not say where the memory is");
+	return 0;
+}
+
+int qemu_save(struct vm *vm, int memory, struct buf *machine, struct err *e)
+{
+	uint64_t address = 0, size = vm->stamp.ram_mib * MIB;
+	bool blank = vm->memory < 0;
+
+	if (qmp_call(vm, "xen-save-devices-state",
+		     "\"filename\":\"/" VM_STATE "\",\"live\":false", -1, NULL,
+		     e) < 0 ||
+	    vm_read_state(vm, machine, e) < 0 ||
+	    find_memory(vm, &address, e) < 0)
+		return -1;
+	if ((blank ? ftruncate(memory, (off_t)size)
+		   : sparse_copy(vm->memory, memory, size)) < 0)
+		return err_sys(e, "copy the memory");
+
+	AUTO(closep) int process = vm_open_process(vm, e);
+	return process < 0
+		       ? -1
+		       : pages_save(process, address, size, memory, blank, e);
 }
 
 /* Returns our end. */
@@ -40,12 +82,6 @@ static int lend_socket(struct vm *vm, struct err *e)
 	return TAKE_FD(ours);
 }
 
-static int start_migration(struct vm *vm, const char *command, struct err *e)
-{
-	return qmp_call(vm, command, "\"uri\":\"fd:" SOCKET_NAME "\"", -1, NULL,
-			e);
-}
-
 static int await_migration(struct vm *vm, struct err *e)
 {
 	for (;;) {
@@ -59,93 +95,10 @@ static int await_migration(struct vm *vm, struct err *e)
 			return 0;
 		if (slice_eq(status, S("failed")))
 			return err_set(e, ERR_FAILED,
-				       "QEMU could not move its state");
+				       "QEMU could not load the snapshot");
 		if (vm_wait(vm, -1, e) < 0)
 			return -1;
 	}
-}
-
-static int write_run(struct saving *s, struct err *e)
-{
-	if (lseek(s->memory, (off_t)s->run_offset, SEEK_SET) < 0)
-		return err_sys(e, "write the memory");
-	if (fd_write_all(s->memory, buf_slice(&s->run), e) < 0)
-		return err_wrap(e, "the memory");
-	buf_clear(&s->run);
-	return 0;
-}
-
-static int on_page(struct migration *m, uint64_t offset, struct slice page,
-		   struct err *e)
-{
-	struct saving *s = CONTAINER_OF(m, struct saving, migration);
-	size_t len = buf_len(&s->run);
-
-	if (offset != s->run_offset + len || len == RUN_MAX) {
-		if (write_run(s, e) < 0)
-			return -1;
-		s->run_offset = offset;
-	}
-	buf_put(&s->run, page);
-	return 0;
-}
-
-static void saving_fini(struct saving *s)
-{
-	buf_fini(&s->run);
-}
-
-static int receive(struct vm *vm, int socket, struct saving *s, struct err *e)
-{
-	AUTO(buf_fini) struct buf in = buf_new(READ_BYTES + MIGRATION_ITEM_MAX);
-
-	for (ssize_t n = -1; n != 0;) {
-		if (vm_wait(vm, socket, e) < 0)
-			return -1;
-		n = recv(socket, buf_reserve(&in, READ_BYTES), READ_BYTES,
-			 MSG_DONTWAIT);
-		if (n < 0 && errno != EAGAIN)
-			return err_sys(e, "read QEMU's state");
-		buf_commit(&in, (size_t)MAX(n, 0));
-		if (migration_take(&s->migration, &in, e) < 0)
-			return -1;
-	}
-	if (!migration_is_whole(&s->migration))
-		return err_set(e, ERR_FAILED, "QEMU's state was cut short");
-	return write_run(s, e);
-}
-
-/* A migration that ended after the machine ran again would stop it. */
-static void abandon(struct vm *vm, int *socket)
-{
-	struct err ignored;
-
-	closep(socket);
-	vm_allow(vm, 0);
-	(void)await_migration(vm, &ignored);
-}
-
-int qemu_save(struct vm *vm, int memory, struct buf *machine, struct err *e)
-{
-	AUTO(saving_fini)
-	struct saving s = {
-		.migration = {vm->stamp.ram_mib * MIB, machine, on_page},
-		.memory = memory,
-		.run = buf_new(RUN_MAX),
-	};
-	AUTO(closep) int socket = lend_socket(vm, e);
-
-	if (socket < 0 ||
-	    qmp_call(vm, "migrate-set-parameters", UNLIMITED, -1, NULL, e) <
-		    0 ||
-	    start_migration(vm, "migrate", e) < 0)
-		return -1;
-	if (ftruncate(memory, (off_t)s.migration.ram_bytes) < 0)
-		err_fill_sys(e, "write the memory");
-	else if (receive(vm, socket, &s, e) == 0)
-		return await_migration(vm, e);
-	abandon(vm, &socket);
-	return -1;
 }
 
 static int transmit(struct vm *vm, int socket, struct slice state,
@@ -175,7 +128,8 @@ int qemu_load(struct vm *vm, struct err *e)
 
 	AUTO(closep) int socket = lend_socket(vm, e);
 	if (socket < 0 || stamp_check_version(&vm->saved, &vm->stamp, e) < 0 ||
-	    start_migration(vm, "migrate-incoming", e) < 0 ||
+	    qmp_call(vm, "migrate-incoming", "\"uri\":\"fd:" SOCKET_NAME "\"",
+		     -1, NULL, e) < 0 ||
 	    transmit(vm, socket, buf_slice(&state), e) < 0)
 		return -1;
 	closep(&socket);

@@ -3,6 +3,8 @@
 
 #include "runtime/vm/vm.h"
 
+#define QEMU_RAM "microvm.ram" /* its name for the guest's memory */
+
 /* For a struct vmm. */
 MUST_CHECK int qemu_freeze(struct vm *vm, bool frozen, struct err *e);
 MUST_CHECK int qemu_save(struct vm *vm, int memory, struct buf *machine,

@@ -2,6 +2,7 @@
 #include "runtime/vm/vm.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -94,6 +95,41 @@ void vm_destroy(struct runtime *rt)
 	closep(&rt->pidfd);
 	free(vm->folder_path);
 	free(vm);
+}
+
+/* The first child of its parent, which ends with it. */
+static int find_vmm(const struct vm *vm, uint64_t *pid, struct err *e)
+{
+	AUTO(freep)
+	char *path = xasprintf("/proc/%d/task/%d/children", vm->pid, vm->pid);
+	AUTO(buf_fini) struct buf list = buf_new(64 * KIB);
+
+	if (file_read(AT_FDCWD, path, &list, e) < 0)
+		return -1;
+
+	struct slice rest = buf_slice(&list);
+	if (!slice_to_u64(slice_cut(&rest, ' '), INT_MAX, pid))
+		return err_set(e, ERR_FAILED, "%s ended", vm->vmm->name);
+	return 0;
+}
+
+int vm_open_process(const struct vm *vm, struct err *e)
+{
+	uint64_t pid = 0, still = 0;
+
+	if (find_vmm(vm, &pid, e) < 0)
+		return -1;
+
+	AUTO(freep) char *path = xasprintf("/proc/%d", (int)pid);
+	AUTO(closep) int process = open(path, O_PATH | O_CLOEXEC);
+	if (process < 0)
+		return err_sys(e, "%s", path);
+	/* The number might have gone to another process meanwhile. */
+	if (find_vmm(vm, &still, e) < 0)
+		return -1;
+	if (still != pid)
+		return err_set(e, ERR_FAILED, "%s ended", vm->vmm->name);
+	return TAKE_FD(process);
 }
 
 void vm_allow(struct vm *vm, uint64_t more_ms)

@@ -23,6 +23,8 @@
 #define VM_MACHINE "/machine"
 /* For a VMM that asks for it: a file to which it may write the memory. */
 #define VM_IMAGE "/image"
+/* What it makes, in its root, to save the rest of the machine. */
+#define VM_STATE "state"
 
 #define VM_MACHINE_MAX (16 * MIB)
 
@@ -137,6 +139,13 @@ struct vm_command {
  */
 MUST_CHECK int vm_launch(struct vm *vm, const struct vm_command *command,
 			 struct err *e);
+
+/* Appends VM_STATE. */
+MUST_CHECK int vm_read_state(const struct vm *vm, struct buf *out,
+			     struct err *e);
+
+/* Returns the VMM's folder in /proc. */
+MUST_CHECK int vm_open_process(const struct vm *vm, struct err *e);
 
 /* What the VMM's cgroup may hold. */
 uint64_t vm_memory_limit(const struct vm *vm);
