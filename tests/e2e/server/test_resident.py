@@ -1,6 +1,7 @@
 """What the keeper of a server's sandbox does, seen through the API."""
 
 import contextlib
+import itertools
 import os
 import signal
 from pathlib import Path
@@ -113,6 +114,21 @@ def test_a_microvm_that_hangs_fails_and_ends_its_streams(
             assert "has hung" in box.api.get(box.path).text
             assert not lab.pids("qemu-system-x86_64") and not lab.live()
             box.server.close()
+        finally:
+            lab.finish()
+
+
+@pytest.mark.vm
+def test_a_microvms_keeper_freezes_saves_and_restores(
+    stage, resolver, python_root, prepared_kernel
+):
+    """The cases of unit/sandbox/lasting.c, which by itself has no template or kernel."""
+    settings = {"runtime": "qemu", "emulate": "on", "template": runtimes.TEMPLATE, "memory": "128M"}
+    with runtimes.lab(stage, os.geteuid(), resolver) as lab:
+        try:
+            lab.use("qemu", python_root, lambda: prepared_kernel)
+            argv = [stage.add("tests/unit/sandbox_lasting"), *itertools.chain(*settings.items())]
+            assert lab.spawn(argv).wait(300 * SLOW) == 0
         finally:
             lab.finish()
 
