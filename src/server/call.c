@@ -27,8 +27,10 @@ static const struct {
 	[API_CONFLICT] = {409, "conflict", "already_exists"},
 	[API_BUSY] = {409, "conflict", "aborted", true},
 	[API_IDEMPOTENCY_CONFLICT] = {409, "idempotency_conflict", "aborted"},
-	[API_PRECONDITION] = {412, "failed_precondition", "failed_precondition"},
-	[API_OPERATION_FAILED] = {412, "operation_failed", "failed_precondition"},
+	[API_PRECONDITION] = {412, "failed_precondition",
+			      "failed_precondition"},
+	[API_OPERATION_FAILED] = {412, "operation_failed",
+				  "failed_precondition"},
 	[API_RATE_LIMITED] = {429, "rate_limited", "resource_exhausted", true},
 	[API_QUOTA] = {429, "quota_exceeded", "resource_exhausted"},
 	[API_INTERNAL] = {500, "internal", "internal"},
@@ -36,7 +38,8 @@ static const struct {
 	[API_CAPACITY] = {503, "capacity_unavailable", "unavailable", true},
 	[API_UNAVAILABLE] = {503, "service_unavailable", "unavailable", true},
 	[API_NOT_READY] = {503, "not_ready", "unavailable", true},
-	[API_STREAM_UNAVAILABLE] = {503, "stream_unavailable", "unavailable", true},
+	[API_STREAM_UNAVAILABLE] = {503, "stream_unavailable", "unavailable",
+				    true},
 	[API_UNSUPPORTED] = {501, "internal", "unimplemented"},
 	[API_NO_SPACE] = {507, "internal", "resource_exhausted"},
 };
@@ -160,9 +163,12 @@ static void refuse_as_e2b(struct call *c, enum api_error kind,
 			      rpc ? json_string(errors[kind].rpc_code)
 				  : json_integer(status),
 			      "message", json_text(message)));
+	if (kind == API_UPSTREAM && c->aim.id.len > 0)
+		json_object_set_new(c->answer, "sandboxId",
+				    json_bytes(c->aim.id));
+	http_remove(&c->reply, S("should-retry"));
 	if (!errors[kind].retryable || kind == API_UPSTREAM)
-		if (http_next(&c->reply, S("should-retry"), NULL) == NULL)
-			http_add(&c->reply, S("should-retry"), S("false"));
+		http_add(&c->reply, S("should-retry"), S("false"));
 }
 
 void call_refuse(struct call *c, enum api_error kind, const char *fmt, ...)

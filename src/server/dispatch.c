@@ -566,7 +566,9 @@ static void start(struct request *r)
 	enum route_body kind = c->route->body;
 
 	c->body = buf_new(route_body_max(c->route));
-	c->body.wipe = r->early.wipe = kind == BODY_BYTES;
+	/* E2B's header rules have keys in them. */
+	c->body.wipe = r->early.wipe =
+		kind == BODY_BYTES || c->route->access == ACCESS_E2B_KEY;
 	if (r->ended || kind == BODY_NONE || kind == BODY_STREAMED)
 		start_route(r);
 	else

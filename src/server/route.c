@@ -17,7 +17,13 @@ static const struct {
 	{profile_routes, ROUTES_OF_SERVER},
 	{report_routes, ROUTES_OF_SERVER},
 
+	{e2b_create_routes, ROUTES_OF_SERVER},
+	{e2b_list_routes, ROUTES_OF_SERVER},
 	{e2b_sandbox_routes, ROUTES_OF_SERVER},
+	{e2b_snapshot_routes, ROUTES_OF_SERVER},
+	{e2b_secret_routes, ROUTES_OF_SERVER},
+	{e2b_log_routes, ROUTES_OF_SERVER},
+	{e2b_metric_routes, ROUTES_OF_SERVER},
 	{e2b_template_routes, ROUTES_OF_SERVER},
 	{volume_routes, ROUTES_OF_SERVER},
 	{envd_routes, ROUTES_OF_SERVER | ROUTES_OF_ENVD},
@@ -27,7 +33,8 @@ static const struct {
 const struct route *route_at(size_t index)
 {
 	for (size_t i = 0; i < ARRAY_LEN(tables); i++)
-		for (const struct route *r = tables[i].routes; r->path != NULL; r++)
+		for (const struct route *r = tables[i].routes; r->path != NULL;
+		     r++)
 			if (!route_is_e2b(r) && index-- == 0)
 				return r;
 	return NULL;
@@ -97,7 +104,8 @@ static void offer(const struct route *r, struct slice method, struct slice path,
 		*best = m;
 }
 
-void route_find(enum route_set set, struct slice method, struct slice path, struct route_match *out)
+void route_find(enum route_set set, struct slice method, struct slice path,
+		struct route_match *out)
 {
 	*out = (struct route_match){0};
 	if (set == ROUTES_OF_SERVER && slice_starts(path, S("/api/v1/")))

@@ -93,7 +93,13 @@ extern const struct route profile_routes[];
 extern const struct route report_routes[];
 
 /* E2B's, which our OpenAPI document leaves out. */
+extern const struct route e2b_create_routes[];
+extern const struct route e2b_list_routes[];
 extern const struct route e2b_sandbox_routes[];
+extern const struct route e2b_snapshot_routes[];
+extern const struct route e2b_secret_routes[];
+extern const struct route e2b_log_routes[];
+extern const struct route e2b_metric_routes[];
 extern const struct route e2b_template_routes[];
 extern const struct route volume_routes[];
 extern const struct route envd_routes[], envd_port_routes[];

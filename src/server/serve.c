@@ -9,6 +9,7 @@
 #include "server/commands.h"
 #include "server/database.h"
 #include "server/dispatch.h"
+#include "server/e2b/header_values.h"
 #include "server/listener.h"
 #include "server/log.h"
 #include "server/placement.h"
@@ -47,7 +48,7 @@ static const struct cli_option options[] = {
 
 struct life {
 	struct server server;
-	const struct part *parts[4]; /* those that have started, up to a NULL */
+	const struct part *parts[5]; /* those that have started, up to a NULL */
 	struct listener *listener;
 	struct upkeep *upkeep;
 	struct sigwatch terminate, interrupt;
@@ -96,7 +97,8 @@ static void on_signal(struct sigwatch *s, int signo)
 
 static int start_parts(struct life *l, struct err *e)
 {
-	const struct part *const all[] = {&admin_part, &data_part, &tasks_part};
+	const struct part *const all[] = {&admin_part, &data_part, &tasks_part,
+					  &header_values_part};
 	size_t started = 0;
 
 	for (size_t i = 0; i < ARRAY_LEN(all); i++) {

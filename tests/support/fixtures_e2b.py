@@ -75,7 +75,7 @@ class E2B:
     def _run(self, argv, env=None, timeout=3 * PATIENCE):
         machine.need_own_network()  # an SDK's defaults lead to the public service
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        child = self.airlock.spawn(list(map(str, argv)), self.env | (env or {}), **pipes)
+        child = self.airlock.spawn(list(map(str, argv)), env=self.env | (env or {}), **pipes)
         stdout, stderr = child.communicate(timeout=timeout)
         assert child.returncode == 0, stdout[-2000:] + stderr[-6000:]
         return stdout

@@ -4,6 +4,7 @@
 #include <openssl/sha.h>
 
 #include "base/text.h"
+#include "server/e2b/view.h"
 #include "server/sandboxes.h"
 
 #define ID_PREFIX "sbx_"
@@ -12,7 +13,8 @@ const char *e2b_id(struct call *c, const char *sandbox_id)
 {
 	char *id = arena_alloc(&c->arena, 1, E2B_ID_LEN + 1);
 	struct buf out = buf_over(id, E2B_ID_LEN);
-	struct slice rest = slice_skip(slice_str(sandbox_id), strlen(ID_PREFIX));
+	struct slice rest =
+		slice_skip(slice_str(sandbox_id), strlen(ID_PREFIX));
 
 	while (rest.len > 0)
 		buf_put(&out, slice_cut(&rest, '-'));
@@ -264,5 +266,12 @@ int e2b_find(struct call *c, const char *id)
 		return -1;
 	if (c->e2b == NULL)
 		return call_fail(c, API_NOT_FOUND, "there is no such sandbox");
-	return sandboxes_find(c, ours);
+	if (sandboxes_find(c, ours) < 0)
+		return -1;
+	/* Of one that has failed, there is still a row to delete. */
+	if (slice_eq(c->head.method, S("DELETE"))
+		    ? c->sandbox->aim >= SANDBOX_DELETING
+		    : e2b_state(c->sandbox) == E2B_GONE)
+		return call_fail(c, API_NOT_FOUND, "there is no such sandbox");
+	return 0;
 }

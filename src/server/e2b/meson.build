@@ -1,8 +1,16 @@
 server_sources += files(
   'access.c',
+  'create.c',
   'env_command.c',
+  'header_values.c',
+  'list.c',
   'local_tls.c',
+  'logs.c',
+  'metrics.c',
+  'network.c',
   'pending.c',
   'sandbox_routes.c',
+  'secret_routes.c',
+  'snapshot_routes.c',
   'view.c',
 )

@@ -4,7 +4,10 @@
 #include <unistd.h>
 
 #include "base/host.h"
+#include "runtime/runtime.h"
+#include "server/e2b_templates/routes.h"
 #include "server/field.h"
+#include "server/placement.h"
 
 #define CLIENT_ID "airlock" /* E2B's name for a machine; the SDKs want one */
 #define PAGE_USUAL 100
@@ -56,25 +59,35 @@ enum e2b_state e2b_state(const struct sandbox_row *row)
 	return row->aim > SANDBOX_RUNNING ? E2B_PAUSED : E2B_RUNNING;
 }
 
-static int64_t first_set(int64_t own, uint64_t usual, uint64_t otherwise)
+static struct e2b_size machine_size(const struct settings *s)
 {
-	return own > 0 ? own : (int64_t)(usual > 0 ? usual : otherwise);
+	struct statvfs disk = {0};
+
+	fstatvfs(s->home.fd, &disk);
+	return (struct e2b_size){
+		sysconf(_SC_NPROCESSORS_ONLN),
+		sysconf(_SC_PHYS_PAGES) * getpagesize() / (int64_t)MIB,
+		(int64_t)(disk.f_blocks * disk.f_frsize / MIB)};
+}
+
+static int64_t first_set(int64_t own, uint64_t usual, int64_t otherwise)
+{
+	return own > 0 ? own : usual > 0 ? (int64_t)usual : otherwise;
 }
 
 struct e2b_size e2b_size(const struct call *c, const struct sandbox_row *row)
 {
 	const struct settings *s = c->server->settings;
-	struct statvfs disk = {0};
+	struct e2b_size of_vm = {s->emulate ? 1 : VM_CPUS_DEFAULT,
+				 VM_MEMORY_DEFAULT / MIB,
+				 VM_DISK_DEFAULT / MIB};
+	struct e2b_size whole = row->saves_memory ? of_vm : machine_size(s);
 
-	fstatvfs(s->home.fd, &disk);
 	return (struct e2b_size){
-		first_set(row->vcpu, (s->cpus_milli + 999) / 1000,
-			  (uint64_t)sysconf(_SC_NPROCESSORS_ONLN)),
+		first_set(row->vcpu, (s->cpus_milli + 999) / 1000, whole.cpus),
 		first_set(row->memory_mib, s->memory_bytes / MIB,
-			  (uint64_t)sysconf(_SC_PHYS_PAGES) *
-				  (uint64_t)getpagesize() / MIB),
-		first_set(row->disk_mib, s->disk_bytes / MIB,
-			  disk.f_blocks * disk.f_frsize / MIB),
+			  whole.memory_mib),
+		first_set(row->disk_mib, s->disk_bytes / MIB, whole.disk_mib),
 	};
 }
 
@@ -106,8 +119,9 @@ json_t *e2b_describe(struct call *c, const struct sandbox_row *row,
 	bool will_end = state == E2B_RUNNING && row->deadline_at > 0;
 
 	json_object_update_new(
-		out, json_pack("{so so sI sI sI ss so}", "startedAt",
-			       json_time(row->created_at), "endAt",
+		out, json_pack("{sn sn so so sI sI sI ss so}",
+			       "pausedRetentionSeconds", "expiresAt",
+			       "startedAt", json_time(row->created_at), "endAt",
 			       json_time(will_end ? row->deadline_at
 						  : row->updated_at),
 			       "cpuCount", (json_int_t)size.cpus, "memoryMB",
@@ -117,6 +131,24 @@ json_t *e2b_describe(struct call *c, const struct sandbox_row *row,
 			       json_stored(row->metadata != NULL ? row->metadata
 								 : "{}")));
 	return out;
+}
+
+const char *e2b_source_name(struct call *c, const char *id)
+{
+	return arena_str(&c->arena, template_name_short(slice_str(
+					    e2b_template_name(c, id))));
+}
+
+int e2b_set_deadline(struct call *c, const char *sandbox_id, int64_t after_ms)
+{
+	struct sandbox_row *row = NULL;
+
+	if (sandbox_row_get(c->db, sandbox_id, &c->arena, &row, &c->error) < 0)
+		return -1;
+	if (row == NULL)
+		return 0;
+	row->deadline_at = now_ms() + after_ms;
+	return sandbox_row_update(c->db, row, &c->error);
 }
 
 static bool asks_nothing(const json_t *value)

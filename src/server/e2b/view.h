@@ -3,6 +3,8 @@
 
 #include "server/e2b/access.h"
 
+#define E2B_TIMEOUT_MS 300000 /* by default */
+
 /*
  * What follows "PORT-ID." in a port's URL, for a client that calls us by this
  * authority. With `as_user`, an address gives a URL that needs no resolver.
@@ -33,7 +35,14 @@ json_t *e2b_describe_access(struct call *c, const struct e2b_row *e2b);
 json_t *e2b_describe(struct call *c, const struct sandbox_row *row,
 		     const struct e2b_row *e2b);
 
+/* On a worker: our name for a template or a snapshot, in its shortest form. */
+const char *e2b_source_name(struct call *c, const char *id);
+
 /* For each of these, a failure is the call's answer. */
+
+/* In work(): its timeout runs out so long from now. It may have gone. */
+MUST_CHECK int e2b_set_deadline(struct call *c, const char *sandbox_id,
+				int64_t after_ms);
 
 /*
  * Refuses a member that asks for something, unless it is among the names, which
