@@ -153,6 +153,11 @@ static void obey(struct sandbox *sb, struct round *r)
 		return;
 	}
 
+	if (r->postponed) {
+		timer_start(&sb->retry, RETRY_MS);
+		return;
+	}
+
 	const struct resident keeper = keeper_of(sb);
 	if (!r->settled && !k->ended && !TAKE_LEAVING(k->watched, true))
 		sb->watch = resident_watch(&keeper, &r->launch, &ops, sb);

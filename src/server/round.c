@@ -11,6 +11,8 @@
 #include "server/log.h"
 #include "server/sandboxes.h"
 
+#define LEFTOVERS_MS 30000
+
 static int queue(struct sheet *s, struct operation_row wish, struct err *e)
 {
 	struct operation_row *op = NULL;
@@ -284,6 +286,23 @@ static int transact(struct sheet *s, struct round *r)
 	return 0;
 }
 
+/* What a killed keeper has left may take a moment to go. */
+static void launch(struct sheet *s)
+{
+	struct round *r = s->round;
+	struct err e;
+
+	if (launch_keeper(r->server, s->row, &s->source, &r->launch, &e) == 0)
+		return;
+	r->postponed = e.code == ERR_UNAVAILABLE && s->row->incarnation > 1 &&
+		       s->now - s->starting->started_at < LEFTOVERS_MS;
+	if (r->postponed)
+		return;
+	s->keeper->status.state = RESIDENT_FAILED;
+	s->keeper->status.cause = e;
+	s->keeper->ended = true;
+}
+
 void round_run(struct round *r)
 {
 	struct keeper_facts *k = &r->facts.keeper;
@@ -308,10 +327,6 @@ void round_run(struct round *r)
 		return;
 	}
 	r->settled = !s.row->has_keeper;
-	if (s.starting && !r->stop && !k->watched &&
-	    launch_keeper(r->server, s.row, &s.source, &r->launch,
-			  &k->status.cause) < 0) {
-		k->status.state = RESIDENT_FAILED;
-		k->ended = true;
-	}
+	if (s.starting != NULL && !r->stop && !k->watched)
+		launch(&s);
 }

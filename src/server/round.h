@@ -64,9 +64,10 @@ struct round {
 	/* The outcome. */
 	bool failed; /* so nothing has changed: try again */
 	bool changed;
-	bool stop;    /* the keeper is to end */
-	bool settled; /* there is no keeper */
-	bool litter;  /* there may be snapshots to collect */
+	bool stop;	/* the keeper is to end */
+	bool settled;	/* there is no keeper */
+	bool postponed; /* its keeper cannot be started yet: try again */
+	bool litter;	/* there may be snapshots to collect */
 	struct outlook outlook;
 	struct resident_launch launch;
 	struct order orders[ORDER_KINDS];

@@ -179,8 +179,8 @@ void sandboxes_when_running(struct call *c, void (*next)(struct call *c));
 
 /*
  * For then(): sees the operation through, reads *op again, and c->sandbox too
- * if it is still there, and runs next(), which may be NULL. If the operation
- * has not succeeded, answers why instead.
+ * if it is still there, and runs next(), which may be NULL, even if the caller
+ * has left. If the operation has not succeeded, answers why instead.
  */
 void sandboxes_when_done(struct call *c, struct operation_row *op,
 			 void (*next)(struct call *c));

@@ -58,6 +58,8 @@ static void run_tick(struct job *j)
 	if (now_ms() - u->tidied_at >= TIDY_EVERY_MS) {
 		u->tidied_at = now_ms();
 		attempt(u, true, tidy);
+		/* Whatever was still in use when its keeper was found dead. */
+		resident_sweep(u->server->settings->home.fd, NULL);
 	}
 	attempt(u, false, find_due);
 }

@@ -1,5 +1,6 @@
 /* The calls of server/sandboxes.h that make, find and delete snapshots. */
 #include "image/template.h"
+#include "server/admin/ceiling.h"
 #include "server/admin/quota.h"
 #include "server/lasting/snapshots.h"
 #include "server/placement.h"
@@ -155,6 +156,13 @@ static int release_head(struct call *c, const struct snapshot_row *snapshot)
 
 int snapshots_delete(struct call *c, struct snapshot_row *snapshot)
 {
+	if (snapshot->tier == TIER_KEPT &&
+	    principal_ceiling(&c->principal, TERM_POLICY) != NULL &&
+	    !slice_eq(slice_str(snapshot->key_id),
+		      slice_str(c->principal.key_id)))
+		return call_fail(
+			c, API_FORBIDDEN,
+			"a key with a ceiling cannot delete another key's snapshot");
 	if (snapshot->state == SNAPSHOT_CREATING)
 		return call_fail(c, API_BUSY,
 				 "the snapshot is still being made");

@@ -14,8 +14,8 @@ struct sheet {
 	struct sandbox_row *row;
 	struct operation_row *operations; /* unfinished, oldest first */
 	bool row_changed, state_changed;
-	bool durable;  /* what has changed is to outlast a loss of power */
-	bool starting; /* its keeper is yet to run, from this: */
+	bool durable; /* what has changed is to outlast a loss of power */
+	const struct operation_row *starting; /* awaits a keeper, from this: */
 	struct launch_source source;
 };
 

@@ -221,7 +221,7 @@ static enum operation_state await_start(struct turn *t)
 	struct sheet *s = t->sheet;
 	const struct snapshot_row *from = t->snapshot;
 
-	s->starting = true;
+	s->starting = t->op;
 	if (from != NULL)
 		s->source = (struct launch_source){
 			from, t->op->files_only || from->files_only ||

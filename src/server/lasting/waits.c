@@ -19,14 +19,14 @@ static void on_gone(void *owner)
 	sandbox_waiter_cancel(owner);
 }
 
-static struct waiting *hold(struct call *c, void (*next)(struct call *c))
+static struct waiting *hold(struct call *c, const struct call_events *events,
+			    void (*next)(struct call *c))
 {
-	static const struct call_events events = {on_gone};
 	struct waiting *w = arena_alloc(&c->arena, 1, sizeof(*w));
 
 	w->call = c;
 	w->next = next;
-	call_hold(c, &events, &w->waiter);
+	call_hold(c, events, &w->waiter);
 	return w;
 }
 
@@ -44,8 +44,10 @@ static void on_running(struct sandbox_waiter *waiter, const struct err *e)
 
 void sandboxes_when_running(struct call *c, void (*next)(struct call *c))
 {
-	sandboxes_await(c->server, c->sandbox->id, &hold(c, next)->waiter,
-			on_running);
+	static const struct call_events events = {on_gone};
+
+	sandboxes_await(c->server, c->sandbox->id,
+			&hold(c, &events, next)->waiter, on_running);
 }
 
 static int refuse(struct call *c, const struct operation_row *op)
@@ -99,7 +101,8 @@ static void on_ended(struct sandbox_waiter *waiter, UNUSED const struct err *e)
 static void await_end(struct call *c, struct operation_row *op,
 		      bool must_succeed, void (*next)(struct call *c))
 {
-	struct waiting *w = hold(c, next);
+	static const struct call_events events = {on_gone, .persists = true};
+	struct waiting *w = hold(c, &events, next);
 
 	w->op = op;
 	w->must_succeed = must_succeed;

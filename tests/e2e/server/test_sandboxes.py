@@ -169,7 +169,7 @@ def test_a_sandbox_that_cannot_start_says_why(server):
     path = f"{SANDBOXES}/{operation['target_id']}"
     sandbox = server.api.get(path).json()
     assert (sandbox["state"], sandbox["failure_code"]) == ("failed", "runtime_failure")
-    assert details(server.api.patch(path, json={}))["reason"] == "sandbox_not_running"
+    assert details(server.api.post(f"{path}:wake"))["reason"] == "sandbox_not_running"
     assert server.wait(server.api.delete(path))["state"] == "succeeded"
 
     path = f"{SANDBOXES}/{server.create()}"
@@ -194,9 +194,9 @@ def test_kill_stops_a_sandbox_and_keeps_its_record(server, airlock):
     assert server.wait(server.api.post(f"{path}:kill"))["result"]["state"] == "stopped"
     assert airlock.pids("airlock-keeper") == []
     assert server.api.get(path).json()["state"] == "stopped"
-    assert server.api.post(f"{path}:start").status_code == 404
-    for verb in "pause", "suspend", "wake":
-        assert server.api.post(f"{path}:{verb}").json()["code"] == "failed_precondition"
+    for verb in "pause", "suspend", "wake", "resume":
+        assert details(server.api.post(f"{path}:{verb}"))["state"] == "stopped"
+    assert server.api.post(f"{path}:checkpoint").status_code == 409
 
 
 def test_a_policy_is_replaced_while_the_sandbox_runs(serve, origins):

@@ -1,2 +1,1 @@
-# unit_tests += {'folder/name': some_dep}
-# fuzzers += {'name': some_dep}
+unit_tests += {'server/lasting': server_dep}
