@@ -20,7 +20,7 @@
 #define RETRY_MS 10
 
 #define KEPT_MOST 16
-#define UNUSED_MOST_S (7 * 24 * 3600)
+#define UNUSED_MOST_S ((time_t)7 * 24 * 3600)
 
 static int put_key(struct buf *out, const struct vm *vm, struct err *e)
 {
@@ -60,8 +60,7 @@ static bool is_whole(const struct booted *b)
 	       slice_eq(buf_slice(&key), buf_slice(&b->key));
 }
 
-/* The files are unlinked, never written again: machines may have them mapped.
- */
+/* Its files are never written again: machines may have them mapped. */
 static void empty(int folder)
 {
 	static const char *const names[] = {KEY, CAPTURE_STAMP, CAPTURE_DISK,
@@ -90,8 +89,7 @@ static time_t stale_before(void)
 	return time(NULL) - MIN(up.tv_sec + 1, UNUSED_MOST_S);
 }
 
-/* Before one is made: removes the stale, and if too many are left, the oldest.
- */
+/* Removes the stale and, if too many are left, the least recently used. */
 static void collect(int all)
 {
 	AUTO(closedirp) DIR *list = dir_list(all, ".");

@@ -111,8 +111,7 @@ static int transmit(struct vm *vm, int socket, struct slice state,
 		if (n >= 0)
 			state = slice_skip(state, (size_t)n);
 		else if (errno != EAGAIN)
-			return 0; /* it has all that it needs, or says why not
-				   */
+			return 0; /* its monitor tells why it hung up */
 		else if (vm_wait_room(vm, socket, e) < 0)
 			return -1;
 	}

@@ -9,7 +9,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 
-#define COMPLAINT_MAX 400
+#define COMPLAINT_MAX ((size_t)400)
 
 enum qmp_line qmp_classify(struct slice line)
 {

@@ -270,8 +270,7 @@ static int start(struct vm *vm, struct attempt *a, struct err *e)
 	if (vm->folder_path == NULL)
 		return err_sys(e, "find the sandbox's folder");
 	vm_size(vm);
-	/* Making the template's block form may take long, and does not count.
-	 */
+	/* Making the template's block form does not count as booting. */
 	if (ids_for_vmm(shape, &vm->ids, e) < 0 || open_files(vm, a, e) < 0)
 		return -1;
 	vm->base.memory_bytes = vm->stamp.memory_bytes;
