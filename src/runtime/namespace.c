@@ -114,7 +114,8 @@ static int plan(struct sandbox *s, struct inside *in,
 	    rootfs_plan(&in->rootfs, shape, &in->ids, &table, &on_mounts, e) <
 		    0 ||
 	    cgroups_create(&s->cgroups, shape, &table, e) < 0 ||
-	    cgroups_add_freezer(&s->cgroups, shape, &table, e) < 0)
+	    (shape->may_freeze &&
+	     cgroups_add_freezer(&s->cgroups, shape, &table, e) < 0))
 		return -1;
 	settle_limits(in, &shape->limits, &caveats);
 	buf_put(&caveats, slice_head(buf_slice(&on_mounts),
