@@ -29,6 +29,8 @@ struct control_ops {
 	void (*on_freeze)(void *owner, bool frozen);
 	/* One at a time. Must lead to control_saved(), once it has returned. */
 	void (*on_save)(void *owner, const struct control_save *how);
+	/* As spec_bind(). The first to succeed must lead to control_serve(). */
+	int (*on_bind)(void *owner, struct slice binding, struct err *e);
 };
 
 /* Takes listener, from home_listen(). ops must outlive the control. */
@@ -40,6 +42,9 @@ void control_free(struct control *c);
 
 /* Takes fd, a resident's first connection. */
 void control_adopt(struct control *c, int fd, bool lifeline);
+void control_cut_lifeline(struct control *c);
+/* For a pooled sandbox: takes watchers and bindings, and lets others wait. */
+void control_await_binding(struct control *c);
 /* Callers wait until this. jobs is NULL unless the keeper is resident. */
 void control_serve(struct control *c, struct jobs *jobs);
 /* Hangs up on all but the watchers, and forgets jobs. No callback follows. NULL

@@ -8,4 +8,4 @@
  * come on the control socket. Reports its own failures, and returns the status
  * to exit with.
  */
-int keeper_run(const struct spec *spec);
+int keeper_run(struct spec *spec);

@@ -20,6 +20,8 @@ keeper_sources = files(
   'archive.c',
   'broker.c',
   'control.c',
+  'control_life.c',
+  'control_sessions.c',
   'countdown.c',
   'egress.c',
   'freezer.c',
@@ -35,6 +37,7 @@ keeper_sources = files(
   'residence.c',
   'retained.c',
   'saver.c',
+  'start.c',
   'supervisor.c',
 )
 keeper_needs = [audit_dep, link_dep, net_dep, runtime_dep, sandbox_dep]

@@ -7,10 +7,10 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
+#include "base/pem.h"
 #include "base/spawn.h"
 #include "keeper/lease.h"
 #include "keeper/relay.h"
-#include "keeper/trust.h"
 #include "wire/gateway.h"
 
 #define APPLY_MS 10000
@@ -48,7 +48,7 @@ static int launch(struct supervisor *s, struct err *e)
 	static const char *const argv[] = {"airlock-gateway", NULL};
 	AUTO(buf_fini) struct buf roots = buf_new(GATEWAY_INPUT_MAX);
 	AUTO(closep) int errors = relay_open(&s->relay, e);
-	const char *roots_path = trust_system_roots();
+	const char *roots_path = pem_system_roots();
 	int pair[2];
 
 	if (errors < 0)

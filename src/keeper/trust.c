@@ -1,32 +1,16 @@
 #include "keeper/trust.h"
 
 #include <fcntl.h>
-#include <unistd.h>
 
 #include "base/fd.h"
 #include "base/pem.h"
 
 #define DER_SEQUENCE 0x30
 
-static const char *const system_bundles[] = {
-	"/etc/ssl/certs/ca-certificates.crt", /* Debian, Arch, Alpine */
-	"/etc/pki/tls/certs/ca-bundle.crt",   /* Fedora */
-	"/etc/ssl/ca-bundle.pem",	      /* SUSE */
-	"/etc/ssl/cert.pem",
-};
-
-const char *trust_system_roots(void)
-{
-	for (size_t i = 0; i < ARRAY_LEN(system_bundles); i++)
-		if (access(system_bundles[i], R_OK) == 0)
-			return system_bundles[i];
-	return NULL;
-}
-
 static int copy_system_roots(struct buf *out, struct err *e)
 {
 	AUTO(buf_fini) struct buf roots = buf_new(TRUST_BUNDLE_MAX);
-	const char *path = trust_system_roots();
+	const char *path = pem_system_roots();
 
 	if (path != NULL && file_read(AT_FDCWD, path, &roots, e) < 0)
 		return err_wrap(e, "read this machine's roots");

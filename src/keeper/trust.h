@@ -24,6 +24,3 @@ struct trust_sources {
  */
 MUST_CHECK int trust_bundle(const struct trust_sources *from, struct buf *out,
 			    struct err *e);
-
-/* The path of this machine's bundle of roots, or NULL if it has none. */
-const char *trust_system_roots(void);

@@ -25,8 +25,8 @@
 /* Read only during the function that takes it. */
 struct resident {
 	struct loop *loop;
-	int home;	/* the state folder */
-	const char *id; /* of the sandbox's folder */
+	int home;	      /* the state folder */
+	const char *id;	      /* of the sandbox's folder */
 	uint32_t incarnation; /* as in its spec; only a watch reads it */
 };
 
@@ -40,12 +40,13 @@ struct resident_launch {
 
 /*
  * Starts the keeper of spec->id, in a session of its own. Blocks for about a
- * millisecond, and may be called from any thread. Calls may be made as soon as
- * it returns. If that incarnation of that id, or a later one, has been started
- * before, whether or not it still runs, this succeeds and does nothing. Give
- * *out to resident_watch() in either case. A later incarnation goes on with the
- * folder and audit log, and is ERR_UNAVAILABLE while an earlier one runs.
- * With no lifeline, its audit log stays until folder_unpin().
+ * millisecond, or as resident_sweep() does, and may be called from any thread.
+ * Calls may be made as soon as it returns. If that incarnation of that id, or a
+ * later one, has been started before, whether or not it still runs, this
+ * succeeds and does nothing. Give *out to resident_watch() in either case. A
+ * later incarnation goes on with the folder and audit log, and is
+ * ERR_UNAVAILABLE while an earlier one runs. With no lifeline, its audit log
+ * stays until folder_unpin().
  */
 MUST_CHECK int resident_start(int home, const struct spec *spec,
 			      struct resident_launch *out, struct err *e);
@@ -59,12 +60,13 @@ struct resident_watch_ops {
 	 * Once, and last: the keeper and all that it ran are gone. The state is
 	 * STOPPED or FAILED, also for a sandbox that ended long ago, or never
 	 * was (cause.code is then ERR_NOT_FOUND). If the keeper was killed,
-	 * cause.sys is EOWNERDEAD: call resident_sweep(). So it is if the host
-	 * has been rebooted, and then `rebooted` is set too. An earlier
+	 * cause.sys is EOWNERDEAD: call resident_sweep(). So it is after a
+	 * loss of power, which `rebooted` tells apart. An earlier
 	 * incarnation than the one watched counts for nothing.
 	 */
 	void (*on_end)(void *owner, const struct resident_status *s);
-	/* Optional. After on_running, whenever `frozen` changes. */
+	/* Optional. A pooled sandbox is prepared; or later, `frozen` has
+	 * changed. */
 	void (*on_change)(void *owner, const struct resident_status *s);
 };
 
@@ -82,7 +84,8 @@ void resident_watch_free(struct resident_watch *w);
 
 /*
  * Cleans up after a keeper that was killed: that of id, or for NULL any.
- * Blocks. Whoever calls it links with the runtimes.
+ * Blocks, for an id up to two seconds. Whoever calls it links with the
+ * runtimes.
  */
 void resident_sweep(int home, const char *id);
 
@@ -95,6 +98,18 @@ void resident_call_free(struct resident_call *c);
 
 /* Once, and last. e is NULL on success. */
 typedef void resident_done(void *owner, const struct err *e);
+
+/*
+ * Gives a pooled sandbox the rest of its spec: see spec_encode_binding(). Done
+ * once it runs, as that incarnation, which must be higher than the pooled one.
+ * Its watch goes on, and says why if it then fails to start. Repeating this
+ * does nothing; for another name it is ERR_DENIED. After ERR_UNAVAILABLE, and
+ * once the pooled keeper has ended, resident_start() can start the same spec.
+ */
+MUST_CHECK struct resident_call *resident_bind(const struct resident *r,
+					       const struct spec *spec,
+					       resident_done *on_done,
+					       void *owner);
 
 /* Done once no flow has the older policy. */
 MUST_CHECK struct resident_call *resident_set_policy(const struct resident *r,
@@ -123,11 +138,9 @@ MUST_CHECK struct resident_call *resident_freeze(const struct resident *r,
  * in a status that names the snapshot. If the keeper dies first, only
  * snapshot_stat() can tell whether that is whole.
  */
-MUST_CHECK struct resident_call *resident_save(const struct resident *r,
-					       const struct resident_save *how,
-					       struct resident_saved *out,
-					       resident_done *on_done,
-					       void *owner);
+MUST_CHECK struct resident_call *
+resident_save(const struct resident *r, const struct resident_save *how,
+	      struct resident_saved *out, resident_done *on_done, void *owner);
 
 /*
  * Keeps a command for the first attachment to start, for up to 15 minutes.
@@ -202,7 +215,8 @@ struct resident_stream_ops {
 
 struct resident_attach {
 	const char *session;
-	/* Its last seq: 0 for none, UINT64_MAX if foreign, RESIDENT_FROM_NOW. */
+	/* Its last seq: 0 for none, UINT64_MAX if foreign, RESIDENT_FROM_NOW.
+	 */
 	uint64_t after;
 	/*
 	 * The reader cannot write. If this starts the command, its input ends

@@ -332,6 +332,16 @@ static struct resident_call *ask(const struct resident *r,
 	return c;
 }
 
+struct resident_call *resident_bind(const struct resident *r,
+				    const struct spec *spec,
+				    resident_done *on_done, void *owner)
+{
+	struct buf body = request_for(NULL);
+
+	spec_encode_binding(spec, &body);
+	return ask(r, CONTROL_BIND, &body, on_done, owner);
+}
+
 struct resident_call *resident_set_policy(const struct resident *r,
 					  struct slice policy,
 					  resident_done *on_done, void *owner)

@@ -28,8 +28,8 @@ static int launch(const struct spec *spec, const struct folder *folder,
 	char number[16];
 	int ends[2];
 
-	if (sealed < 0 ||
-	    folder_mark(folder, spec->tenant, !spec->lifeline, e) < 0)
+	if (sealed < 0 || folder_mark(folder, spec->tenant,
+				      !spec->lifeline && !spec->pooled, e) < 0)
 		return -1;
 	AUTO(closep) int listener = home_listen(folder->fd, FOLDER_CONTROL, e);
 	if (listener < 0)

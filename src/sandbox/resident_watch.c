@@ -68,12 +68,14 @@ static bool find_end(struct resident_watch *w)
 	    last.incarnation < w->incarnation) {
 		err_fill(&e, ERR_NOT_FOUND, "nothing is left of the sandbox");
 	} else if (read_last_status(folder.fd, last.incarnation, &w->status)) {
+		w->status.rebooted = last.before_reboot && !w->status.planned;
 		return true;
 	} else {
 		w->status.rebooted = last.before_reboot;
 		err_fill(&e, ERR_FAILED, "%s",
-			 last.before_reboot ? "the host was rebooted"
-					    : "the sandbox's keeper was killed");
+			 last.before_reboot
+				 ? "the host was rebooted"
+				 : "the sandbox's keeper was killed");
 		e.sys = EOWNERDEAD;
 	}
 	w->status.state = w->killed ? RESIDENT_STOPPED : RESIDENT_FAILED;
@@ -143,12 +145,13 @@ static int on_status(void *owner, struct frame *f, struct err *e)
 		return 0;
 	bool running = now.state == RESIDENT_RUNNING;
 	bool began = running && w->status.state == RESIDENT_STARTING;
-	bool changed = running && !began && now.frozen != w->status.frozen;
+	bool changed = running ? now.frozen != w->status.frozen
+			       : !is_final(&now) && now.prepared;
 
 	w->status = now;
 	if (began && w->ops->on_running != NULL)
 		w->ops->on_running(w->owner, &now);
-	else if (changed && w->ops->on_change != NULL)
+	else if (!began && changed && w->ops->on_change != NULL)
 		w->ops->on_change(w->owner, &now);
 	return 0;
 }

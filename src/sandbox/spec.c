@@ -144,18 +144,71 @@ static const char *get_optional(struct reader *in, struct arena *arena)
 	return text.len > 0 ? arena_str(arena, text) : NULL;
 }
 
-static void put_residence(struct buf *out, const struct spec *s)
+void spec_encode_binding(const struct spec *s, struct buf *out)
 {
 	buf_str32(out, slice_str(s->tenant));
-	buf_str32(out, slice_str(s->template_tenant));
-	put_strings(out, &s->actions);
-	buf_u8(out, s->resident);
-	buf_str8(out, slice_str(s->id));
 	buf_str32(out, slice_str(s->name));
+	buf_be32(out, s->incarnation);
+	buf_str32(out, s->policy);
+	put_strings(out, &s->env);
+	buf_str32(out, slice_str(s->workdir));
+	put_strings(out, &s->actions);
 	buf_u8(out, s->lifeline);
 	buf_be64(out, s->lifetime_ms);
+}
+
+static void get_binding(struct reader *in, struct spec *s)
+{
+	s->tenant = get_optional(in, &s->arena);
+	s->name = get_optional(in, &s->arena);
+	s->incarnation = rd_be32(in);
+	s->policy = arena_copy(&s->arena, rd_str32(in));
+	s->env = s->actions = (struct strings){0};
+	get_strings(in, &s->arena, &s->env);
+	s->workdir = get_optional(in, &s->arena);
+	get_strings(in, &s->arena, &s->actions);
+	s->lifeline = rd_u8(in);
+	s->lifetime_ms = rd_be64(in);
+}
+
+static bool is_same(const char *a, const char *b)
+{
+	return slice_eq(slice_str(a), slice_str(b));
+}
+
+int spec_bind(struct spec *s, struct slice binding, struct err *e)
+{
+	AUTO(spec_fini) struct spec asked = {0};
+	struct reader in = rd_new(binding);
+
+	spec_init(&asked);
+	get_binding(&in, &asked);
+	if (!rd_done(&in))
+		return err_set(e, ERR_INVALID, "the binding is malformed");
+	if (!is_same(asked.tenant, s->tenant))
+		return err_set(e, ERR_DENIED,
+			       "the sandbox is another tenant's");
+	if (!s->pooled && (!is_same(asked.name, s->name) ||
+			   asked.incarnation != s->incarnation))
+		return err_set(e, ERR_DENIED, "the sandbox is in no pool");
+	if (!s->pooled)
+		return 0;
+	if (asked.incarnation <= s->incarnation)
+		return err_set(e, ERR_INVALID,
+			       "a binding needs a later incarnation");
+	in = rd_new(binding);
+	get_binding(&in, s);
+	s->pooled = false;
+	return 0;
+}
+
+static void put_residence(struct buf *out, const struct spec *s)
+{
+	buf_str32(out, slice_str(s->template_tenant));
+	buf_u8(out, s->resident);
+	buf_str8(out, slice_str(s->id));
 	buf_str32(out, slice_str(s->search_path));
-	buf_be32(out, s->incarnation);
+	buf_u8(out, s->pooled);
 	buf_str32(out, slice_str(s->restore));
 	buf_u8(out, s->restore_files_only);
 	buf_u8(out, s->clone);
@@ -163,31 +216,26 @@ static void put_residence(struct buf *out, const struct spec *s)
 
 static void get_residence(struct reader *in, struct spec *s)
 {
-	s->tenant = get_optional(in, &s->arena);
 	s->template_tenant = get_optional(in, &s->arena);
-	get_strings(in, &s->arena, &s->actions);
 	s->resident = rd_u8(in);
 	if (!slice_to_str(rd_str8(in), s->id, sizeof(s->id)))
 		in->bad = true;
-	s->name = get_optional(in, &s->arena);
-	s->lifeline = rd_u8(in);
-	s->lifetime_ms = rd_be64(in);
 	s->search_path = get_optional(in, &s->arena);
-	s->incarnation = rd_be32(in);
+	s->pooled = rd_u8(in);
 	s->restore = get_optional(in, &s->arena);
 	s->restore_files_only = rd_u8(in);
 	s->clone = rd_u8(in);
+	in->bad |= (s->pooled || s->restore != NULL) && !s->resident;
+	in->bad |= s->pooled && s->restore != NULL;
 }
 
 void spec_encode(const struct spec *s, struct buf *out)
 {
 	buf_str8(out, S(SPEC_MAGIC));
 	settings_encode(&s->settings, out);
-	buf_str32(out, s->policy);
+	spec_encode_binding(s, out);
 	buf_str32(out, s->upstream_roots);
 	put_strings(out, &s->argv);
-	put_strings(out, &s->env);
-	buf_str32(out, slice_str(s->workdir));
 	buf_u8(out, (uint8_t)s->nmounts);
 	for (size_t i = 0; i < s->nmounts; i++) {
 		buf_str32(out, slice_str(s->mounts[i].source));
@@ -207,11 +255,9 @@ int spec_decode(struct spec *s, struct slice bytes, struct err *e)
 			"it is from another version; install airlock again");
 	if (settings_decode(&s->settings, &in, e) < 0)
 		return -1;
-	s->policy = arena_copy(&s->arena, rd_str32(&in));
+	get_binding(&in, s);
 	s->upstream_roots = arena_copy(&s->arena, rd_str32(&in));
 	get_strings(&in, &s->arena, &s->argv);
-	get_strings(&in, &s->arena, &s->env);
-	s->workdir = get_optional(&in, &s->arena);
 	s->nmounts = rd_u8(&in);
 	for (size_t i = 0; i < MIN(s->nmounts, RUNTIME_MOUNTS_MAX); i++) {
 		s->mounts[i].source = arena_str(&s->arena, rd_str32(&in));
@@ -220,8 +266,7 @@ int spec_decode(struct spec *s, struct slice bytes, struct err *e)
 	}
 	get_residence(&in, s);
 	if (!rd_done(&in) || s->nmounts > RUNTIME_MOUNTS_MAX ||
-	    (s->argv.n == 0) != s->resident ||
-	    (s->restore != NULL && !s->resident))
+	    (s->argv.n == 0) != s->resident)
 		return err_set(e, ERR_INVALID, "it is malformed");
 	return 0;
 }

@@ -38,12 +38,19 @@ struct spec {
 	/* resident_start() fills in its caller's PATH */
 	const char *search_path;
 
+	/*
+	 * Prepare it and wait for resident_bind(). Until then it runs nothing,
+	 * has no policy, and ends when its first connection closes.
+	 */
+	bool pooled;
+
 	/* Rises with each start of one sandbox: see resident_start(). */
 	uint32_t incarnation;
 	/*
-	 * A snapshot of this tenant's to start from, or NULL. The template, the
-	 * runtime, the user and the sizes must be those that it was taken with.
-	 * The policy and the environment are always this spec's.
+	 * A snapshot of this tenant's to start from, or NULL. It brings its
+	 * template, and its runtime, which the settings must not contradict.
+	 * The policy and the environment are always this spec's. Not for a
+	 * pooled sandbox.
 	 */
 	const char *restore;
 	bool restore_files_only; /* boot afresh, even if it has memory */
@@ -72,6 +79,17 @@ MUST_CHECK int spec_load_roots(struct spec *s, struct err *e);
 /* Decoding needs a spec fresh from spec_init(), and touches no file. */
 void spec_encode(const struct spec *s, struct buf *out);
 MUST_CHECK int spec_decode(struct spec *s, struct slice bytes, struct err *e);
+
+/*
+ * What a pooled sandbox is told later: its policy, env, workdir, actions, name,
+ * lifeline, lifetime and incarnation. The tenant is only checked.
+ */
+void spec_encode_binding(const struct spec *s, struct buf *out);
+/*
+ * Puts those in a pooled spec, which is then pooled no more. On any other it
+ * changes nothing, and is ERR_DENIED unless name and incarnation are its own.
+ */
+MUST_CHECK int spec_bind(struct spec *s, struct slice binding, struct err *e);
 
 /* Returns a sealed memory file that holds the spec. */
 MUST_CHECK int spec_seal(const struct spec *s, struct err *e);

@@ -60,6 +60,9 @@ enum control_request {
 	 * Answered by SAVED.
 	 */
 	CONTROL_SAVE,
+	/* As spec_encode_binding() writes it. Answered once the sandbox runs.
+	 */
+	CONTROL_BIND,
 
 	/* These have no version. The first follows WATCH. */
 	CONTROL_STOP = 64,

@@ -32,11 +32,13 @@ struct resident_status {
 	bool frozen;	   /* by resident_freeze() */
 	bool saves_memory; /* its runtime can take a full snapshot */
 	bool resumed;	   /* its processes came back from one */
-	bool rebooted;	   /* it ended because the host did */
+	bool prepared;	   /* it runs, or is in a pool and can be bound */
+	bool planned;	   /* it ended on request, or at its time limit */
+	bool rebooted;	   /* if not, the host has been rebooted since */
 	/* The one that it was saved to as it ended; or empty. */
 	char snapshot[RESIDENT_SNAPSHOT_ID_MAX + 1];
 	bool one_id;	    /* the sandbox has only one user */
-	char runtime[32];   /* these three are empty until it has run */
+	char runtime[32];   /* these three are empty until it is prepared */
 	char digest[80];    /* of the template; empty for "host" */
 	char caveats[1024]; /* lines, on limits that are not enforced */
 	struct err cause;   /* why it has ended; may quote the guest */

@@ -18,6 +18,7 @@ struct keeper {
 	struct control *control;
 	struct link *link;
 	struct jobs *jobs;
+	struct deferred saved;
 	int fds[SPEAKERS];
 };
 
@@ -31,6 +32,7 @@ static void remove_scratch(void)
 
 static void end(struct keeper *k)
 {
+	deferred_cancel(&k->saved);
 	control_close(k->control);
 	jobs_free(TAKE(k->jobs));
 	link_free(TAKE(k->link));
@@ -63,6 +65,29 @@ static void on_measure(void *owner)
 	link_measure(((struct keeper *)owner)->link, on_usage, owner);
 }
 
+static void on_freeze(void *owner, bool frozen)
+{
+	const struct keeper *k = owner;
+
+	jobs_hold(k->jobs, frozen);
+	link_hold(k->link, frozen);
+	control_frozen(k->control, NULL);
+}
+
+static void on_saved(struct deferred *d)
+{
+	control_saved(CONTAINER_OF(d, struct keeper, saved)->control,
+		      &(struct resident_saved){0}, NULL);
+}
+
+static void on_save(void *owner, const struct control_save *how)
+{
+	struct keeper *k = owner;
+
+	control_fix_sessions(k->control, how->then_end);
+	loop_defer(k->loop, &k->saved, on_saved);
+}
+
 static void step(struct keeper *k, unsigned who, struct slice said)
 {
 	int *fd = &k->fds[who];
@@ -83,8 +108,7 @@ static void step(struct keeper *k, unsigned who, struct slice said)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const struct link_ops link_ops = {on_link_close};
-	static const struct control_ops ops = {on_set_policy, on_measure,
-					       on_stop};
+	static const struct control_ops ops = {on_set_policy, on_measure, on_stop, on_freeze, on_save, on_set_policy};
 	struct keeper k = {loop_new(), .fds = {-1, -1, -1, -1}};
 	struct err e;
 	int ends[2];

@@ -1,3 +1,4 @@
+#include "base/pem.h"
 #include "keeper/trust.h"
 #include "unit/unit.h"
 
@@ -43,7 +44,7 @@ TEST(only_whole_certificates_of_the_operators_file_enter)
 	char *usual = bundle_of((struct trust_sources){S(CA), true});
 	AUTO(freep) char *wanted = xasprintf(CA ROOT "%s", usual + strlen(CA));
 
-	assert_true(trust_system_roots() == NULL || strlen(usual) > strlen(CA));
+	assert_true(pem_system_roots() == NULL || strlen(usual) > strlen(CA));
 	for (size_t i = 0; i < ARRAY_LEN(files); i++) {
 		AUTO(freep)
 		char *bundle = bundle_of((struct trust_sources){

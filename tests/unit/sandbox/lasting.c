@@ -412,11 +412,106 @@ TEST(a_keeper_killed_in_a_save_leaves_no_capture)
 	assert_false(has_capture());
 }
 
+static void ask_bind(struct call *c, const struct spec *wanted)
+{
+	call_fini(c);
+	c->call = resident_bind(&sandbox, wanted, on_done, c);
+}
+
+TEST(a_pooled_sandbox_waits_for_one_binding)
+{
+	struct spec wanted = {.policy = S(NO_NETWORK), .name = "first"};
+	CALL(early);
+	CALL(c);
+
+	spec.pooled = true;
+	spec.policy = S("");
+	start(&life);
+	run(&early, (struct resident_command){SH("echo $PWD $GIVEN")});
+	UNTIL(life.status.prepared);
+	ask_bind(&c, &wanted);
+	fails(&c, ERR_INVALID);
+	wanted.incarnation = 1;
+	wanted.tenant = "other";
+	ask_bind(&c, &wanted);
+	fails(&c, ERR_DENIED);
+	assert_false(life.running || early.attached);
+
+	wanted.tenant = NULL;
+	wanted.workdir = "/tmp";
+	strings_add(&wanted.env, &spec.arena, S("GIVEN=late"));
+	for (int i = 0; i < 2; i++) {
+		ask_bind(&c, &wanted);
+		succeeds(&c);
+	}
+	succeeds(&early);
+	assert_slice(out(&early), "/tmp late\n");
+	wanted.name = "second";
+	ask_bind(&c, &wanted);
+	fails(&c, ERR_DENIED);
+
+	resident_watch_free(life.watch);
+	spec.pooled = false;
+	spec.incarnation = 1;
+	assert_false(start(&life));
+	await_running();
+	assert_true(holds("true"));
+}
+
+TEST(an_unbound_sandbox_ends_with_its_pool_and_its_id_can_still_start)
+{
+	spec.pooled = true;
+	start(&life);
+	UNTIL(life.status.prepared);
+	resident_watch_free(life.watch);
+	await_end(0);
+	spec.pooled = false;
+	restore(NULL);
+}
+
+TEST(a_binding_that_cannot_start_ends_it_with_the_cause)
+{
+	CALL(c);
+
+	spec.pooled = true;
+	start(&life);
+	ask_bind(&c, &(struct spec){.policy = S("{\"nonsense\": 1}"),
+				    .incarnation = 1});
+	fails(&c, ERR_UNAVAILABLE);
+	UNTIL(life.ended);
+	assert_int_equal(life.status.incarnation, 1);
+	assert_contains(life.status.cause.text, "nonsense");
+}
+
+TEST(only_an_end_that_nobody_asked_for_is_put_down_to_a_reboot)
+{
+	AUTO(freep) char *mark = xasprintf("ended/%s/started", spec.id);
+
+	for (int signalled = 0; signalled < 2; signalled++) {
+		AUTO(freep)
+		char *text = xasprintf("%d another-boot", signalled);
+
+		spec.incarnation = (uint32_t)signalled;
+		start(&life);
+		await_running();
+		if (signalled)
+			kill(keeper, SIGTERM);
+		else
+			resident_stop(life.watch);
+		UNTIL(life.ended);
+		assert_return_code(unlinkat(sandbox.home, mark, 0), 0);
+		assert_return_code(symlinkat(text, sandbox.home, mark), 0);
+		await_end(spec.incarnation);
+		assert_int_equal(life.status.rebooted, signalled);
+	}
+}
+
 int main(UNUSED int argc, char **argv)
 {
 	const struct CMUnitTest on_each_runtime[] = {
 		lasting_test(a_frozen_sandbox_stands_still_even_through_saves),
 		lasting_test(sessions_and_files_outlast_a_suspension),
+		lasting_test(a_pooled_sandbox_waits_for_one_binding),
 		lasting_test(
 			a_checkpoint_disturbs_nothing_and_can_be_gone_back_to),
 	};
@@ -425,6 +520,12 @@ int main(UNUSED int argc, char **argv)
 		lasting_test(a_save_that_fails_leaves_it_as_it_was),
 		lasting_test(a_snapshot_that_cannot_be_used_is_refused_by_name),
 		lasting_test(incarnations_are_told_apart),
+		lasting_test(
+			only_an_end_that_nobody_asked_for_is_put_down_to_a_reboot),
+		lasting_test(
+			an_unbound_sandbox_ends_with_its_pool_and_its_id_can_still_start),
+		lasting_test(
+			a_binding_that_cannot_start_ends_it_with_the_cause),
 		lasting_test(a_keeper_killed_in_a_save_leaves_no_capture),
 	};
 

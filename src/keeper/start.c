@@ -1,0 +1,415 @@
+/*
+ * From a spec to a running sandbox, in two steps: prepare one of the right
+ * shape, then bind it to its policy and purpose. A pooled keeper waits between.
+ */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+
+#include "base/fd.h"
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/spawn.h"
+#include "keeper/keeper_state.h"
+#include "sandbox/hide.h"
+
+#define STATUS_KILLED (128 + SIGKILL)
+
+static void on_command_exit(void *owner, int status, const char *cause)
+{
+	keeper_end(owner, status, cause);
+}
+
+static void on_link_close(void *owner, const struct err *e)
+{
+	struct keeper *k = owner;
+	struct err why = *e;
+	bool starved = runtime_explain(k->runtime, &why);
+
+	why.code = ERR_FAILED;
+	if (starved)
+		keeper_end(k, STATUS_KILLED, NULL);
+	else
+		keeper_fail(k, &why);
+}
+
+static void on_trusted(void *owner)
+{
+	const struct keeper *k = owner;
+
+	egress_trusted(k->egress);
+}
+
+static void on_replaced(void *owner, const struct err *e)
+{
+	const struct keeper *k = owner;
+
+	control_answer(k->control, e);
+}
+
+static void on_signalled(void *owner, const char *cause)
+{
+	keeper_end(owner, 0, cause);
+}
+
+static void on_frozen(void *owner, bool frozen)
+{
+	struct keeper *k = owner;
+
+	k->report.frozen = frozen;
+	control_report(k->control, &k->report);
+}
+
+static void on_saved_to_end(void *owner, const char *snapshot)
+{
+	struct keeper *k = owner;
+
+	snprintf(k->report.snapshot, sizeof(k->report.snapshot), "%s",
+		 snapshot);
+	k->report.planned = true;
+	keeper_end(k, 0, "stopped, once it was saved");
+}
+
+static const char *workdir(const struct keeper *k)
+{
+	if (k->ctx.spec->workdir == NULL && k->template != NULL)
+		return k->template->workdir;
+	return k->ctx.spec->workdir;
+}
+
+static int run_command(struct keeper *k, struct err *e)
+{
+	const struct console_command command = {
+		.argv = (char *const *)k->ctx.spec->argv.items,
+		.user = k->settings->user,
+		.cwd = workdir(k),
+	};
+
+	if (k->runtime->caveats[0] != '\0')
+		log_say("%s", k->runtime->caveats);
+	if (console_start(k->ctx.loop, k->link, &command, on_command_exit, k,
+			  &k->console, e) < 0)
+		return -1;
+	control_serve(k->control, NULL);
+	return 0;
+}
+
+static void report(struct keeper *k, enum resident_state state)
+{
+	struct resident_status *r = &k->report;
+
+	r->state = state;
+	r->prepared = true;
+	r->one_id = k->runtime->one_id;
+	r->saves_memory = k->runtime->ops->saves_memory;
+	r->resumed = k->ctx.resumed;
+	snprintf(r->runtime, sizeof(r->runtime), "%s", k->runtime->ops->name);
+	snprintf(r->caveats, sizeof(r->caveats), "%s", k->runtime->caveats);
+	snprintf(r->digest, sizeof(r->digest), "%s", k->ctx.digest);
+	control_report(k->control, r);
+}
+
+static void await_commands(struct keeper *k)
+{
+	if (k->origin != NULL)
+		journal_event(k->ctx.journal,
+			      "restored its %s from snapshot %s",
+			      k->ctx.resumed ? "memory and files" : "files",
+			      k->ctx.spec->restore);
+	if (k->ctx.spec->clone)
+		link_renew(k->link);
+	residence_open(k->residence);
+	origin_free(TAKE(k->origin));
+	report(k, RESIDENT_RUNNING);
+}
+
+/* The policy is in force; or an old guest, or its files, are back. */
+static void on_ready(void *owner)
+{
+	struct keeper *k = owner;
+	struct err e;
+
+	if (--k->awaited > 0)
+		return;
+	if (k->ctx.spec->resident)
+		await_commands(k);
+	if ((!k->ctx.spec->resident && run_command(k, &e) < 0) ||
+	    keeper_start_time_limit(k, &e) < 0)
+		keeper_fail(k, &e);
+}
+
+static void on_files_back(void *owner, const struct err *e)
+{
+	if (e != NULL)
+		keeper_fail(owner, e);
+	else
+		on_ready(owner);
+}
+
+static void on_finished(void *owner)
+{
+	const struct keeper *k = owner;
+
+	loop_stop(k->ctx.loop);
+}
+
+static const char *purpose(const struct spec *spec)
+{
+	return spec->name != NULL ? spec->name : "a resident";
+}
+
+/* `airlock ps` shows this, the first record. */
+static void record_start(const struct keeper *k, const char *runtime)
+{
+	const struct spec *spec = k->ctx.spec;
+
+	if (!spec->resident)
+		journal_event(k->ctx.journal,
+			      "sandbox %s runs %s in the %s runtime",
+			      k->folder.id, spec->argv.items[0], runtime);
+	else if (spec->pooled)
+		journal_event(k->ctx.journal, "sandbox %s was prepared for tenant %s in the %s runtime",
+			      k->folder.id, k->ctx.vault.tenant, runtime);
+	else
+		journal_event(
+			k->ctx.journal,
+			"sandbox %s serves %s for tenant %s in the %s runtime",
+			k->folder.id, purpose(spec), k->ctx.vault.tenant,
+			runtime);
+}
+
+static void record_caveats(const struct keeper *k)
+{
+	for (struct slice rest = slice_str(k->runtime->caveats);
+	     rest.len > 0;) {
+		struct slice line = slice_cut(&rest, '\n');
+
+		journal_event(k->ctx.journal, "%.*s", SLICE_FMT(line));
+	}
+}
+
+/* Builds a sandbox of the right shape, which knows nothing of its purpose. */
+static int prepare(struct keeper *k, struct err *e)
+{
+	const struct runtime_ops *ops = NULL;
+	const struct settings *s = k->settings;
+	AUTO(arena_fini) struct arena arena = {0};
+	struct strings hidden = {0};
+	char path[PATH_MAX];
+
+	if (hide_list(s, &arena, &hidden, e) < 0 ||
+	    spawn_find(k->template != NULL ? GUEST_STATIC : "airlock-guest",
+		       path, e) < 0)
+		return -1;
+	AUTO(closep) int guest = open(path, O_RDONLY | O_CLOEXEC);
+	if (guest < 0)
+		return err_sys(e, "%s", path);
+
+	const struct runtime_shape shape = {
+		.id = k->folder.id,
+		.tenant = k->ctx.vault.tenant,
+		.template = k->template,
+		.user = s->user,
+		.folder = k->folder.fd,
+		.guest_program = guest,
+		.mounts = k->ctx.spec->mounts,
+		.mount_count = k->ctx.spec->nmounts,
+		.hidden = hidden.items,
+		.hidden_count = hidden.n,
+		.limits.memory_bytes = s->memory_bytes,
+		.limits.disk_bytes = s->disk_bytes,
+		.limits.pids = (uint32_t)s->pids,
+		.limits.millicpus = (uint32_t)s->cpus_milli,
+		.limits.disk_bytes_per_s = s->disk_rate_bytes,
+		.cgroup = s->cgroup,
+		.may_freeze = k->ctx.spec->resident,
+		.machine = {&s->home, s->firecracker, s->emulate,
+			    s->boot_timeout_ms, s->cold_boot},
+		.restore = k->origin != NULL ? k->origin->capture : -1,
+		.loop = k->ctx.loop,
+	};
+	const char *name =
+		k->origin != NULL ? k->origin->record.runtime : s->runtime;
+
+	if (runtime_select(name, &shape, &ops, e) < 0)
+		return -1;
+	record_start(k, ops->name);
+	if (runtime_prepare(ops, &shape, &k->runtime, e) < 0)
+		return -1;
+	record_caveats(k);
+	return 0;
+}
+
+static int open_link(struct keeper *k, struct err *e)
+{
+	static const struct link_ops ops = {on_link_close, on_trusted,
+					    on_ready};
+
+	if (k->runtime->resumed != k->ctx.resumed)
+		return err_set(e, ERR_INVALID,
+			       "it is not what its record says");
+	int stream = TAKE_FD(k->runtime->stream);
+	if (!k->ctx.resumed) {
+		k->link = link_new(k->ctx.loop, stream, &ops, k);
+		return 0;
+	}
+	if (link_restore(k->ctx.loop, stream, k->origin->record.processes, &ops,
+			 k, &k->link, e) < 0)
+		return -1;
+	link_resume(k->link);
+	k->awaited++;
+	return 0;
+}
+
+static int move_in(struct keeper *k, struct err *e)
+{
+	static const struct residence_ops ops = {
+		.on_stop = on_signalled,
+		.saver = {on_frozen, on_saved_to_end, keeper_fail},
+	};
+	const struct parts parts = {
+		.ctx = &k->ctx,
+		.runtime = k->runtime,
+		.link = k->link,
+		.broker = egress_broker(k->egress),
+		.control = k->control,
+	};
+
+	k->residence = residence_new(&parts, workdir(k), &ops, k);
+	if (k->origin == NULL)
+		return 0;
+	int pending = origin_restore(k->origin, residence_parts(k->residence),
+				     on_files_back, k, e);
+	if (pending < 0)
+		return -1;
+	k->awaited += (unsigned)pending;
+	return 0;
+}
+
+/* Gives a prepared sandbox its name, environment and policy. */
+static int bind_sandbox(struct keeper *k, struct err *e)
+{
+	const struct strings *given = &k->ctx.spec->env;
+	AUTO(arena_fini) struct arena arena = {0};
+	struct strings env = {.items = arena_alloc(&arena, 1, sizeof(char *))};
+	const char *name;
+
+	for (size_t i = 0; k->template != NULL && k->template->env[i] != NULL;
+	     i++)
+		strings_add(&env, &arena, slice_str(k->template->env[i]));
+	for (size_t i = 0; (name = policy_placeholder_env(k->ctx.policy, i));
+	     i++) {
+		AUTO(freep)
+		char *pair = xasprintf("%s=" POLICY_PLACEHOLDER, name);
+
+		strings_add(&env, &arena, slice_str(pair));
+	}
+	for (size_t i = 0; i < given->n; i++)
+		strings_add(&env, &arena, slice_str(given->items[i]));
+	if (link_bind(k->link, TEMPLATE_HOST_NAME, (char *const *)env.items,
+		      e) < 0)
+		return -1;
+	egress_start(k->egress, k->runtime, k->link);
+	return k->ctx.spec->resident ? move_in(k, e) : 0;
+}
+
+/* A snapshot needs the very template that it was taken on. */
+int keeper_open_template(struct keeper *k, struct err *e)
+{
+	const char *owner = k->ctx.spec->template_tenant;
+	const char *name = k->settings->template;
+
+	if (k->origin != NULL)
+		name = k->origin->record.digest[0] != '\0'
+			       ? k->origin->record.digest
+			       : TEMPLATE_HOST;
+	if (template_open(&k->settings->home,
+			  owner != NULL ? owner : k->ctx.vault.tenant, name,
+			  &k->template, e) < 0)
+		return -1;
+	k->ctx.digest = k->template != NULL ? k->template->digest : "";
+	return 0;
+}
+
+/*
+ * For dials in flight. Not before the guest has inherited the caller's limit.
+ */
+static void allow_more_descriptors(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+		return;
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+static int open_egress(struct keeper *k, struct err *e)
+{
+	static const struct egress_ops ops = {
+		.on_ready = on_ready,
+		.on_failed = keeper_fail,
+		.on_replaced = on_replaced,
+		.on_finished = on_finished,
+	};
+
+	k->awaited++;
+	return egress_new(&k->ctx, &ops, k, &k->egress, e);
+}
+
+int keeper_start(struct keeper *k, struct err *e)
+{
+	const struct spec *spec = k->spec;
+
+	k->ctx.folder = k->folder.fd;
+	memcpy(k->ctx.ca_id, k->folder.id, sizeof(k->ctx.ca_id));
+	if (spec->restore != NULL && origin_load(&k->ctx, &k->origin, e) < 0)
+		return -1;
+	if (spec->resident && keeper_open_template(k, e) < 0)
+		return -1;
+	/* The vault works while the sandbox is built. */
+	if (!spec->pooled && open_egress(k, e) < 0)
+		return -1;
+	if (prepare(k, e) < 0 || open_link(k, e) < 0)
+		return -1;
+	if (k->runtime->patience_ms > 0)
+		link_expect_life(k->link, k->runtime->patience_ms);
+	allow_more_descriptors();
+	if (!spec->pooled)
+		return bind_sandbox(k, e);
+	control_await_binding(k->control);
+	report(k, RESIDENT_STARTING);
+	return 0;
+}
+
+/* Failing ends the sandbox, which cannot be done from within a request. */
+static void on_binding(struct deferred *d)
+{
+	struct keeper *k = CONTAINER_OF(d, struct keeper, binding);
+	const struct spec *spec = k->spec;
+	struct err e;
+
+	k->time_limit_ms = spec->lifetime_ms;
+	k->report.incarnation = spec->incarnation;
+	journal_event(k->ctx.journal, "sandbox %s now serves %s", k->folder.id,
+		      purpose(spec));
+	if (!spec->lifeline)
+		control_cut_lifeline(k->control);
+	if (folder_mark(&k->folder, NULL, !spec->lifeline, &e) < 0 ||
+	    folder_note_start(&k->folder, spec->incarnation, &e) < 0 ||
+	    open_egress(k, &e) < 0 || bind_sandbox(k, &e) < 0)
+		keeper_fail(k, &e);
+}
+
+int keeper_bind(void *owner, struct slice binding, struct err *e)
+{
+	struct keeper *k = owner;
+	bool was_pooled = k->spec->pooled;
+
+	if (spec_bind(k->spec, binding, e) < 0)
+		return -1;
+	if (was_pooled)
+		loop_defer(k->ctx.loop, &k->binding, on_binding);
+	return 0;
+}
