@@ -169,8 +169,10 @@ static void record_start(const struct keeper *k, const char *runtime)
 			      "sandbox %s runs %s in the %s runtime",
 			      k->folder.id, spec->argv.items[0], runtime);
 	else if (spec->pooled)
-		journal_event(k->ctx.journal, "sandbox %s was prepared for tenant %s in the %s runtime",
-			      k->folder.id, k->ctx.vault.tenant, runtime);
+		journal_event(
+			k->ctx.journal,
+			"sandbox %s was prepared for tenant %s in the %s runtime",
+			k->folder.id, k->ctx.vault.tenant, runtime);
 	else
 		journal_event(
 			k->ctx.journal,

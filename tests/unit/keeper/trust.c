@@ -1,5 +1,5 @@
-#include "base/pem.h"
 #include "keeper/trust.h"
+#include "base/pem.h"
 #include "unit/unit.h"
 
 #define BEGIN "-----BEGIN CERTIFICATE-----\n"
