@@ -59,6 +59,7 @@ def test_an_example_runs(server, airlock, command, expected):
     assert expected in result.stdout
 
 
+@pytest.mark.timeout(600 + 2 * int(FUZZ_SECONDS or 0))
 def test_schemathesis_finds_no_server_error(server, airlock, tmp_path):
     machine.need_own_network()  # it makes up hosts and URLs
     mine = Belongings(server, "fuzz")

@@ -46,7 +46,7 @@ def guest_says(box, *pieces, then_forever=None):
     def serve():
         endless = itertools.repeat(then_forever) if then_forever else []
         with listener.accept()[0] as peer, contextlib.suppress(ConnectionError):
-            peer.sendall(frame(ATTACHED) + frame(CREDIT, struct.pack(">I", 1 << 16)))
+            peer.sendall(frame(ATTACHED, b"\0\1") + frame(CREDIT, struct.pack(">I", 1 << 16)))
             for seq, piece in enumerate(itertools.chain(pieces, endless), 1):
                 peer.sendall(frame(OUTPUT, struct.pack(">BQ", 1, seq) + piece))
                 taken[0] += len(piece)
