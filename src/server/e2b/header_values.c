@@ -9,7 +9,7 @@
 #include "server/admin/quota.h"
 #include "server/log.h"
 
-#define HOLD_MS 3600000 /* far longer than a request takes */
+#define HOLD_MS 600000 /* far longer than a request takes */
 #define SWEEP_MS 5000
 
 struct header_value {
