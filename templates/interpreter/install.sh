@@ -45,7 +45,7 @@ END
 kernel bash '"bash_kernel"'
 kernel javascript '"airlock_interpreter.node_kernel"'
 kernel typescript '"airlock_interpreter.node_kernel", "--NodeKernel.typed=True"'
-kernel python '"ipykernel_launcher", "--ext=airlock_interpreter.displays",
+kernel ipython '"ipykernel_launcher", "--ext=airlock_interpreter.displays",
   "--HistoryManager.enabled=False", "--PlainTextFormatter.max_seq_length=0"'
 
 # Or else every sandbox would search for fonts before its first chart.

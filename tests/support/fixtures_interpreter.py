@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import PATIENCE, kernel, machine, templates
+from support import PATIENCE, kernel, machine
 from support.airlock import Airlock
 
 
@@ -30,4 +30,8 @@ def interpreter_home(stage, pytestconfig):
 @pytest.fixture
 def interpreter_template(airlock, interpreter_home):
     """Gives `airlock` the template code-interpreter-v1. For tests marked as_root."""
-    templates.lend(interpreter_home, airlock)
+    airlock.home.mkdir(0o700, exist_ok=True)
+    # Moved and moved back: there are too many files to link and remove for each test.
+    shelf = (interpreter_home / "templates").rename(airlock.home / "templates")
+    yield
+    shelf.rename(interpreter_home / "templates")

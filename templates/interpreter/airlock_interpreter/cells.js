@@ -20,7 +20,7 @@ function offerModules() {
   const file = path.join(process.cwd(), "cell.js");
   const loader = new Module(file);
 
-  loader._compile("module.exports = (...what) => import(...what)", file);
+  loader._compile("module.exports = (name, how) => import(name, how)", file);
   hidden("$$load", loader.exports);
   hidden("require", Module.createRequire(file));
   hidden("module", { exports: {} });

@@ -51,7 +51,7 @@ class Language:
 LANGUAGES = {
     language.name: language
     for language in (
-        Language("python", "python", python_variable),
+        Language("python", "ipython", python_variable),
         Language("javascript", "javascript", node_variable),
         Language("typescript", "typescript", node_variable),
         Language("bash", "bash", bash_variable),

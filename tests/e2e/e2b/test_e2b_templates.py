@@ -75,7 +75,8 @@ def test_python(start, airlock, sdk):
             'kill -0 $(cat /tmp/up) && cat ~/data/* ~/ran /ran; echo "$PWD $TEXT"; '
             'stat -c "%U %a" /opt/bin/tool /app'
         ).stdout
-        assert seen == 'copied\\ntool\\nuser\\nroot\\n/app it\\'s "so"\\nroot 755\\nuser 755\\n', seen
+        wanted = 'copied\\ntool\\nuser\\nroot\\n/app it\\'s "so"\\nroot 755\\nuser 755\\n'
+        assert seen == wanted, seen
         assert box.get_info().memory_mb == 256
 
         assert Template.exists("app") and Template.exists("base") and not Template.exists("none")
@@ -95,7 +96,8 @@ def test_javascript(start, airlock):
         import { Sandbox, Template } from "e2b";
 
         const files = { fileContextPath: process.argv[2] };
-        await Template.build(Template(files).fromBaseImage().setUser("app").copy("large", "."), "app");
+        const template = Template(files).fromBaseImage().setUser("app").copy("large", ".");
+        await Template.build(template, "app");
         const box = await Sandbox.create("app:default");
         assert.equal((await box.commands.run("whoami")).stdout, "app\\n");
         const copy = await box.files.read("/home/app/large", { format: "bytes" });

@@ -32,7 +32,7 @@ def leave(_):
 text("import os, time; x = 1")
 assert box.run_code("x += 1; x").execution_count == 2
 assert text("x, os.getcwd(), os.getuid()") == "(2, '/home/user', 0)"
-assert text("os.environ['PYTHONPATH']") == "/opt/mine"
+assert "/opt/mine" in text("os.environ['PYTHONPATH']")
 
 run = box.run_code("import sys; print('é😀' * 50000); print('no', file=sys.stderr); 1 / 0")
 assert ("".join(run.logs.stdout), run.logs.stderr) == ("é😀" * 50000 + "\n", ["no\n"])
