@@ -1,2 +1,1 @@
-# unit_tests += {'folder/name': some_dep}
-# fuzzers += {'name': some_dep}
+fuzzers += {'envd_entry': server_dep, 'envd_multipart': server_dep}
