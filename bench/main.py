@@ -10,6 +10,7 @@ from pathlib import Path
 
 import boot
 import commands
+import e2b
 import gateway
 import machine
 import report
@@ -24,6 +25,7 @@ PARTS: dict[str, Callable[[Lab], report.Table]] = {
     **gateway.PARTS,
     "scrub": scrubber.scrub,
     **serving.PARTS,
+    **e2b.PARTS,
     "boot": boot.boot,
     "templates": boot.templates,
 }

@@ -232,6 +232,8 @@ static void on_watch_end(void *owner, const struct service_failure *f)
 
 	if (f != NULL)
 		rpc_refuse_service(w->stream.call, f);
+	if (f != NULL && f->of_keeper)
+		rpc_stream_explain_loss(&w->stream, &f->cause);
 	rpc_stream_end(&w->stream);
 }
 

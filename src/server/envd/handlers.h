@@ -24,7 +24,8 @@ MUST_CHECK int envd_process_update(struct call *c);
 MUST_CHECK int envd_process_send_input(struct call *c);
 MUST_CHECK int envd_process_close_stdin(struct call *c);
 void envd_process_control(struct call *c);
-void envd_process_stream_input(struct call *c);
+MUST_CHECK int envd_process_stream_input(struct call *c);
+void envd_process_take_input(struct call *c);
 
 /* filesystem.c, whose then() is file_call_start() */
 MUST_CHECK int envd_stat(struct call *c);

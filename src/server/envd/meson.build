@@ -12,6 +12,3 @@ server_sources += files(
   'selection.c',
   'upload.c',
 )
-
-# Uploads may be compressed.
-net_dep = declare_dependency(dependencies: [net_dep, scrub_dep])

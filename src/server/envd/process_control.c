@@ -78,7 +78,7 @@ struct order {
 	/* For StreamInput, whose messages are taken one at a time. */
 	struct rpc_stream stream;
 	struct buf unread;
-	bool body_ended;
+	bool body_ended, command_ended;
 };
 
 static void release(struct order *o)
@@ -172,10 +172,14 @@ static void on_end(struct relay_user *u, const struct resident_exit *exit,
 {
 	struct order *o = CONTAINER_OF(u, struct order, user);
 
-	/* It may be the input that has ended the command. */
-	if (exit == NULL || o->stream.call != NULL)
+	if (exit == NULL) {
 		selection_refuse(&o->selection, e);
-	finish(o);
+		finish(o);
+		return;
+	}
+	/* It may be the input that has ended it: only more is a failure. */
+	o->command_ended = true;
+	on_delivered(u);
 }
 
 static void on_signalled(void *owner, const struct err *e)
@@ -244,7 +248,7 @@ static int admit(struct order *o)
 {
 	if (selection_read(o->call, "process", &o->selection) < 0)
 		return -1;
-	return sandboxes_use(o->call);
+	return sandboxes_use_for_command(o->call);
 }
 
 int envd_process_signal(struct call *c)
@@ -307,6 +311,10 @@ static int obey(struct order *o)
 	struct call *c = o->call;
 	bool joined = o->user.relay != NULL;
 
+	if (o->command_ended) {
+		selection_refuse(&o->selection, NULL);
+		return -1;
+	}
 	if (json_object_get(c->json, joined ? "data" : "start") == NULL)
 		return call_fail(
 			c, API_INVALID,
@@ -368,16 +376,25 @@ static void stream_input(struct call *c)
 {
 	static const struct call_events events = {
 		on_gone, NULL, on_body, on_body_end, .resumable = true};
+	struct order *o = c->state;
+
+	rpc_stream_start(&o->stream);
+	call_hold(c, &events, o);
+}
+
+int envd_process_stream_input(struct call *c)
+{
 	struct order *o = order_new(c, take_messages);
 
 	/* An unfinished message, and the most that arrives at once. */
 	o->unread = buf_new(route_body_max(c->route) + 2 * HTTP_UNPAUSED_MAX);
 	o->stream = (struct rpc_stream){c, release_stream};
-	rpc_stream_start(&o->stream);
-	call_hold(c, &events, o);
+	if (rpc_stream_read_head(&o->stream) < 0)
+		return -1;
+	return sandboxes_use_for_command(c);
 }
 
-void envd_process_stream_input(struct call *c)
+void envd_process_take_input(struct call *c)
 {
 	sandboxes_when_running(c, stream_input);
 }

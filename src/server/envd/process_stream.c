@@ -159,6 +159,7 @@ static void on_end(struct relay_user *u, const struct resident_exit *exit,
 		call_refuse(c, API_TOO_SLOW, "the deadline has passed");
 	else
 		send_exit(f, exit);
+	rpc_stream_explain_loss(&f->stream, e);
 	rpc_stream_end(&f->stream);
 }
 
@@ -372,7 +373,7 @@ int envd_process_start(struct call *c)
 		return -1;
 	out->more_input |= out->terminal;
 	out->timeout_ms = f->stream.timeout_ms;
-	return sandboxes_use(c);
+	return sandboxes_use_for_command(c);
 }
 
 int envd_process_connect(struct call *c)
@@ -383,5 +384,5 @@ int envd_process_connect(struct call *c)
 	if (rpc_stream_read(&f->stream) < 0 ||
 	    selection_read(c, "process", &f->selection) < 0)
 		return -1;
-	return sandboxes_use(c);
+	return sandboxes_use_for_command(c);
 }

@@ -11,7 +11,7 @@
 /* Asking neither wakes a sandbox, nor keeps it awake. */
 static int check_health(struct call *c)
 {
-	if (c->sandbox->state > SANDBOX_RUNNING)
+	if (c->sandbox->aim != SANDBOX_RUNNING)
 		return call_fail(c, API_UPSTREAM, "The sandbox was not found");
 	return call_answer(c, 204, NULL);
 }
@@ -44,8 +44,8 @@ const struct route envd_routes[] = {
 		.then = envd_process_follow),
 	PROCESS("List", BODY_JSON, .work = sandboxes_use,
 		.then = envd_process_list),
-	PROCESS("StreamInput", BODY_STREAMED, .work = sandboxes_use,
-		.then = envd_process_stream_input),
+	PROCESS("StreamInput", BODY_STREAMED, .work = envd_process_stream_input,
+		.then = envd_process_take_input),
 	CONTROL("SendInput", .work = envd_process_send_input,
 		.body_max = INPUT_BODY_MAX),
 	CONTROL("CloseStdin", .work = envd_process_close_stdin),

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "server/field.h"
 #include "server/gate.h"
+#include "server/sandboxes.h"
 #include "server/share.h"
 #include "store/e2b.h"
 
@@ -91,10 +92,9 @@ static int read_number(struct call *c, const char *header, uint64_t max,
 	return 0;
 }
 
-int rpc_stream_read(struct rpc_stream *s)
+int rpc_stream_read_head(struct rpc_stream *s)
 {
 	struct call *c = s->call;
-	struct slice body = buf_slice(&c->body);
 	uint64_t keepalive_s = 0;
 
 	if (!slice_starts_nocase(http_value(&c->head, S("content-type")),
@@ -104,11 +104,21 @@ int rpc_stream_read(struct rpc_stream *s)
 	if (read_number(c, "Connect-Timeout-Ms", DURATION_MAX_MS,
 			&s->timeout_ms) < 0 ||
 	    read_number(c, "Keepalive-Ping-Interval", UINT32_MAX,
-			&keepalive_s) < 0 ||
-	    share_hold(c, json_weight(slice_skip(body, RPC_ENVELOPE_LEN))) < 0)
+			&keepalive_s) < 0)
 		return -1;
 	s->keepalive_ms =
 		(keepalive_s > 0 ? keepalive_s : KEEPALIVE_USUAL_S) * 1000;
+	return 0;
+}
+
+int rpc_stream_read(struct rpc_stream *s)
+{
+	struct call *c = s->call;
+	struct slice body = buf_slice(&c->body);
+
+	if (rpc_stream_read_head(s) < 0 ||
+	    share_hold(c, json_weight(slice_skip(body, RPC_ENVELOPE_LEN))) < 0)
+		return -1;
 
 	int taken = rpc_take_message(c, &body);
 	if (taken == 0 || (taken > 0 && body.len > 0))
@@ -189,6 +199,17 @@ void rpc_stream_stop(struct rpc_stream *s)
 	timer_stop(&s->quiet);
 	timer_stop(&s->deadline);
 	s->release(s);
+}
+
+void rpc_stream_explain_loss(struct rpc_stream *s, const struct err *e)
+{
+	struct call *c = s->call;
+
+	if (s->begun && e != NULL && e->code == ERR_UNAVAILABLE)
+		call_refuse(c, API_UNAVAILABLE, "the sandbox was %s",
+			    sandboxes_is_asleep(c->server, c->sandbox->id)
+				    ? "paused"
+				    : "killed or reached its end of life");
 }
 
 void rpc_stream_end(struct rpc_stream *s)

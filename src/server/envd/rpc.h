@@ -33,10 +33,9 @@ struct rpc_stream {
 	bool begun;
 };
 
-/*
- * In work(), with the first three members set: reads the headers and, from
- * c->body, the request's one message.
- */
+/* In work(), with the first three members set. */
+MUST_CHECK int rpc_stream_read_head(struct rpc_stream *s);
+/* The same, and from c->body the request's one message. */
 MUST_CHECK int rpc_stream_read(struct rpc_stream *s);
 /* On the loop. At the caller's deadline, the stream ends by itself. */
 void rpc_stream_start(struct rpc_stream *s);
@@ -46,6 +45,8 @@ bool rpc_stream_send(struct rpc_stream *s, struct slice message);
 /* The same, taking the value. */
 bool rpc_stream_send_json(struct rpc_stream *s, json_t *message);
 
+/* If a keeper's failure is that the sandbox has gone, answers how. */
+void rpc_stream_explain_loss(struct rpc_stream *s, const struct err *e);
 /* Ends the call: with the error that is its answer, if one is. */
 void rpc_stream_end(struct rpc_stream *s);
 /* For a call that is over already. */

@@ -124,6 +124,8 @@ def test_the_interpreter_is_started_on_first_use(serve_e2b, small_template):
     install("true")
     assert "port is not open" in caller.post("/execute", json={}).json()["message"]
     site.upload("site.py", SITE)
-    install("setsid python3 ~/site.py 49999 >/tmp/log 2>&1 & until [ -s /tmp/log ]; do sleep .1; done")
+    install(
+        "setsid python3 ~/site.py 49999 >/tmp/log 2>&1 & until [ -s /tmp/log ]; do sleep .1; done"
+    )
     seen = caller.post("/execute", content=b"code").json()
     assert seen["digest"] == hashlib.sha256(b"code").hexdigest()

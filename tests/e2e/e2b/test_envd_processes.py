@@ -92,7 +92,8 @@ def test_a_stream_says_that_its_sandbox_has_gone(e2b, envd):
     with envd.start("sleep 600") as events:
         next(events)
         e2b.api.delete(f"/sandboxes/{envd.id}")
-        assert list(events)[-1]["error"]["code"] == "unavailable"
+        error = list(events)[-1]["error"]
+    assert (error["code"], "killed" in error["message"]) == ("unavailable", True)
 
 
 def test_much_input_arrives_in_order(envd):
@@ -106,6 +107,20 @@ def test_much_input_arrives_in_order(envd):
             assert list(answers) == [{}, {}]
         envd.process("CloseStdin", process={"tag": "sum"})
         assert output(events).split()[0].decode() == hashlib.sha256(b"".join(pieces)).hexdigest()
+
+
+def test_streamed_input_may_end_its_command(envd):
+    def messages(pid, *more):
+        yield envelope({"start": {"process": {"pid": pid}}})
+        yield (line := envelope({"data": {"input": {"stdin": b64("\n")}}}))
+        list(events)
+        yield from (line for _ in more)
+
+    for more, last in ((), None), (("again",), "not_found"):
+        with envd.start("read _") as events:
+            body = messages(next(events)["start"]["pid"], *more)
+            with envd.stream("/process.Process/StreamInput", body) as answers:
+                assert list(answers)[-1].get("error", {}).get("code") == last
 
 
 def test_a_reader_that_lags_loses_nothing_and_delays_no_input(envd):

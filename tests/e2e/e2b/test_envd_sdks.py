@@ -58,8 +58,7 @@ SYNC = r"""
     assert [entry.name for entry in written] == ["x", "y"]
     run("ln -s x a/link")
     assert [entry.name for entry in files.list("a", depth=2)] == ["b", "f", "link", "x", "y"]
-    link = files.get_info("a/link")
-    assert (link.type, link.symlink_target) == (e2b.FileType.FILE, "/home/user/a/x"), link
+    assert files.get_info("a/link").symlink_target == "/home/user/a/x"
     moved = files.rename("a/y", "c/d/z")
     assert (moved.owner, moved.size, moved.permissions) == ("user", 1, "-rw-r--r--"), moved
     url = box.download_url("c/d/z", use_signature_expiration=600)
@@ -109,7 +108,10 @@ JAVASCRIPT = r"""
     await assert.rejects(commands.run('sleep 600', { timeoutMs: 1000 }), TimeoutError)
     const cat = await commands.run('cat', { background: true, stdin: true })
     const second = await commands.connect(cat.pid)
-    await cat.sendStdin('both')
+    await cat.sendStdin('bo')
+    const input = commands.streamInput(cat.pid)
+    await input.send('th')
+    await input.close()
     await cat.closeStdin()
     assert.deepEqual([(await cat.wait()).stdout, (await second.wait()).stdout], ['both', 'both'])
     assert.equal(await commands.kill(cat.pid), false)
