@@ -21,7 +21,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
             self.wfile.write(b"HTTP/1.1 101 Go\r\nConnection: upgrade\r\nUpgrade: websocket\r\n"
                 b"Sec-WebSocket-Accept: %s\r\n\r\n" % base64.b64encode(proof))
             while (head := self.rfile.read(6)) and head[0] != 0x88:
-                data = bytes(b ^ head[2 + i % 4] for i, b in enumerate(self.rfile.read(head[1] & 127)))
+                masked = self.rfile.read(head[1] & 127)
+                data = bytes(b ^ head[2 + i % 4] for i, b in enumerate(masked))
                 self.wfile.write(bytes([head[0], len(data)]) + data)
             return
         body = self.rfile.read(int(self.headers["content-length"] or 0))
@@ -29,7 +30,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if self.path == "/held":
             return self.rfile.read(1)
         seen = {"line": self.requestline, "digest": hashlib.sha256(body).hexdigest()}
-        self.wfile.write(json.dumps(seen | {k.lower(): v for k, v in self.headers.items()}).encode())
+        seen |= {name.lower(): value for name, value in self.headers.items()}
+        self.wfile.write(json.dumps(seen).encode())
 
     do_POST = do_GET
 
