@@ -18,6 +18,7 @@
 #include "base/text.h"
 #include "guest/freezer.h"
 #include "guest/hold.h"
+#include "guest/probe.h"
 #include "guest/service.h"
 
 /* From linux/fs.h, which older C libraries cannot have beside sys/mount.h. */
@@ -114,6 +115,8 @@ void machine_thaw(void)
 	if (TAKE_LEAVING(holding, false))
 		hold_release();
 	freezer_thaw();
+	if (kind != SHARED_KERNEL)
+		probe_connections();
 }
 
 static int call_host(void)

@@ -18,6 +18,7 @@ void machine_init(int stream);
 MUST_CHECK int machine_quiesce(struct err *e);
 /* Thaws the disk, and makes all random numbers from now on depend on seed. */
 MUST_CHECK int machine_resume(struct slice seed, struct err *e);
+/* Lets the processes run, and find out which connections they have lost. */
 void machine_thaw(void);
 
 /* Blocks for a stream in place of one that a capture broke. -1 for none. */

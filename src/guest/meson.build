@@ -35,7 +35,8 @@ guest_dep = declare_dependency(
 static_settings = {'link_args': ['-static-pie']}
 static_dep = declare_dependency(dependencies: [wire_dep, cc.find_library('m')])
 guest_program = {
-  'sources': files('freezer.c', 'hold.c', 'launch.c', 'machine.c', 'main.c'),
+  'sources': files('freezer.c', 'hold.c', 'launch.c', 'machine.c', 'main.c',
+    'probe.c'),
   'dependencies': [wire_dep, cc.find_library('m')],
   'link_whole': guest_lib,
 }

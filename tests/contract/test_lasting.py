@@ -1,19 +1,33 @@
 """Every change of a sandbox's state, through the API, on each runtime."""
 
+import errno
 import hashlib
+import os
 import time
 
 import pytest
 
 from support import SLOW, wait_until
 from support.airlock import PYTHON
-from support.lasting import Lasting, lab_for, serving
+from support.lasting import Lasting, lab_for, serving, skip_unless_thorough
 from support.origins import Origins
 from support.policies import credentialed, policy
 from support.scene import API, OTHER
 from support.sessions import output, until
 
 pytestmark = pytest.mark.timeout(600 * SLOW)
+
+QUIET = "quiet.example.com"
+# Holds a connection from a socket of each family, and only reads.
+LISTEN = f"""
+import select, socket
+address = socket.gethostbyname("{QUIET}")
+both = [socket.create_connection((prefix + address, 7)) for prefix in ("", "::ffff:")]
+print(*(each.recv(5) for each in both), flush=True)
+for each in both:
+    select.select([each], [], [])
+print("both are lost", flush=True)
+"""
 
 # Prints what the host answers, or how it fails.
 FETCH = """
@@ -38,6 +52,7 @@ def lab(request, runtime):
 @pytest.fixture(scope="module")
 def hosts(lab, ca):
     with Origins(lab, ca) as origins:
+        origins.tcp(QUIET, 7, lambda sock: sock.sendall(b"hello") or sock.recv(1))
         yield {host: origins.https(host) for host in (API, OTHER)}
 
 
@@ -45,6 +60,11 @@ def hosts(lab, ca):
 def server(lab, hosts):
     with serving(lab) as made:
         yield made
+
+
+@pytest.fixture
+def thorough(request, runtime):
+    skip_unless_thorough(request, runtime)
 
 
 @pytest.fixture
@@ -76,7 +96,7 @@ def cycle(box, times):
         box.change()
 
 
-def test_a_paused_sandbox_stands_still_and_loses_nothing(box):
+def test_a_paused_sandbox_stands_still_and_loses_nothing(thorough, box):
     box.sh("(while :; do date +%s; sleep 0.2; done >beats 2>&1 &); until [ -s beats ]; do :; done")
     box.do("pause", "paused")
     snapshot = box.do("checkpoint", "paused")["snapshot_id"]
@@ -90,7 +110,7 @@ def test_a_paused_sandbox_stands_still_and_loses_nothing(box):
     assert [s["id"] for s in box.snapshots()] == [snapshot]
 
 
-def test_suspend_frees_the_sandbox_and_the_api_says_what_it_kept(box, lab, runtime):
+def test_suspend_frees_the_sandbox_and_the_api_says_what_it_kept(thorough, box, lab, runtime):
     assert box.saves_memory == (runtime != "namespace")
     box.do("pause", "paused")
     box.do("suspend", "suspended")
@@ -123,7 +143,23 @@ def test_output_goes_on_from_its_cursor_after_a_wake(machine_only, box):
         assert output(until(events, b"tick 3\n")) == b"tick 2\ntick 3\n"
 
 
-def test_stop_keeps_files_and_kill_keeps_what_was_saved_before(box):
+def test_a_reader_learns_that_its_connection_is_lost_and_only_then(machine_only, thorough, server):
+    box = Lasting(server, network_policy=policy({"domain": QUIET, "ports": [7]}))
+    reader = box.session("commands", command=[PYTHON, "-Sc", LISTEN])
+    with box.follow(reader) as events:
+        until(events, b"b'hello' b'hello'")
+    (fork,) = box.fork(1)
+    established = "cat /proc/net/tcp /proc/net/tcp6 | grep ':0007 01 ' | wc -l"
+    wait_until(lambda: fork.sh(established) == "0\n", "the copy's connections to end")
+    fork.delete()
+    assert box.sh(established) == "2\n"
+    box.do("suspend", "suspended")
+    box.do("wake", "running")
+    assert output(box.events(reader)).endswith(b"both are lost\n")
+    box.delete()
+
+
+def test_stop_keeps_files_and_kill_keeps_what_was_saved_before(thorough, box):
     box.do("stop", "stopped")
     assert box.begin("wake").status_code == 409
     box.do("start", "running")
@@ -159,7 +195,7 @@ def test_a_machine_is_frozen_unseen_and_its_own_cgroups_stay_as_they_were(machin
     box.check(memory=True)
 
 
-def test_rollback_goes_to_any_checkpoint(box):
+def test_rollback_goes_to_any_checkpoint(thorough, box):
     marks = {}
     for label in "first", "second":
         box.do("checkpoint", "running", label=label)
@@ -188,7 +224,7 @@ def test_forks_start_alike_and_are_each_their_own(box):
     box.check(memory=True)
 
 
-def test_a_named_snapshot_is_a_template_that_outlives_its_sandbox(server):
+def test_a_named_snapshot_is_a_template_that_outlives_its_sandbox(thorough, server):
     box = Lasting(server)
     box.change()
     box.do("checkpoint", "running", name="prepared")
@@ -200,7 +236,7 @@ def test_a_named_snapshot_is_a_template_that_outlives_its_sandbox(server):
     assert server.api.delete("/v1/snapshots/prepared").status_code == 204
 
 
-def test_no_secret_is_saved_and_no_older_right_comes_back(server, lab, hosts):
+def test_no_secret_is_saved_and_no_older_right_comes_back(thorough, server, lab, hosts):
     def fetch(box, *where):
         return server.run(box.id, PYTHON, "-c", FETCH, *where).stdout
 
@@ -216,8 +252,8 @@ def test_no_secret_is_saved_and_no_older_right_comes_back(server, lab, hosts):
 
     plain = lab.folder / "exported"
     lab.cli("snapshot", "export", snapshot, plain, check=True)
-    assert holding(lab, plain, witness) and not holding(lab, plain, secret)
-    assert not holding(lab, lab.home / "snapshots", witness)
+    assert holding(plain, witness) and not holding(plain, secret)
+    assert not holding(lab.home / "snapshots", witness)
 
     change = {"network_policy": {"mode": "set", "policy": credentialed(API)}}
     assert server.wait(server.api.patch(box.path, json=change))["state"] == "succeeded"
@@ -241,13 +277,25 @@ def test_no_secret_is_saved_and_no_older_right_comes_back(server, lab, hosts):
     box.delete()
 
 
-def holding(lab, folder, text):
-    grep = lab.spawn(["grep", "-rqF", text, folder])
-    assert grep.wait() in (0, 1)
-    return grep.returncode == 0
+def holding(folder, text):
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    return any(text.encode() in part for path in files for part in between_holes(path))
 
 
-def test_nothing_of_a_deleted_sandbox_is_left(server, lab):
+def between_holes(path):
+    with path.open("rb", buffering=0) as file:
+        end = 0
+        while True:
+            try:
+                start = file.seek(end, os.SEEK_DATA)
+            except OSError as error:
+                assert error.errno == errno.ENXIO
+                return
+            end = file.seek(start, os.SEEK_HOLE)
+            yield os.pread(file.fileno(), end - start, start)
+
+
+def test_nothing_of_a_deleted_sandbox_is_left(thorough, server, lab):
     box = Lasting(server)
     box.change()
     box.do("checkpoint", "running")

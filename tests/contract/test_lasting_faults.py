@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from support import SLOW, machine, wait_until
-from support.lasting import Lasting, lab_for, serving
+from support.lasting import Lasting, lab_for, serving, skip_unless_thorough
 from support.policies import credentialed
 from support.scene import API
 
@@ -23,9 +23,8 @@ INSIDE = {"namespace": "airlock-guest", "firecracker": "firecracker"}
 
 
 @pytest.fixture(scope="module")
-def lab(request, runtime, stage, pytestconfig):
-    if stage.sanitized and runtime != "namespace" and not pytestconfig.getoption("runtimes"):
-        pytest.skip("boots only in the build without sanitizers")
+def lab(request, runtime):
+    skip_unless_thorough(request, runtime)
     with lab_for(request, runtime) as made:
         made.secret("token")
         yield made

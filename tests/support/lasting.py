@@ -4,6 +4,8 @@ import contextlib
 import copy
 import os
 
+import pytest
+
 from support import runtimes
 from support.dns import Resolver
 from support.server import Server
@@ -29,6 +31,13 @@ def lab_for(request, runtime):
             yield lab
         finally:
             lab.finish()
+
+
+def skip_unless_thorough(request, runtime):
+    """A machine is dear, so a sanitized build tries only a sample of the tests on one."""
+    sanitized = request.getfixturevalue("stage").sanitized
+    if sanitized and runtime != "namespace" and not request.config.getoption("runtimes"):
+        pytest.skip("boots only in the build without sanitizers")
 
 
 def serving(lab):
