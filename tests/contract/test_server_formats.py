@@ -24,6 +24,8 @@ def test_a_database_of_every_format_opens(airlock, serve, dump):
     policy = api.get(f"{path}/network-policy").json()
     assert policy["egress"]["allow"] == [{"domain": "a.example.com"}]
     assert [port["port"] for port in api.get(f"{path}/ports").json()["exposures"]] == [8000]
+    (snapshot,) = api.get(f"{path}/snapshots").json()["data"]
+    assert (snapshot["id"], snapshot["label"]) == (sandbox["last_snapshot_id"], "first")
     assert api.get("/v1/egress-profiles/docs").json()["allow"] == [{"domain": "b.example.com"}]
     assert api.post("/v1/sandboxes", json={"actions": ["other"]}).status_code == 403
     assert '"sandboxes":7' in airlock.cli("tenant", "list", "--json").stdout

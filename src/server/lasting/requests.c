@@ -90,6 +90,16 @@ static const char *merge_env(struct call *c, const char *below,
 	return json_keep(&c->arena, env);
 }
 
+/* The operator's count too, as a key's terms may lend them. */
+static bool is_template(const struct call *c, const char *name)
+{
+	const struct settings *s = c->server->settings;
+	struct err ignored;
+
+	return placement_finds(s, c->principal.tenant, name, &ignored) ||
+	       placement_finds(s, VAULT_TENANT_DEFAULT, name, &ignored);
+}
+
 static bool differs(int64_t asked, int64_t had)
 {
 	return asked != 0 && asked != had;
@@ -101,6 +111,10 @@ int snapshots_read_template(struct call *c, struct sandbox_row *row,
 	*out = NULL;
 	if (row->template != NULL && look_up(c, row->template, out) < 0)
 		return -1;
+
+	/* Or a name could be taken now, to stand in for a template later. */
+	if (*out != NULL && strcmp((*out)->id, row->template) != 0 && is_template(c, row->template))
+		*out = NULL;
 
 	const struct snapshot_row *from = *out;
 	if (from == NULL && id_is("snap_", slice_str(row->template)))
@@ -188,17 +202,13 @@ static int check_quota(struct call *c)
 	return -1;
 }
 
-/*
- * A name is looked up before templates are, and holds for the whole tenant. So
- * it may hide no template, and only the key that has it may move it.
- */
+/* A name holds for the whole tenant, so only the key that has it may move it. */
 static int check_name(struct call *c, const char *name)
 {
 	struct snapshot_row *holder = NULL;
 	struct slice text = slice_str(name);
 	bool good = text.len > 0 && text.len <= TEMPLATE_NAME_MAX &&
 		    !slice_starts(text, S("snap_"));
-	struct err ignored;
 
 	for (size_t i = 0; i < text.len; i++)
 		good &= ascii_is_alnum(text.ptr[i]) ||
@@ -208,10 +218,7 @@ static int check_name(struct call *c, const char *name)
 			c, API_INVALID, "name",
 			"name must be 1 to %d letters, digits and ._-:, and not begin with snap_",
 			TEMPLATE_NAME_MAX);
-	if (placement_finds(c->server->settings, c->principal.tenant, name,
-			    &ignored) ||
-	    placement_finds(c->server->settings, VAULT_TENANT_DEFAULT, name,
-			    &ignored))
+	if (is_template(c, name))
 		return call_fail_field(c, API_CONFLICT, "name",
 				       "a template has that name");
 	if (look_up(c, name, &holder) < 0)

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from support import runtimes, wait_until
+from support import runtimes, templates, wait_until
 from support.server import Server
 from support.sessions import Box, invalid, refusal, types, until
 
@@ -358,3 +358,9 @@ def test_a_snapshot_gives_no_caller_more_than_its_sandbox_would(server, airlock)
 
     fixed = server.client(server.new_key("fixed", "--template", "host"))
     assert fixed.post(SANDBOXES, json={"template": "shared"}).status_code == 403
+
+
+def test_a_snapshot_cannot_stand_in_for_a_later_template(server, request):
+    server.do(server.create(), "checkpoint", name=templates.SMALL)
+    name = request.getfixturevalue("small_template")
+    assert record(Box(server, template=name, runtime="namespace"))["source_snapshot_id"] is None
