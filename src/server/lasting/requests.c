@@ -113,7 +113,8 @@ int snapshots_read_template(struct call *c, struct sandbox_row *row,
 		return -1;
 
 	/* Or a name could be taken now, to stand in for a template later. */
-	if (*out != NULL && strcmp((*out)->id, row->template) != 0 && is_template(c, row->template))
+	if (*out != NULL && strcmp((*out)->id, row->template) != 0 &&
+	    is_template(c, row->template))
 		*out = NULL;
 
 	const struct snapshot_row *from = *out;
@@ -202,7 +203,8 @@ static int check_quota(struct call *c)
 	return -1;
 }
 
-/* A name holds for the whole tenant, so only the key that has it may move it. */
+/* A name holds for the whole tenant, so only the key that has it may move it.
+ */
 static int check_name(struct call *c, const char *name)
 {
 	struct snapshot_row *holder = NULL;
