@@ -115,7 +115,9 @@ void policy_admit(const struct policy *p, struct destination d,
 	struct place at = place_of(d);
 	bool raw = p->default_allow;
 
-	*out = (struct admission){.verdict = by_default(p, &at)};
+	*out = (struct admission){.verdict = by_default(p, &at),
+				  .reset = p->resets &&
+					   !policy_reserves(at.host.host)};
 	for (size_t i = 0; i < p->deny.count; i++) {
 		const struct selector *s = &p->deny.items[i];
 
@@ -138,6 +140,7 @@ void policy_admit(const struct policy *p, struct destination d,
 
 	bool exempt = is_exempt(p, &at), watched = is_watched(p, &at, exempt);
 
+	out->reset = false;
 	out->intercept = p->intercept && (watched || !exempt);
 	out->raw = raw && !watched;
 }

@@ -16,7 +16,7 @@ static const char *home_of(const char *key)
 	} homes[] = {
 		{"version egress tls_interception tls_interception_exemptions network_credential_rules",
 		 "at the top level"},
-		{"default_action allow deny", "under egress"},
+		{"default_action allow deny refusal", "under egress"},
 		{"rule_id destination credential_header_bindings supported_http_methods placeholder_env foreign_credentials",
 		 "directly in a credential rule"},
 		{"exact_host", "under a credential rule's destination"},

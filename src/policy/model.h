@@ -35,6 +35,7 @@ struct credential_rule {
 struct policy {
 	struct arena arena; /* holds all but the growing arrays */
 	bool default_allow;
+	bool resets; /* what is denied, rather than explain it */
 	bool intercept;
 	struct selectors allow, deny, exempt;
 	struct credential_rule *rules;

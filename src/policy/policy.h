@@ -116,6 +116,8 @@ struct admission {
 	 * see requests.
 	 */
 	bool raw;
+	/* It is denied, and is to be broken off with no explanation. */
+	bool reset;
 };
 
 /* Allows if any request to the destination could be allowed. */

@@ -110,9 +110,10 @@ static int read_each(struct policy *p, const struct doc *list,
 static int read_egress(struct policy *p, const struct doc *d, struct err *e)
 {
 	static const char *const keys[] = {"default_action", "allow", "deny",
-					   NULL};
+					   "refusal", NULL};
 	static const char *const actions[] = {"deny", "allow", NULL};
-	const struct doc *action = NULL;
+	static const char *const refusals[] = {"explain", "reset", NULL};
+	const struct doc *action = NULL, *refusal = doc_get(d, "refusal");
 
 	if (field_map(d, keys, e) < 0 ||
 	    doc_require(d, "default_action", &action, e) < 0)
@@ -121,6 +122,12 @@ static int read_egress(struct policy *p, const struct doc *d, struct err *e)
 	if (chosen < 0)
 		return -1;
 	p->default_allow = chosen == 1;
+	if (refusal != NULL) {
+		chosen = doc_choice(refusal, refusals, e);
+		if (chosen < 0)
+			return -1;
+		p->resets = chosen == 1;
+	}
 	if (read_each(p, doc_get(d, "allow"), read_allow, e) < 0)
 		return -1;
 	return read_each(p, doc_get(d, "deny"), read_deny, e);

@@ -128,6 +128,8 @@ void policy_write_json(const struct policy *p, struct buf *out)
 	put_selectors(out, p, &p->allow, 4);
 	buf_str(out, ",\n    \"deny\": ");
 	put_selectors(out, p, &p->deny, 4);
+	if (p->resets)
+		buf_str(out, ",\n    \"refusal\": \"reset\"");
 	buf_str(out, "\n  }");
 	if (p->intercept)
 		buf_str(out, ",\n  \"tls_interception\": \"on\"");

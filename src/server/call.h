@@ -36,9 +36,9 @@ struct call {
 	struct principal principal; /* for ACCESS_KEY */
 	struct sandbox_row *sandbox;
 	struct e2b_row *e2b; /* on E2B's routes, the rest of that */
-	bool uses_sandbox; /* which is then not idle while the call lasts */
-	json_t *replay;	   /* what the first request left to remember */
-	void *state;	   /* the handler's, from step to step */
+	bool uses_sandbox;   /* which is then not idle while the call lasts */
+	json_t *replay;	     /* what the first request left to remember */
+	void *state;	     /* the handler's, from step to step */
 
 	/* The answer so far. A handler may add fields to its head. */
 	struct http_msg reply;
@@ -105,8 +105,8 @@ enum api_error {
 	API_UNAVAILABLE,	  /* 503 */
 	API_NOT_READY,		  /* 503 */
 	API_STREAM_UNAVAILABLE,	  /* 503 */
-	API_UNSUPPORTED, /* 501, only on E2B's routes */
-	API_NO_SPACE, /* 507, likewise */
+	API_UNSUPPORTED,	  /* 501, only on E2B's routes */
+	API_NO_SPACE,		  /* 507, likewise */
 };
 
 /* Makes an error the answer, in the shape that the route's plane has. */

@@ -69,7 +69,8 @@ static bool is_our_name(const struct settings *s, struct slice authority)
 		if (slice_eq_nocase(name, slice_str(s->server_name.items[i])))
 			return true;
 	return slice_starts(name, S("[")) || addr_parse(name, &ignored) ||
-	       slice_eq_nocase(name, S("localhost")) || slice_eq_nocase(name, S(E2B_LOCAL_DOMAIN));
+	       slice_eq_nocase(name, S("localhost")) ||
+	       slice_eq_nocase(name, S(E2B_LOCAL_DOMAIN));
 }
 
 /*
@@ -79,7 +80,8 @@ static bool is_our_name(const struct settings *s, struct slice authority)
 static int check_host(struct call *c)
 {
 	const struct settings *s = c->server->settings;
-	struct slice authority = c->aim.by_host ? c->aim.domain : call_authority(c);
+	struct slice authority =
+		c->aim.by_host ? c->aim.domain : call_authority(c);
 
 	if ((c->server->open_to_all || s->server_name.n > 0) &&
 	    !is_our_name(s, authority))
@@ -96,8 +98,9 @@ static int check_origin(struct call *c)
 
 	/* A guest's page must have an origin of its own. */
 	if (c->route->access == ACCESS_PORT && !c->aim.by_host && site.len > 0)
-		return call_fail(c, API_FORBIDDEN,
-				 "a browser reaches a sandbox's port only at PORT-ID." E2B_LOCAL_DOMAIN);
+		return call_fail(
+			c, API_FORBIDDEN,
+			"a browser reaches a sandbox's port only at PORT-ID." E2B_LOCAL_DOMAIN);
 	if (route_needs_key(c->route) &&
 	    (http_next(&c->head, S("origin"), NULL) != NULL ||
 	     (site.len > 0 && !slice_eq(site, S("none")))))

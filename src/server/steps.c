@@ -106,13 +106,13 @@ static int work(struct call *c, struct replay *replay)
 	const struct route *r = c->route;
 	const char *id = NULL;
 
-	if (identify(c) < 0 ||
-	    (r->of_sandbox && read_id(c, &id) < 0) ||
+	if (identify(c) < 0 || (r->of_sandbox && read_id(c, &id) < 0) ||
 	    replay_find(c, replay) < 0)
 		return -1;
 	if (is_replayed(c, replay))
 		return 0;
-	if ((id != NULL && (route_is_e2b(r) ? e2b_find : sandboxes_find)(c, id) < 0) ||
+	if ((id != NULL &&
+	     (route_is_e2b(r) ? e2b_find : sandboxes_find)(c, id) < 0) ||
 	    (r->work != NULL && r->work(c) < 0))
 		return -1;
 	return replay_record(c, replay);
@@ -130,7 +130,8 @@ static int begin(struct call *c, struct replay *replay)
 	replay_prepare(c, replay);
 	if (r->body == BODY_JSON)
 		buf_fini(&c->body);
-	if ((route_needs_key(r) || route_enters_sandbox(r) || r->work != NULL) &&
+	if ((route_needs_key(r) || route_enters_sandbox(r) ||
+	     r->work != NULL) &&
 	    transact((struct step){c, NULL, work, replay},
 		     r->writes || !slice_eq(c->head.method, S("GET"))) < 0) {
 		replay->unsettled = false;

@@ -324,11 +324,12 @@ int e2b_network_read(struct call *c, json_t *options, struct e2b_network *out)
 	    principal_default(&c->principal, TERM_POLICY) != NULL)
 		return 0;
 
+	/* Code for E2B takes any answer, a 403 too, as proof of a way out. */
 	AUTO(json_freep)
 	json_t *policy = json_pack(
-		"{s{ss sO sO} ss sO}", "egress", "default_action",
-		denies_rest ? "deny" : "allow", "allow", allow, "deny", deny,
-		"tls_interception",
+		"{s{ss ss sO sO} ss sO}", "egress", "refusal", "reset",
+		"default_action", denies_rest ? "deny" : "allow", "allow",
+		allow, "deny", deny, "tls_interception",
 		t.allows_names || json_array_size(rules) > 0 ? "on" : "off",
 		"network_credential_rules", rules);
 	return normalise(c, "network.policy", policy, &out->policy);

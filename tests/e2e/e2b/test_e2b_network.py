@@ -100,7 +100,10 @@ def test_an_update_replaces_the_rules(origins, serve_e2b):
     assert (api.last.headers.get("x"), api.last.headers.get("authorization")) == (second, None)
 
     assert e2b.api.put(f"{one}/network", json={"allow_internet_access": False}).status_code == 204
-    assert reached() == [False, False]
+    assert status(e2b, box, "https://api.example.com") == "000"  # broken off, not answered
+    assert status(e2b, box, "http://other.example.com") == "000"
+    denials = e2b.api.get(f"/v2{one}/logs?level=warn").json()["logs"]
+    assert any("other.example.com" in entry["message"] for entry in denials)
 
 
 def test_an_allow_wins_over_a_deny(e2b):
@@ -112,7 +115,7 @@ def test_an_allow_wins_over_a_deny(e2b):
 
     egress = policy_of(e2b, e2b.create(network=network, allow_internet_access=False))["egress"]
     allowed = [{"cidr": "192.0.2.77/32"}, {"cidr": "198.51.100.0/24"}]
-    assert egress == {"default_action": "deny", "allow": allowed, "deny": []}
+    assert egress == {"default_action": "deny", "allow": allowed, "deny": [], "refusal": "reset"}
 
 
 def test_a_key_or_metadata_may_give_the_policy(e2b):
