@@ -46,6 +46,9 @@ static void send_time(const struct freezer *f)
 int freezer_stop(struct freezer *f, link_stopped *on_stopped, void *arg,
 		 struct err *e)
 {
+	/* A save that was to end the sandbox has failed, and left it so. */
+	if (f->quiesced && freezer_resume(f, e) < 0)
+		return -1;
 	freezer_hold(f);
 	send_time(f);
 	if (is_machine(f) && f->stopped)

@@ -351,6 +351,10 @@ void link_pause_and_tell(struct link *l, link_stopped *on_stopped, void *arg)
 void link_hold(struct link *l, bool held)
 {
 	REQUIRE(held || !l->quiet);
+	if (held)
+		timer_stop(&l->hello_deadline);
+	else if (!l->greeted && l->channel != NULL)
+		timer_start(&l->hello_deadline, HELLO_TIMEOUT_MS);
 	if (TAKE_LEAVING(l->holding, held) && !held)
 		link_catch_up(l);
 }

@@ -57,6 +57,9 @@ static void on_frozen(void *owner, bool frozen)
 {
 	struct keeper *k = owner;
 
+	/* Whoever awaits the guest's figures gets the last ones. */
+	if (frozen)
+		residence_measure(k->residence);
 	k->report.frozen = frozen;
 	control_report(k->control, &k->report);
 }

@@ -9,7 +9,10 @@ from pathlib import Path
 import pytest
 
 from support import SLOW, runtimes, wait_until
-from support.policies import policy
+from support.lasting import Lasting, lab_for, serving
+from support.origins import Origins
+from support.policies import credentialed, policy
+from support.scene import API
 from support.server import Server
 from support.sessions import MIB, Box, until
 
@@ -119,18 +122,43 @@ def test_a_microvm_that_hangs_fails_and_ends_its_streams(
 
 
 @pytest.mark.vm
-def test_a_microvms_keeper_freezes_saves_and_restores(
-    stage, resolver, python_root, prepared_kernel
-):
+def test_a_microvms_keeper_freezes_saves_and_restores(request, stage):
     """The cases of unit/sandbox/lasting.c, which by itself has no template or kernel."""
     settings = {"runtime": "qemu", "emulate": "on", "template": runtimes.TEMPLATE, "memory": "128M"}
-    with runtimes.lab(stage, os.geteuid(), resolver) as lab:
-        try:
-            lab.use("qemu", python_root, lambda: prepared_kernel)
-            argv = [stage.add("tests/unit/sandbox_lasting"), *itertools.chain(*settings.items())]
-            assert lab.spawn(argv).wait(300 * SLOW) == 0
-        finally:
-            lab.finish()
+    argv = [stage.add("tests/unit/sandbox_lasting"), *itertools.chain(*settings.items())]
+    with lab_for(request, "qemu") as lab:
+        assert lab.spawn(argv).wait(300 * SLOW) == 0
+
+
+# Looks the host up and reads its roots once, then makes a request for each line in a pipe.
+LONG_LIVED_CLIENT = f"""
+    import os, socket, ssl
+    address, roots = socket.gethostbyname("{API}"), ssl.create_default_context()
+    os.mkfifo("ask"), os.mkfifo("answer")
+    print("ready")
+    while open("ask").read():
+        with open("answer", "w") as answer:
+            plain = socket.create_connection((address, 443))
+            tls = roots.wrap_socket(plain, server_hostname="{API}")
+            tls.sendall(b"GET / HTTP/1.1\\r\\nHost: {API}\\r\\n\\r\\n")
+            answer.write(tls.makefile().readline())
+"""
+
+
+@pytest.mark.vm
+def test_a_restored_process_can_use_the_address_and_roots_that_it_remembers(request, ca):
+    with lab_for(request, "qemu") as lab, Origins(lab, ca) as origins:
+        origin, token = origins.https(API), lab.secret("token")
+        with serving(lab) as server:
+            box = Lasting(server, network_policy=credentialed(API))
+            box.background(LONG_LIVED_CLIENT)
+            (fork,) = box.fork(1)
+            box.delete()
+            assert " 200 " in fork.sh("echo >ask; cat answer")
+            fork.do("suspend", "suspended")
+            fork.do("wake", "running")
+            assert " 200 " in fork.sh("echo >ask; cat answer")
+        assert [r.headers.get("authorization") for r in origin.requests] == [f"Bearer {token}"] * 2
 
 
 def test_an_audit_log_is_pinned_until_its_sandbox_is_deleted(box, airlock):

@@ -149,6 +149,42 @@ TEST(output_does_not_age_while_nobody_watches)
 	close(watcher);
 }
 
+TEST(another_keeper_goes_on_with_time_limits_and_forgotten_sessions)
+{
+	static const struct link_ops ops = {0};
+	AUTO(buf_fini) struct buf processes = buf_new(MIB);
+	AUTO(buf_fini) struct buf sessions = buf_new(MIB);
+	struct err e;
+	int ends[2];
+
+	jobs_drop(jobs, reserve(1, 0));
+	jobs_hold(jobs, true);
+	start(2, 60000);
+	link_hold(link_to_guest, true);
+	link_quiesce(link_to_guest, NULL, NULL);
+	link_save(link_to_guest, &processes);
+	jobs_save(jobs, &sessions);
+	jobs_free(jobs);
+	link_free(link_to_guest);
+
+	close(guest);
+	assert_return_code(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+	guest = ends[1];
+	assert_return_code(link_restore(loop, ends[0], buf_slice(&processes),
+					&ops, NULL, &link_to_guest, &e),
+			   0);
+	jobs = jobs_new(loop, link_to_guest, NULL, NULL);
+	jobs_hold(jobs, true);
+	assert_return_code(
+		jobs_restore(jobs, buf_slice(&sessions), FATE_WOKEN, &e), 0);
+	assert_null(reserve(1, 0));
+	struct job *j = reserve(2, 0);
+	assert_int_equal(countdown_left_ms(&j->due), 60000);
+	jobs_hold(jobs, false);
+	hurry(&j->due.timer);
+	assert_true(j->timed_out);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -156,6 +192,8 @@ int main(void)
 		jobs_test(sessions_are_in_the_order_of_their_ids),
 		jobs_test(a_kill_that_the_guest_ignores_still_ends_the_job),
 		jobs_test(output_does_not_age_while_nobody_watches),
+		jobs_test(
+			another_keeper_goes_on_with_time_limits_and_forgotten_sessions),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

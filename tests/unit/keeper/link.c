@@ -2,7 +2,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "keeper/link.h"
+#include "keeper/link_state.h"
 #include "unit/unit.h"
 
 #define ID "\0\0\0\1"
@@ -136,6 +136,8 @@ TEST(a_frame_out_of_turn_closes_the_link)
 		{HELLO, FRAME(GUEST_EXITED, ID "\2\200")},
 		{HELLO, EXITED, EXITED},
 		{HELLO, FRAME(GUEST_WANT_TRUST, "")},
+		{HELLO, FRAME(GUEST_QUIET, "")},
+		{HELLO, FRAME(GUEST_RESUMED, "\0\0\0\2")},
 		{HELLO, FRAME(GUEST_DONE, ID)},
 		{HELLO, EXITED, FRAME(GUEST_DONE, ID), FRAME(GUEST_DONE, ID)},
 	};
@@ -306,6 +308,105 @@ TEST(commands_that_a_guest_does_not_read_are_refused)
 	rig_fini(&r);
 }
 
+/* Whether the frames that have reached the guest since are of these types. */
+static void assert_heard(struct rig *r, struct slice types)
+{
+	uint8_t room[4 * KIB];
+	ssize_t n = recv(r->guest, room, sizeof(room), MSG_DONTWAIT);
+	struct reader in = rd_new(slice_of(room, (size_t)MAX(n, 0)));
+
+	for (size_t i = 0; i < types.len; i++) {
+		uint32_t len = rd_be32(&in);
+
+		assert_int_equal(rd_u8(&in), types.ptr[i]);
+		rd_take(&in, 1 + len);
+	}
+	assert_true(rd_done(&in));
+}
+
+#define TYPES(...)                                                             \
+	slice_of((uint8_t[]){__VA_ARGS__}, sizeof((uint8_t[]){__VA_ARGS__}))
+
+static void count_stop(void *arg, UNUSED const char *cause)
+{
+	++*(int *)arg;
+}
+
+TEST(a_quiesced_guest_hears_nothing_and_then_all_on_a_new_stream)
+{
+	struct rig r;
+	int stops = 0, ends[2];
+
+	rig_init(&r);
+	say(&r, (struct said)HELLO);
+	link_hold(r.link, true);
+	link_quiesce(r.link, count_stop, &stops);
+	for (size_t i = 0; i < GUEST_WINDOW / GUEST_CHUNK_MAX; i++)
+		say_output(&r, GUEST_CHUNK_MAX);
+	link_output_taken(r.process, STREAM_STDOUT, GUEST_WINDOW);
+	link_signal(r.process, SIGINT);
+	link_input_end(r.process);
+	link_trust(r.link, S("bundle"));
+	assert_int_equal(link_input_room(r.process), 0);
+	say(&r, (struct said)FRAME(GUEST_QUIET, ""));
+	assert_int_equal(stops, 1);
+	assert_heard(&r,
+		     TYPES(LINK_HELLO, LINK_SPAWN, LINK_INPUT, LINK_QUIESCE));
+
+	link_disconnect(r.link);
+	close(r.guest);
+	assert_return_code(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+	r.guest = ends[1];
+	link_reconnect(r.link, ends[0]);
+	link_resume(r.link);
+	assert_heard(&r, TYPES(LINK_RESUME, LINK_TRUST));
+	link_hold(r.link, false);
+	assert_heard(&r, TYPES(LINK_INPUT_END, LINK_SIGNAL, LINK_CREDIT));
+	say(&r, (struct said)FRAME(GUEST_RESUMED, "\0\0\0\2"));
+	say_output(&r, 1);
+	assert_string_equal(r.closed.text, "");
+	rig_fini(&r);
+}
+
+TEST(the_answer_to_an_abandoned_quiesce_is_not_taken_for_the_next)
+{
+	struct rig r;
+	int stops = 0;
+
+	rig_init(&r);
+	say(&r, (struct said)HELLO);
+	link_hold(r.link, true);
+	link_quiesce(r.link, count_stop, &stops);
+	link_resume(r.link);
+	link_quiesce(r.link, count_stop, &stops);
+	say(&r, (struct said)FRAME(GUEST_QUIET, ""));
+	say(&r, (struct said)FRAME(GUEST_RESUMED, "\0\0\0\2"));
+	assert_int_equal(stops, 0);
+	say(&r, (struct said)FRAME(GUEST_QUIET, ""));
+	assert_int_equal(stops, 1);
+	rig_fini(&r);
+}
+
+TEST(a_held_guest_has_not_hung)
+{
+	struct rig r;
+
+	rig_init(&r);
+	link_hold(r.link, true);
+	assert_false(timer_running(&r.link->hello_deadline));
+	say(&r, (struct said)HELLO);
+	link_expect_life(r.link, 4);
+	for (int i = 0; i < 20; i++) {
+		usleep(2000);
+		loop_poll(r.loop);
+	}
+	assert_string_equal(r.closed.text, "");
+	link_hold(r.link, false);
+	loop_run(r.loop);
+	assert_contains(r.closed.text, "has hung");
+	rig_fini(&r);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -313,6 +414,11 @@ int main(void)
 		cmocka_unit_test(output_beyond_its_credit_closes_the_link),
 		cmocka_unit_test(statuses_are_a_shells),
 		cmocka_unit_test(only_a_silent_guest_has_hung),
+		cmocka_unit_test(a_held_guest_has_not_hung),
+		cmocka_unit_test(
+			a_quiesced_guest_hears_nothing_and_then_all_on_a_new_stream),
+		cmocka_unit_test(
+			the_answer_to_an_abandoned_quiesce_is_not_taken_for_the_next),
 		cmocka_unit_test(
 			a_slow_guest_holds_up_writers_and_loses_nothing),
 		cmocka_unit_test(

@@ -81,6 +81,22 @@ static void save(const char *snapshot, bool then_end)
 	}
 }
 
+/* Needs an earlier snapshot. The capture works, and its sealing does not. */
+static void save_in_vain(bool then_end)
+{
+	static const char chunks[] = "snapshots/default/chunks";
+	int home = sandbox.home;
+	CALL(c);
+
+	assert_return_code(renameat(home, chunks, home, "aside"), 0);
+	put_file(home, chunks, S("in the way"));
+	ask_save(&c, "in-vain", then_end);
+	UNTIL(c.done);
+	assert_true(c.failed && !has_capture());
+	assert_return_code(unlinkat(home, chunks, 0), 0);
+	assert_return_code(renameat(home, "aside", home, chunks), 0);
+}
+
 static void stop(void)
 {
 	if (life.watch != NULL)
@@ -157,6 +173,7 @@ TEST(a_frozen_sandbox_stands_still_even_through_saves)
 	c.call = resident_stats(&sandbox, &stats, on_done, &c);
 	succeeds(&c);
 	save("still-1", false);
+	save_in_vain(true);
 	save("still-2", false);
 	assert_true(life.status.frozen);
 	assert_silent(&ticker);
@@ -286,14 +303,8 @@ TEST(a_save_that_fails_leaves_it_as_it_was)
 	start(&life);
 	open_session(&counter, "counter", COUNTER);
 	save("first", false);
-	assert_return_code(renameat(sandbox.home, "snapshots/default/chunks",
-				    sandbox.home, "aside"),
-			   0);
-	put_file(sandbox.home, "snapshots/default/chunks", S("in the way"));
 	for (int then_end = 0; then_end < 2; then_end++) {
-		ask_save(&c, "second", then_end);
-		UNTIL(c.done);
-		assert_true(c.failed && !has_capture());
+		save_in_vain(then_end);
 		converse(&counter, "x\n", then_end ? "x2\n" : "x1\n");
 		assert_true(holds("true"));
 	}
