@@ -11,6 +11,7 @@
 struct relay {
 	LIST_ENTRY(relay) link;
 	struct loop *loop;
+	char *tenant;
 	char sandbox_id[ID_SIZE];
 	char session[RESIDENT_SESSION_ID_MAX + 1]; /* "" once superseded */
 	struct resident_call *call;
@@ -80,6 +81,7 @@ static void end(struct relay *r, const struct resident_exit *exit,
 	resident_call_free(r->call);
 	deferred_cancel(&r->settle);
 	timer_stop(&r->linger);
+	free(r->tenant);
 	free(r);
 }
 
@@ -161,6 +163,7 @@ static struct relay *relay_new(struct call *c, const char *session, bool starts)
 	struct relay *r = NEW(struct relay);
 
 	r->loop = c->server->loop;
+	r->tenant = xstrdup(c->sandbox->tenant);
 	snprintf(r->sandbox_id, sizeof(r->sandbox_id), "%s", c->sandbox->id);
 	snprintf(r->session, sizeof(r->session), "%s", session);
 	r->call = resident_attach(&keeper, &how, &ops, r);
@@ -222,6 +225,23 @@ static void await_delivery(struct relay_user *u, size_t len)
 	settle_soon(u->relay);
 }
 
+/*
+ * Input may outlast the call that brought it, so a tenant's is counted here.
+ * What its keeper is sure to take needs no room.
+ */
+static bool has_room(const struct relay *r, size_t len)
+{
+	const struct relay *other;
+	uint64_t waiting = len;
+
+	if (r->written - r->kept + len <= GUEST_WINDOW)
+		return true;
+	LIST_FOREACH(other, &relays, link)
+		if (strcmp(other->tenant, r->tenant) == 0)
+			waiting += other->written - other->kept;
+	return waiting <= RESIDENT_UNSENT_MAX;
+}
+
 int relay_write(struct relay_user *u, struct slice data, struct err *e)
 {
 	struct relay *r = u->relay;
@@ -230,10 +250,11 @@ int relay_write(struct relay_user *u, struct slice data, struct err *e)
 		return err_set(
 			e, ERR_DENIED,
 			"the command's stdin is closed, or it was started without stdin");
-	/* Or the attachment would fail, for its readers too. */
-	if (r->written - r->kept + data.len > RESIDENT_UNSENT_MAX)
-		return err_set(e, ERR_LIMIT,
-			       "the command has yet to read its earlier input");
+	if (!has_room(r, data.len))
+		return err_set(
+			e, ERR_LIMIT,
+			"%zu MiB of input would be waiting for commands to read it",
+			RESIDENT_UNSENT_MAX / MIB);
 	r->input_waits = !resident_write(r->call, data);
 	await_delivery(u, data.len);
 	return 0;

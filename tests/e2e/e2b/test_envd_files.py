@@ -80,6 +80,7 @@ def test_a_bad_upload_leaves_the_old_file(envd):
     ]:
         assert code(envd.upload(path, content, headers)) == (400, 400), (path, content[:80])
     assert code(envd.upload("f", b"new", username="nemo")) == (401, 401)
+    assert code(envd.upload("/dev/full", b"new")) == (507, 507)
 
     host, _, port = envd.e2b.server.address.rpartition(":")
     with socket.create_connection((host, port), PATIENCE) as sock:

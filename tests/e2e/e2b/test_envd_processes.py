@@ -3,11 +3,12 @@
 import base64
 import hashlib
 import os
+from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import httpx
 import pytest
 
-from support import wait_until
+from support import PATIENCE, wait_until
 from support.envd import STREAM, Envd, as_user, code, envelope, output
 from support.sessions import MIB, b64
 
@@ -107,6 +108,21 @@ def test_much_input_arrives_in_order(envd):
             assert list(answers) == [{}, {}]
         envd.process("CloseStdin", process={"tag": "sum"})
         assert output(events).split()[0].decode() == hashlib.sha256(b"".join(pieces)).hexdigest()
+
+
+def test_unread_input_is_bounded(envd):
+    def send(tag):
+        return envd.send(bytes(11 * MIB), tag=tag).status_code
+
+    for tag in "abc":
+        with envd.start("sleep 600", tag=tag) as events:
+            next(events)
+    with ThreadPoolExecutor() as pool:
+        sendings = [pool.submit(send, tag) for tag in "abc"]
+        try:
+            assert next(as_completed(sendings, PATIENCE)).result() == 429
+        finally:
+            envd.e2b.api.delete(f"/sandboxes/{envd.id}")
 
 
 def test_streamed_input_may_end_its_command(envd):

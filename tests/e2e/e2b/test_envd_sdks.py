@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from support import machine, runtimes, templates
+from support import machine, runtimes, templates, wait_until
+from support.envd import Envd, output
 from support.fixtures_e2b import E2B
 from support.server import Server
 
@@ -33,7 +34,8 @@ SYNC = r"""
     (listed,) = [p for p in box.commands.list() if p.pid == cat.pid]
     assert (listed.args[-1], listed.envs) == ("head -n 1", {"C": "3"}), listed
     cat.disconnect()
-    again = e2b.Sandbox.connect(box.sandbox_id).commands.connect(cat.pid)
+    box.pause(request_timeout=600)
+    again = e2b.Sandbox.connect(box.sandbox_id, request_timeout=600).commands.connect(cat.pid)
     box.commands.send_stdin(cat.pid, "h\u00e9\n")
     assert again.wait().stdout == "h\u00e9\n"
     assert not box.commands.kill(cat.pid)
@@ -150,15 +152,39 @@ def test_javascript(e2b):
     e2b.javascript(JAVASCRIPT)
 
 
-@pytest.mark.vm
-def test_in_a_microvm(stage, resolver, prepared_kernel, tmp_path):
+@pytest.fixture
+def in_microvms(stage, resolver, prepared_kernel, tmp_path):
     root = templates.busybox_root(tmp_path / "root")
     templates.add_programs(root, "/usr/bin/bash")
     with runtimes.lab(stage, os.geteuid(), resolver) as lab:
         try:
             lab.use("qemu", root, lambda: prepared_kernel)
             server = Server(lab, "--template-alias", f"base={runtimes.TEMPLATE}")
-            E2B(server).python("new", SYNC)
+            yield E2B(server)
             server.close()
         finally:
             lab.finish()
+
+
+@pytest.mark.vm
+def test_in_a_microvm(in_microvms):
+    in_microvms.python("new", SYNC)
+
+
+@pytest.mark.vm
+@pytest.mark.soak
+def test_a_reader_that_stalled_before_a_suspend_holds_up_no_other(in_microvms):
+    def is_held_up():
+        counts = envd.sh("cat count; sleep 2; cat count").split()
+        return len(counts) == 2 and counts[0] == counts[1]
+
+    envd, api = Envd(in_microvms), in_microvms.api
+    envd.sh("touch count")
+    with envd.start("while head -c 65536 /dev/zero; do echo $((++n)) >count; done") as stalled:
+        pid = next(stalled)["start"]["pid"]
+        wait_until(is_held_up, "every buffer to fill")
+        assert api.post(f"/sandboxes/{envd.id}/pause").status_code == 204
+        assert api.post(f"/sandboxes/{envd.id}/connect", json={"timeout": 300}).status_code == 201
+        with envd.connect(pid=pid) as events:
+            assert output([next(events), next(events)])
+        assert list(stalled)[-1]["error"]["code"] == "unavailable"
