@@ -122,8 +122,13 @@ void machine_thaw(void)
 static int call_host(void)
 {
 	AUTO(closep) int fd = socket(AF_VSOCK, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	/* We may be frozen meanwhile, for any time, while our clock runs on. */
+	const struct timeval patience = {.tv_sec = 1000000000};
 
-	if (fd < 0 || connect(fd, (struct sockaddr *)&host, sizeof(host)) < 0)
+	if (fd < 0 ||
+	    setsockopt(fd, AF_VSOCK, SO_VM_SOCKETS_CONNECT_TIMEOUT, &patience,
+		       sizeof(patience)) < 0 ||
+	    connect(fd, (struct sockaddr *)&host, sizeof(host)) < 0)
 		return -1;
 	return TAKE_FD(fd);
 }
