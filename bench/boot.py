@@ -1,5 +1,6 @@
 """A microVM's boot beside the bare VMM's, and the cost of a start by the template's size."""
 
+import contextlib
 import fcntl
 import functools
 import os
@@ -9,9 +10,11 @@ import socket
 import statistics
 import struct
 import subprocess
+import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,17 +26,19 @@ from report import Table, Target
 
 MARK = "first-output"
 QEMU = ["--runtime=qemu", "--emulate", "--cold-boot"]  # on KVM, where that works
+APPLETS = "sh echo insmod mount chroot cat dd head seq sync xargs"
 LARGE_FILES, LARGE_FILE_BYTES = 16 * KIB, 32 * KIB
 TUNSETIFF, IFF_TAP_WITH_HEADER = 0x400454CA, 0x5002
 
 # The least that runs a command of the template's: no network, overlay, limits or guest.
-FROM_DISK = f"""
+DRIVERS = ["modules/virtio_mmio.ko", "modules/virtio_blk.ko"]
+MOUNT_DISK = """
 insmod /modules/virtio_mmio.ko
 insmod /modules/virtio_blk.ko
 mount -t devtmpfs dev /dev
 mount -t ext4 -o ro /dev/vda /mnt
-exec chroot /mnt /bin/echo {MARK}
 """
+FROM_DISK = f"{MOUNT_DISK}exec chroot /mnt /bin/echo {MARK}"
 SIGNED = b"~Module signature appended~\n"
 FROM_INITRAMFS = f"echo {MARK}"
 
@@ -44,15 +49,18 @@ def _busybox_root(root: Path) -> Path:
         raise Failure("busybox is missing; ./dev bench installs it")
     (root / "bin").mkdir(parents=True)
     shutil.copy(busybox, root / "bin")
-    for name in "sh", "echo", "insmod", "mount", "chroot":
+    for name in APPLETS.split():
         (root / "bin" / name).symlink_to("busybox")
     return root
 
 
-@functools.cache
-def _prepare(lab: Lab) -> None:
+def install(lab: Lab) -> None:
+    root = _busybox_root(Path(tempfile.mkdtemp(dir=lab.folder)) / "small")
     lab.run([lab.airlock, "kernel", "install", "--from", CACHE / "kernel.deb"])
-    lab.run([lab.airlock, "template", "import", "small", _busybox_root(lab.folder / "small")])
+    lab.run([lab.airlock, "template", "import", "small", root])
+
+
+prepare = functools.cache(install)
 
 
 def _import_large(lab: Lab) -> None:
@@ -65,7 +73,7 @@ def _import_large(lab: Lab) -> None:
     shutil.rmtree(root)
 
 
-def _await_mark(child: subprocess.Popen[str]) -> None:
+def await_mark(child: subprocess.Popen[str]) -> None:
     assert child.stdout is not None
     timer = threading.Timer(PATIENCE, child.kill)
     timer.start()
@@ -79,15 +87,15 @@ def _await_mark(child: subprocess.Popen[str]) -> None:
         timer.cancel()
 
 
-def _start(lab: Lab, argv: Argv, **keywords: Any) -> subprocess.Popen[str]:
+def start(lab: Lab, argv: Argv, **keywords: Any) -> subprocess.Popen[str]:
     return lab.spawn(argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **keywords)
 
 
 def _first_output_ms(lab: Lab, argv: Argv, **keywords: Any) -> float:
     began = time.perf_counter()
-    with _start(lab, argv, **keywords) as child:
+    with start(lab, argv, **keywords) as child:
         try:
-            _await_mark(child)
+            await_mark(child)
             return (time.perf_counter() - began) * 1000
         finally:
             child.terminate()
@@ -98,11 +106,14 @@ def _ours(lab: Lab, template: str, *options: str) -> Callable[[], float]:
     return functools.partial(_first_output_ms, lab, argv)
 
 
-def _copy_machine(lab: Lab, folder: Path) -> list[str]:
+@functools.cache
+def copy_machine(lab: Lab) -> list[str]:
     """The command line of a QEMU that airlock started, with copies of its files."""
+    folder = lab.folder / "bare"
+    folder.mkdir()
     argv: Argv = [lab.airlock, "run", "--template=small", *QEMU, "--", "sh", "-c"]
-    with _start(lab, [*argv, f"echo {MARK}; read x"], stdin=subprocess.PIPE) as child:
-        _await_mark(child)
+    with start(lab, [*argv, f"echo {MARK}; read x"], stdin=subprocess.PIPE) as child:
+        await_mark(child)
         process = Path(f"/proc/{machine.named('qemu-system-x86_64')[0]}")
         words = (process / "cmdline").read_text().split("\0")[:-1]
         for name in "vmlinux", "root.ext4", "disk.ext4":
@@ -110,7 +121,7 @@ def _copy_machine(lab: Lab, folder: Path) -> list[str]:
     return [re.sub(r"(^|file=)/(?=[\w.]+(,|$))", rf"\1{folder}/", word) for word in words]
 
 
-def _initramfs(lab: Lab, name: str, script: str, modules: list[str]) -> Path:
+def initramfs(lab: Lab, name: str, script: str, modules: list[str]) -> Path:
     root = _busybox_root(lab.folder / name)
     (root / "init").write_text(f"#!/bin/sh\n{script}\n")
     (root / "init").chmod(0o755)
@@ -125,7 +136,20 @@ def _initramfs(lab: Lab, name: str, script: str, modules: list[str]) -> Path:
     return root.with_suffix(".cpio")
 
 
-def _bare_ms(lab: Lab, words: list[str], initramfs: Path) -> float:
+@dataclass
+class BareQemu:
+    child: subprocess.Popen[str]
+    control: socket.socket
+    began: float
+
+    def first_output_ms(self) -> float:
+        await_mark(self.child)
+        return (time.perf_counter() - self.began) * 1000
+
+
+@contextlib.contextmanager
+def bare_qemu(lab: Lab, words: list[str], *fds: int) -> Iterator[BareQemu]:
+    """Gives QEMU a tap and the sockets that its command line names, and more descriptors."""
     stream, control = socket.socketpair(), socket.socketpair()
     with (
         stream[0],
@@ -135,45 +159,62 @@ def _bare_ms(lab: Lab, words: list[str], initramfs: Path) -> float:
         open("/dev/net/tun", "r+b", buffering=0) as tap,
     ):
         fcntl.ioctl(tap, TUNSETIFF, struct.pack("16sH22x", b"", IFF_TAP_WITH_HEADER))
-        fds = {"net": tap.fileno(), "stream": stream[1].fileno(), "control": control[1].fileno()}
+        ends = {"net": tap.fileno(), "stream": stream[1].fileno(), "control": control[1].fileno()}
         argv = [
-            re.sub(r"id=(\w+),fd=\d+", lambda m: f"id={m[1]},fd={fds[m[1]]}", word)
+            re.sub(r"id=(\w+),fd=\d+", lambda m: f"id={m[1]},fd={ends[m[1]]}", word)
             for word in words
         ]
-        argv[argv.index("-initrd") + 1] = str(initramfs)
+        began = time.perf_counter()
         # In a session of its own, as ours is: the scheduler shares by session.
-        return _first_output_ms(lab, argv, pass_fds=list(fds.values()), start_new_session=True)
+        options = {"pass_fds": [*ends.values(), *fds], "start_new_session": True}
+        with start(lab, argv, stdin=subprocess.PIPE, **options) as child:
+            try:
+                yield BareQemu(child, control[0], began)
+            finally:
+                child.terminate()
 
 
-def _in_turn(runs: int, subjects: dict[str, Callable[[], float]]) -> dict[str, float]:
+def with_initramfs(words: list[str], archive: Path) -> list[str]:
+    at = words.index("-initrd") + 1
+    return [*words[:at], str(archive), *words[at + 1 :]]
+
+
+def _bare_ms(lab: Lab, words: list[str], archive: Path) -> float:
+    with bare_qemu(lab, with_initramfs(words, archive)) as qemu:
+        return qemu.first_output_ms()
+
+
+def in_turn(runs: int, subjects: dict[str, Callable[[], float]]) -> dict[str, float]:
     """Medians, of runs that alternate so that all meet the same machine."""
     turns = [{name: measure() for name, measure in subjects.items()} for _ in range(runs)]
     return {name: statistics.median(turn[name] for turn in turns) for name in subjects}
 
 
-def _boots(lab: Lab) -> int:
+def boots(lab: Lab) -> int:
     return max(lab.settings.runs // 6, 2)
+
+
+def describe(words: list[str]) -> str:
+    return "On KVM." if "kvm" in words else "Emulated: KVM boots no guest here."
 
 
 def boot(lab: Lab) -> Table:
     table = Table("Boot a microVM to a command's first output", ["ms"], "bare QEMU", Target(1.15))
     try:
-        _prepare(lab)
-        (lab.folder / "bare").mkdir()
-        words = _copy_machine(lab, lab.folder / "bare")
-        drivers = ["modules/virtio_mmio.ko", "modules/virtio_blk.ko"]
+        prepare(lab)
+        words = copy_machine(lab)
         bare = functools.partial(_bare_ms, lab, words)
         subjects: dict[str, Callable[[], float]] = {
             "airlock": _ours(lab, "small", *QEMU),
-            "bare QEMU": functools.partial(bare, _initramfs(lab, "disk", FROM_DISK, drivers)),
+            "bare QEMU": functools.partial(bare, initramfs(lab, "disk", FROM_DISK, DRIVERS)),
             "bare QEMU, no disk mounted": functools.partial(
-                bare, _initramfs(lab, "none", FROM_INITRAMFS, [])
+                bare, initramfs(lab, "none", FROM_INITRAMFS, [])
             ),
         }
         for _ in range(lab.settings.rounds):
-            for name, median in _in_turn(_boots(lab), subjects).items():
+            for name, median in in_turn(boots(lab), subjects).items():
                 table.add(name, median)
-        table.notes.append("On KVM." if "kvm" in words else "Emulated: KVM boots no guest here.")
+        table.notes.append(describe(words))
     except (Failure, OSError) as failure:
         table.fail("airlock", failure)
     return table
@@ -187,17 +228,17 @@ def templates(lab: Lab) -> Table:
         f"Small is BusyBox alone; large has {size} MiB more, in {LARGE_FILES} files."
     )
     try:
-        _prepare(lab)
+        prepare(lab)
         _import_large(lab)
         columns = [
             (runs, {name: _ours(lab, name, *options) for name in ("large", "small")})
-            for runs, options in ((lab.settings.runs, ["--runtime=namespace"]), (_boots(lab), QEMU))
+            for runs, options in ((lab.settings.runs, ["--runtime=namespace"]), (boots(lab), QEMU))
         ]
         for _, subjects in columns:
-            _in_turn(1, subjects)  # the first start derives the template's form
+            in_turn(1, subjects)  # the first start derives the template's form
         os.sync()
         for _ in range(lab.settings.rounds):
-            medians = [_in_turn(runs, subjects) for runs, subjects in columns]
+            medians = [in_turn(runs, subjects) for runs, subjects in columns]
             for name in "large", "small":
                 table.add(name, *(column[name] for column in medians))
     except (Failure, OSError) as failure:

@@ -12,8 +12,10 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
+CLONE_NEWNS = 0x20000
 CLONE_NEWUSER = 0x10000000
 CLONE_NEWNET = 0x40000000
+MS_ALL_PRIVATE = 0x44000  # MS_REC | MS_PRIVATE
 PR_SET_PDEATHSIG = 1
 PR_SET_CHILD_SUBREAPER = 36
 SIOCSIFFLAGS = 0x8914
@@ -38,6 +40,12 @@ def leave_network() -> None:
         Path("/proc/self/gid_map").write_text(f"{gid} {gid} 1")
     with socket.socket() as sock:
         fcntl.ioctl(sock, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+
+
+def leave_mounts() -> None:
+    """What is mounted from now on goes when we do."""
+    if _libc.unshare(CLONE_NEWNS) != 0 or _libc.mount(None, b"/", None, MS_ALL_PRIVATE, None) != 0:
+        raise Failure(f"cannot make a mount namespace: {os.strerror(ctypes.get_errno())}")
 
 
 def adopt_orphans() -> None:

@@ -16,6 +16,7 @@ import machine
 import report
 import scrubber
 import serving
+import warm
 from lab import Lab, Settings
 from machine import Failure
 
@@ -28,6 +29,7 @@ PARTS: dict[str, Callable[[Lab], report.Table]] = {
     **e2b.PARTS,
     "boot": boot.boot,
     "templates": boot.templates,
+    **warm.PARTS,
 }
 PEERS = ["haproxy", "nginx", "mitmproxy", "srt"]
 VERSIONS = {

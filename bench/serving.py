@@ -15,7 +15,7 @@ from typing import Any
 
 import commands
 import machine
-from lab import PATIENCE, Lab
+from lab import PATIENCE, Argv, Lab
 from machine import Failure
 from report import Table, Target
 
@@ -33,13 +33,16 @@ class Client:
         self.key = key
         self.socket = socket.create_connection(("127.0.0.1", PORT), PATIENCE)
         self.answers = self.socket.makefile("rb")
+        self.pieces: list[tuple[float, bytes]] = []  # of the last stream, and when each came
 
     def _read_body(self, fields: bytes) -> bytes:
         if length := re.search(rb"(?im)^content-length: (\d+)", fields):
             return self.answers.read(int(length[1]))
-        body = b""
+        body, self.pieces = b"", []
         while size := int(self.answers.readline(), 16):
-            body += self.answers.read(size + 2)[:-2]
+            piece = self.answers.read(size + 2)[:-2]
+            self.pieces.append((time.perf_counter(), piece))
+            body += piece
         self.answers.readline()
         return body
 
@@ -82,11 +85,16 @@ class Client:
 
 
 @contextlib.contextmanager
-def _server(lab: Lab) -> Iterator[tuple[int, str]]:
+def server(lab: Lab, *options: str) -> Iterator[tuple[int, str]]:
     """Gives its pid and a key."""
     key = lab.run([lab.airlock, "key", "create", f"bench-{uuid.uuid4().hex}"]).strip()
-    with lab.serve([lab.airlock, "serve", "--listen", f"127.0.0.1:{PORT}"], PORT, None) as pid:
+    argv: Argv = [lab.airlock, "serve", "--listen", f"127.0.0.1:{PORT}", *options]
+    with lab.serve(argv, PORT, None) as pid:
         yield pid, key
+
+
+def log(lab: Lab) -> str:
+    return (lab.folder / f"{PORT}.log").read_text()
 
 
 def _times_ms(work: Callable[[], object], runs: int) -> Iterator[float]:
@@ -111,7 +119,7 @@ def _cycles_a_second(key: str, count: int) -> float:
 def cycle(lab: Lab) -> Table:
     table = Table("API: create, first output, delete", ["ms"], "bubblewrap", Target(2.5))
     runs = lab.settings.runs
-    with _server(lab) as (_, key):
+    with server(lab) as (_, key):
         client = Client(key)
         client.cycle()
         subjects = {
@@ -124,7 +132,7 @@ def cycle(lab: Lab) -> Table:
 def rate(lab: Lab) -> Table:
     target = Target(150, at_least=True, ratio=False, unit="a second")
     table = Table(f"API: those cycles from {CALLERS} callers", ["A second"], "airlock", target)
-    with _server(lab) as (_, key):
+    with server(lab) as (_, key):
         count = 150 * lab.settings.seconds
         return commands.compare(lab, table, {"airlock": lambda: _cycles_a_second(key, count)})
 
@@ -147,7 +155,7 @@ def _held(client: Client) -> Iterator[Callable[[int], None]]:
 
 def idle(lab: Lab) -> Table:
     table = Table(f"API: {MANY:,} idle sandboxes", ["MiB each"], "airlock", Target(1, ratio=False))
-    with _server(lab) as (_, key), _held(Client(key)) as fill:
+    with server(lab) as (_, key), _held(Client(key)) as fill:
         fill(MANY)
         ours = [pid for pid, name in machine.descendants().items() if name.startswith("airlock")]
         table.add("airlock", _memory_mib(ours, "Pss") / MANY)
@@ -167,7 +175,7 @@ def scale(lab: Lab) -> Table:
         client.delete(sandbox)
         return took * 1000
 
-    with _server(lab) as (_, key), _held(client := Client(key)) as fill:
+    with server(lab) as (_, key), _held(client := Client(key)) as fill:
         for name, count in (few, FEW), (many, MANY):
             fill(count)
             for _ in range(lab.settings.rounds):
@@ -195,7 +203,7 @@ def leaks(lab: Lab) -> Table:
     before, after = f"after {WARM_UP:,} cycles", f"after {CYCLES:,} more"
     columns = ["The server's own memory, MiB"]
     table = Table("API: what is left behind", columns, before, Target(1.05, subject=after))
-    with _server(lab) as (pid, key):
+    with server(lab) as (pid, key):
         counts = []
         for name, cycles in (before, WARM_UP), (after, CYCLES):
             _cycles_a_second(key, cycles)
