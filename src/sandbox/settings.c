@@ -183,6 +183,7 @@ const struct setting setting_table[] = {
 	{"min_runtime", parse_text, FIELD(min_runtime)},
 	{"template_alias", parse_text, FIELD(template_alias), .is_list = true},
 	{"runtime_alias", parse_text, FIELD(runtime_alias), .is_list = true},
+	{"warm_pool", parse_text, FIELD(warm_pool), .is_list = true},
 	{0},
 };
 _Static_assert(ARRAY_LEN(setting_table) <= SETTINGS_MAX, "raise the limit");

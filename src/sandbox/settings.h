@@ -37,7 +37,7 @@ struct settings {
 
 	/* For the server, which checks them. */
 	const char *listen, *tls_cert, *tls_key, *min_runtime;
-	struct strings server_name, template_alias, runtime_alias;
+	struct strings server_name, template_alias, runtime_alias, warm_pool;
 
 	bool scrub;
 	uint32_t pool_first, pool_size; /* dns_pool */

@@ -48,9 +48,9 @@ static void add_actions(struct spec *spec, const char *stored)
 			    json_slice(json_array_get(names, i)));
 }
 
-int launch_keeper(const struct server *s, const struct sandbox_row *row,
-		  const struct launch_source *source,
-		  struct resident_launch *out, struct err *e)
+int launch_describe(const struct server *s, const struct sandbox_row *row,
+		    const struct launch_source *source, struct spec *spec,
+		    struct err *e)
 {
 	const struct snapshot_row *from = source->snapshot;
 	const char *runtime = from != NULL ? from->runtime : row->runtime;
@@ -58,34 +58,44 @@ int launch_keeper(const struct server *s, const struct sandbox_row *row,
 	const char *template = from != NULL && from->template_digest != NULL
 				       ? from->template_digest
 				       : row->template_source;
-	AUTO(spec_fini) struct spec spec = {0};
 
-	spec_init(&spec);
 	if (runtime_rank(runtime) < runtime_rank(s->settings->min_runtime))
 		return err_set(
 			e, ERR_DENIED,
 			"this server now runs sandboxes only in microVMs");
-	if (!folder_id_of(row->id, spec.id))
+	if (!folder_id_of(row->id, spec->id))
 		return err_set(e, ERR_FAILED, "its id is malformed");
-	if (spec_inherit(&spec, s->settings, e) < 0 ||
-	    spec_set(&spec, "template", template, e) < 0 ||
-	    spec_set(&spec, "runtime", runtime, e) < 0 ||
-	    set_amount(&spec, "cpus", row->vcpu, "", e) < 0 ||
-	    set_amount(&spec, "memory", row->memory_mib, "M", e) < 0 ||
-	    set_amount(&spec, "disk", row->disk_mib, "M", e) < 0)
+	if (spec_inherit(spec, s->settings, e) < 0 ||
+	    spec_set(spec, "template", template, e) < 0 ||
+	    spec_set(spec, "runtime", runtime, e) < 0 ||
+	    set_amount(spec, "cpus", row->vcpu, "", e) < 0 ||
+	    set_amount(spec, "memory", row->memory_mib, "M", e) < 0 ||
+	    set_amount(spec, "disk", row->disk_mib, "M", e) < 0)
 		return -1;
-	spec.name = row->id;
-	spec.tenant = row->tenant;
-	spec.template_tenant = row->template_tenant;
-	spec.policy = slice_str(launch_policy(row));
-	spec.upstream_roots = s->upstream_roots;
-	spec.incarnation = (uint32_t)row->incarnation;
+	spec->name = row->id;
+	spec->tenant = row->tenant;
+	spec->template_tenant = row->template_tenant;
+	spec->policy = slice_str(launch_policy(row));
+	spec->upstream_roots = s->upstream_roots;
+	spec->incarnation = (uint32_t)row->incarnation;
 	if (from != NULL) {
-		spec.restore = from->id;
-		spec.restore_files_only = source->files_only;
-		spec.clone = strcmp(from->sandbox_id, row->id) != 0;
+		spec->restore = from->id;
+		spec->restore_files_only = source->files_only;
+		spec->clone = strcmp(from->sandbox_id, row->id) != 0;
 	}
-	add_env(&spec, row->env);
-	add_actions(&spec, row->actions);
+	add_env(spec, row->env);
+	add_actions(spec, row->actions);
+	return 0;
+}
+
+int launch_keeper(const struct server *s, const struct sandbox_row *row,
+		  const struct launch_source *source,
+		  struct resident_launch *out, struct err *e)
+{
+	AUTO(spec_fini) struct spec spec = {0};
+
+	spec_init(&spec);
+	if (launch_describe(s, row, source, &spec, e) < 0)
+		return -1;
 	return resident_start(s->settings->home.fd, &spec, out, e);
 }

@@ -14,6 +14,12 @@ struct launch_source {
 	bool files_only;
 };
 
+/* Fills a fresh spec, which borrows from the row and the source. */
+MUST_CHECK int launch_describe(const struct server *s,
+			       const struct sandbox_row *row,
+			       const struct launch_source *source,
+			       struct spec *spec, struct err *e);
+
 /* As resident_start(). */
 MUST_CHECK int launch_keeper(const struct server *s,
 			     const struct sandbox_row *row,

@@ -10,6 +10,7 @@
 #include "server/lasting/courier.h"
 #include "server/lasting/vigil.h"
 #include "server/log.h"
+#include "server/pool.h"
 #include "server/sandboxes.h"
 
 #define RETRY_MS 1000
@@ -153,6 +154,8 @@ static void obey(struct sandbox *sb, struct round *r)
 		return;
 	}
 
+	if (r->pooled != NULL)
+		pool_bind(sb->server, r->pooled);
 	if (r->postponed) {
 		timer_start(&sb->retry, RETRY_MS);
 		return;

@@ -12,6 +12,7 @@ server_sources = files(
   'operation_routes.c',
   'page.c',
   'placement.c',
+  'pool.c',
   'replay.c',
   'round.c',
   'route.c',

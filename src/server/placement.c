@@ -113,9 +113,9 @@ void placement_warn(const struct settings *set)
 				strchr(set->template_alias.items[i], '=') + 1);
 }
 
-static int choose_template(struct call *c, struct sandbox_row *row)
+static int find_template(const struct settings *set, struct sandbox_row *row,
+			 struct arena *a, struct err *e)
 {
-	const struct settings *set = c->server->settings;
 	AUTO(template_freep) struct template *t = NULL;
 	const char *usual =
 		set->template != NULL ? set->template : TEMPLATE_HOST;
@@ -138,30 +138,33 @@ static int choose_template(struct call *c, struct sandbox_row *row)
 		row->template_source = TEMPLATE_HOST;
 
 	if (template_open(&set->home, row->template_tenant,
-			  row->template_source, &t, &c->error) < 0) {
-		if (c->error.code != ERR_INVALID &&
-		    c->error.code != ERR_NOT_FOUND)
-			return -1;
-		return call_fail_field(c,
-				       c->error.code == ERR_INVALID
-					       ? API_INVALID
-					       : API_NOT_FOUND,
-				       "template", "%s", c->error.text);
-	}
+			  row->template_source, &t, e) < 0)
+		return -1;
 	if (t != NULL)
-		row->template_digest =
-			arena_str(&c->arena, slice_str(t->digest));
+		row->template_digest = arena_str(a, slice_str(t->digest));
 	return 0;
 }
 
-static int choose_runtime(struct call *c, struct sandbox_row *row)
+static int choose_template(struct call *c, struct sandbox_row *row)
 {
-	const struct settings *set = c->server->settings;
+	if (find_template(c->server->settings, row, &c->arena, &c->error) == 0)
+		return 0;
+	if (c->error.code != ERR_INVALID && c->error.code != ERR_NOT_FOUND)
+		return -1;
+	return call_fail_field(
+		c, c->error.code == ERR_INVALID ? API_INVALID : API_NOT_FOUND,
+		"template", "%s", c->error.text);
+}
+
+/* The one asked for, or the default, after aliases. It may be no runtime. */
+static const char *find_runtime(const struct server *s,
+				const struct sandbox_row *row)
+{
+	const struct settings *set = s->settings;
 	const char *name = row->runtime != NULL	  ? row->runtime
 			   : set->runtime != NULL ? set->runtime
 						  : "auto";
 	const char *target = follow(&set->runtime_alias, name);
-	bool on_host = row->template_digest == NULL;
 
 	if (target == NULL && strcmp(name, "fc") == 0) {
 		name = "firecracker";
@@ -169,14 +172,25 @@ static int choose_runtime(struct call *c, struct sandbox_row *row)
 	}
 	if (target != NULL)
 		name = target;
+	if (strcmp(name, "auto") != 0)
+		return name;
+	if (row->template_digest == NULL)
+		return "namespace";
+	/* Under a minimum, the keeper is left no choice to fall back on. */
+	return set->min_runtime != NULL ? s->strongest : name;
+}
+
+static int choose_runtime(struct call *c, struct sandbox_row *row)
+{
+	const struct settings *set = c->server->settings;
+	const char *name = find_runtime(c->server, row);
+	bool on_host = row->template_digest == NULL;
+
 	if (!is_runtime(name))
 		return call_fail_field(
 			c, API_INVALID, "runtime",
 			"runtime must be " RUNTIME_NAMES
 			"; the operator can add other names with --runtime-alias");
-	/* Under a minimum, the keeper is left no choice to fall back on. */
-	if (strcmp(name, "auto") == 0 && (on_host || set->min_runtime != NULL))
-		name = on_host ? "namespace" : c->server->strongest;
 	if (on_host && strcmp(name, "namespace") != 0)
 		return call_fail_field(
 			c, API_INVALID, "runtime",
@@ -195,6 +209,15 @@ static int choose_runtime(struct call *c, struct sandbox_row *row)
 int placement_choose(struct call *c, struct sandbox_row *row)
 {
 	return choose_template(c, row) < 0 ? -1 : choose_runtime(c, row);
+}
+
+int placement_usual(const struct server *s, struct sandbox_row *row,
+		    struct arena *a, struct err *e)
+{
+	if (find_template(s->settings, row, a, e) < 0)
+		return -1;
+	row->runtime = find_runtime(s, row);
+	return 0;
 }
 
 int placement_follow(struct call *c, struct sandbox_row *row,

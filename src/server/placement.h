@@ -19,6 +19,9 @@ struct slice template_name_short(struct slice name);
 
 /* Completes the row. A failure is the call's answer. */
 MUST_CHECK int placement_choose(struct call *c, struct sandbox_row *row);
+/* The same with the default runtime, for a row that no caller has asked for. */
+MUST_CHECK int placement_usual(const struct server *s, struct sandbox_row *row,
+			       struct arena *a, struct err *e);
 /* The same for one made from a snapshot, which any runtime asked for must fit.
  */
 MUST_CHECK int placement_follow(struct call *c, struct sandbox_row *row,

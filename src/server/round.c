@@ -9,6 +9,7 @@
 #include "server/lasting/snapshots.h"
 #include "server/lasting/verbs.h"
 #include "server/log.h"
+#include "server/pool.h"
 #include "server/sandboxes.h"
 
 #define LEFTOVERS_MS 30000
@@ -294,7 +295,7 @@ static void launch(struct sheet *s)
 
 	if (launch_keeper(r->server, s->row, &s->source, &r->launch, &e) == 0)
 		return;
-	r->postponed = e.code == ERR_UNAVAILABLE && s->row->incarnation > 1 &&
+	r->postponed = e.code == ERR_UNAVAILABLE &&
 		       s->now - s->starting->started_at < LEFTOVERS_MS;
 	if (r->postponed)
 		return;
@@ -327,6 +328,10 @@ void round_run(struct round *r)
 		return;
 	}
 	r->settled = !s.row->has_keeper;
-	if (s.starting != NULL && !r->stop && !k->watched)
+	if (s.row->has_keeper && !k->watched && pool_holds(r->server, r->id)) {
+		r->pooled = s.row;
+		r->postponed = true;
+	} else if (s.starting != NULL && !r->stop && !k->watched) {
 		launch(&s);
+	}
 }

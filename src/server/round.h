@@ -68,6 +68,7 @@ struct round {
 	bool settled;	/* there is no keeper */
 	bool postponed; /* its keeper cannot be started yet: try again */
 	bool litter;	/* there may be snapshots to collect */
+	const struct sandbox_row *pooled; /* postponed until it is bound */
 	struct outlook outlook;
 	struct resident_launch launch;
 	struct order orders[ORDER_KINDS];

@@ -9,6 +9,7 @@
 #include "server/lasting/snapshots.h"
 #include "server/lasting/verbs.h"
 #include "server/placement.h"
+#include "server/pool.h"
 #include "server/tasks/webhook.h"
 #include "wire/action.h"
 
@@ -294,8 +295,7 @@ struct sandbox_row *sandboxes_new_row(struct call *c,
 	struct sandbox_row *row = arena_alloc(&c->arena, 1, sizeof(*row));
 
 	*row = *wish;
-	if (row->id == NULL)
-		row->id = new_id(&c->arena, "sbx_");
+	row->id = new_id(&c->arena, "sbx_");
 	row->tenant = c->principal.tenant;
 	row->key_id = c->principal.key_id;
 	row->state = row->aim = SANDBOX_CREATING;
@@ -329,6 +329,7 @@ int sandboxes_admit(struct call *c, const struct sandbox_row *wish,
 	if ((from != NULL ? placement_follow(c, row, wish->runtime, from)
 			  : placement_choose(c, row)) < 0)
 		return -1;
+	pool_claim(c->server, row, &c->arena);
 	c->sandbox = row;
 	return sandboxes_insert(c, row, out);
 }

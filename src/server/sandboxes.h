@@ -20,7 +20,7 @@
 MUST_CHECK int sandboxes_create(struct call *c, const struct sandbox_row *wish,
 				struct operation_row **out);
 /*
- * The same with nothing read from c->json. wish->id may be set, by id_new().
+ * The same with nothing read from c->json.
  * For both, the template may be a snapshot's id or name.
  */
 MUST_CHECK int sandboxes_admit(struct call *c, const struct sandbox_row *wish,

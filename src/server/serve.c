@@ -1,4 +1,5 @@
 /* airlock serve: from its options to the end of its drain. */
+#include <malloc.h>
 #include <openssl/ssl.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -13,6 +14,7 @@
 #include "server/listener.h"
 #include "server/log.h"
 #include "server/placement.h"
+#include "server/pool.h"
 #include "server/sandboxes.h"
 #include "server/upkeep.h"
 
@@ -36,6 +38,9 @@ static const struct cli_option options[] = {
 	 .repeatable = true},
 	{"runtime-alias", "NAME=RUNTIME",
 	 "Take this name for that runtime, as in fc=qemu", .repeatable = true},
+	{"warm-pool", "TEMPLATE=COUNT[:TENANT]",
+	 "Keep so many sandboxes prepared, of the default runtime and sizes",
+	 .repeatable = true},
 	{"min-runtime", "NAME",
 	 "Refuse a weaker boundary: qemu or firecracker admits only microVMs"},
 	OPTIONS_RUNTIME,
@@ -48,7 +53,7 @@ static const struct cli_option options[] = {
 
 struct life {
 	struct server server;
-	const struct part *parts[5]; /* those that have started, up to a NULL */
+	const struct part *parts[6]; /* those that have started, up to a NULL */
 	struct listener *listener;
 	struct upkeep *upkeep;
 	struct sigwatch terminate, interrupt;
@@ -98,7 +103,7 @@ static void on_signal(struct sigwatch *s, int signo)
 static int start_parts(struct life *l, struct err *e)
 {
 	const struct part *const all[] = {&admin_part, &data_part, &tasks_part,
-					  &header_values_part};
+					  &header_values_part, &pool_part};
 	size_t started = 0;
 
 	for (size_t i = 0; i < ARRAY_LEN(all); i++) {
@@ -182,6 +187,8 @@ static int prepare_process(struct err *e)
 	 */
 	REQUIRE(OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG, NULL) == 1);
 	json_object_seed(0);
+	/* Else the database's cache would drift among the workers' heaps. */
+	mallopt(M_ARENA_MAX, 1);
 	/* Keys and secrets pass through its memory. */
 	if (prctl(PR_SET_DUMPABLE, 0L) < 0 ||
 	    getrlimit(RLIMIT_NOFILE, &files) < 0 ||

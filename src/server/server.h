@@ -15,6 +15,7 @@ struct server {
 	const char *strongest; /* of the runtimes, if there is a minimum */
 	size_t tenant_calls_max;
 	struct database *database;
+	struct pools *pools; /* or NULL */
 
 	/* The rest are the loop's. */
 	struct loop *loop;

@@ -140,7 +140,6 @@ static int read_network(struct call *c, struct creation *n, json_t *metadata)
 
 static int read_creation(struct call *c, struct creation *n)
 {
-	char *id = arena_alloc(&c->arena, 1, ID_SIZE);
 	json_t *metadata = NULL, *iam = NULL;
 	struct strings env = {0};
 
@@ -154,16 +153,12 @@ static int read_creation(struct call *c, struct creation *n)
 	    read_lifecycle(c, n) < 0 || read_network(c, n, metadata) < 0 ||
 	    sandboxes_read_metadata(c, &n->wish) < 0)
 		return -1;
-	id_new("sbx_", id);
-	n->wish.id = id;
 	n->wish.template = e2b_source_name(c, n->e2b.template_id);
 	startup_size(c, n->wish.template, &n->wish);
 	if (field_int(c, FIELD("cpuCount", false, 1, 32), &n->wish.vcpu) < 0 ||
 	    field_int(c, FIELD("memoryMB", false, 512, 8192),
 		      &n->wish.memory_mib) < 0)
 		return -1;
-	set_env(c, &n->wish, n->e2b.template_id,
-		json_incref(json_object_get(c->json, "envVars")));
 	return 0;
 }
 
@@ -205,7 +200,10 @@ static int admit(struct call *c)
 		return -1;
 	}
 	c->e2b = &n->e2b;
-	if (read_startup(c, n) < 0 || insert(c, c->e2b, c->sandbox->id) < 0)
+	set_env(c, c->sandbox, n->e2b.template_id,
+		json_incref(json_object_get(c->json, "envVars")));
+	if (sandboxes_save(c) < 0 || read_startup(c, n) < 0 ||
+	    insert(c, c->e2b, c->sandbox->id) < 0)
 		return -1;
 	return header_values_release(c, &n->network.values);
 }
@@ -232,7 +230,7 @@ static int start_clock(struct call *c)
 {
 	const struct creation *n = c->state;
 
-	if (e2b_set_deadline(c, n->wish.id, n->timeout_ms) < 0)
+	if (e2b_set_deadline(c, n->op->sandbox_id, n->timeout_ms) < 0)
 		return -1;
 	return call_answer(c, 201, e2b_describe_access(c, c->e2b));
 }
