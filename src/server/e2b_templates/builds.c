@@ -82,7 +82,13 @@ static int create(struct call *c, int tenant, const char *id,
 	for (const char *name; (name = dir_next(uploads)) != NULL;)
 		expire(uploads, name);
 	for (const char *name; (name = next_build(builds)) != NULL;)
-		kept += !expire(builds, name);
+		/* A builder that was killed has left its pin. */
+		if (!expire(builds, name))
+			kept++;
+		else if (template_unpin(&c->server->settings->home,
+					c->principal.tenant, name,
+					&c->error) < 0)
+			return call_failed(c);
 	if (kept >= KEPT_MAX)
 		return call_fail(c, API_QUOTA,
 				 "a tenant may ask for %d builds in a day",

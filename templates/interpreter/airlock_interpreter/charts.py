@@ -109,7 +109,7 @@ def bars(axes: Any) -> Chart | None:
     across, along = (axes.yaxis, axes.xaxis) if flat else (axes.xaxis, axes.yaxis)
     elements = [
         {
-            "label": tick_label(across, bar.get_center()[flat]),
+            "label": tick_label(across, bar.get_center()[1 if flat else 0]),
             "group": name(group, f"Group {index}"),
             "value": float(bar.get_width() if flat else bar.get_height()),
         }
