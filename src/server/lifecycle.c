@@ -194,7 +194,8 @@ static bool has_come(const struct sandbox_waiter *w, const struct round *r)
 	return !is_unfinished(r->operations, w->operation);
 }
 
-/* A round that began before a waiter came may have missed what that one asked.
+/*
+ * A round that began before a waiter came may have missed what that one asked.
  */
 static void mark_waiters(struct sandbox *sb, const struct round *r)
 {

@@ -1,5 +1,7 @@
-/* Which template and runtime a sandbox gets, by the operator's defaults,
- * aliases and minimum. */
+/*
+ * Which template and runtime a sandbox gets, by the operator's defaults,
+ * aliases and minimum.
+ */
 #pragma once
 
 #include "server/call.h"

@@ -14,43 +14,44 @@
 
 #define LEFTOVERS_MS 30000
 
-static int queue(struct sheet *s, struct operation_row wish, struct err *e)
+static int queue(struct sheet *s, enum operation_kind kind, bool files_only,
+		 struct err *e)
 {
+	const struct operation_row wish = {.kind = kind,
+					   .files_only = files_only};
 	struct operation_row *op = NULL;
 
 	s->round->changed = true;
 	return sandboxes_queue(s->db, s->row, &wish, s->arena, &op, e);
 }
 
+/* One that falls due before the last has ended is left out. */
+static int queue_scheduled(struct sheet *s, struct err *e)
+{
+	struct sandbox_row *row = s->row;
+	int64_t missed = (s->now - row->checkpoint_at) / row->checkpoint_ms;
+	struct operation_row *op = NULL;
+
+	row->checkpoint_at += (missed + 1) * row->checkpoint_ms;
+	if (operation_row_unfinished(s->db, row->id, s->arena, &op, e) < 0)
+		return -1;
+	while (op != NULL && op->kind != OPERATION_CHECKPOINT)
+		op = op->next;
+	return op == NULL ? queue(s, OPERATION_CHECKPOINT, false, e) : 0;
+}
+
 static int queue_due(struct sheet *s, const struct sandbox_due *due,
 		     struct err *e)
 {
-	struct sandbox_row *row = s->row;
-	struct operation_row wish = {.kind = due->kind};
-	const struct operation_row checkpoint = {.kind = OPERATION_CHECKPOINT};
-
-	if (due->why == DUE_BY_SCHEDULE) {
-		row->checkpoint_at +=
-			row->checkpoint_ms *
-			(1 + (s->now - due->at) / row->checkpoint_ms);
-		/* One that falls due during another operation is left out. */
-		if (operation_row_unfinished(s->db, row->id, s->arena,
-					     &s->operations, e) < 0)
-			return -1;
-		for (const struct operation_row *op = s->operations; op != NULL;
-		     op = op->next)
-			if (op->kind == OPERATION_CHECKPOINT)
-				return 0;
-	}
-	wish.files_only =
-		due->why == DUE_BY_DEADLINE && row->deadline_files_only;
-	if (queue(s, wish, e) < 0)
+	if (due->why == DUE_BY_SCHEDULE)
+		return queue_scheduled(s, e);
+	if (due->why == DUE_BY_DEADLINE)
+		return queue(s, due->kind, s->row->deadline_files_only, e);
+	if (queue(s, due->kind, false, e) < 0)
 		return -1;
-	/* A pause in place of a suspend must not leave the files to a reboot.
-	 */
-	if (due->kind == OPERATION_PAUSE && due->why == DUE_IF_IDLE &&
-	    row->idle_pause_ms == 0)
-		return queue(s, checkpoint, e);
+	/* Paused in place of a suspend, it would lose its files to a reboot. */
+	if (due->kind == OPERATION_PAUSE && s->row->idle_pause_ms == 0)
+		return queue(s, OPERATION_CHECKPOINT, false, e);
 	return 0;
 }
 
@@ -60,8 +61,7 @@ static int heed_clock(struct sheet *s, struct err *e)
 	const struct facts *f = &s->round->facts;
 
 	if (f->unwanted && s->row->state != SANDBOX_DELETING)
-		return queue(
-			s, (struct operation_row){.kind = OPERATION_DELETE}, e);
+		return queue(s, OPERATION_DELETE, false, e);
 	s->row->used_at = MAX(s->row->used_at, f->busy_at);
 	for (;;) {
 		struct sandbox_due due = sandbox_row_next(s->row);

@@ -78,6 +78,8 @@ struct round {
 	struct err error;
 };
 
-/* Blocks. Starts the keeper if that is due, and says that it ended if it
- * cannot. */
+/*
+ * Blocks. Starts the keeper if that is due, and says that it ended if it
+ * cannot.
+ */
 void round_run(struct round *r);

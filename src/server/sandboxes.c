@@ -377,7 +377,8 @@ void sandboxes_refuse_absent(struct call *c, enum sandbox_state state,
 		call_detail(c, "wake", wake);
 }
 
-/* A stage that only sleeps may come a thousandth early, to spare most writes.
+/*
+ * A stage that only sleeps may come a thousandth early, to spare most writes.
  */
 static bool is_clock_stale(const struct sandbox_row *row, int64_t now)
 {

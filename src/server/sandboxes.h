@@ -99,7 +99,8 @@ MUST_CHECK int sandboxes_read_policy(struct call *c, struct sandbox_row *out);
 void sandboxes_refuse_absent(struct call *c, enum sandbox_state state,
 			     const char *cause);
 
-/* In any transaction: adds an operation, and stores the row with its new aim.
+/*
+ * In any transaction: adds an operation, and stores the row with its new aim.
  */
 MUST_CHECK int sandboxes_queue(struct db *db, struct sandbox_row *row,
 			       const struct operation_row *wish,
@@ -119,7 +120,8 @@ void sandboxes_review(struct server *s, const char *id);
 void snapshots_collect(struct server *s);
 /* For the dispatcher, at the end of a call that has used a sandbox. */
 void sandboxes_end_use(struct call *c);
-/* Whether a call to its keeper was cut short by a suspend, and may be resumed.
+/*
+ * Whether a call to its keeper was cut short by a suspend, and may be resumed.
  */
 bool sandboxes_is_asleep(struct server *s, const char *id);
 /* The state to report of one that has turned out not to run. */

@@ -124,8 +124,10 @@ void sandbox_row_restart_clock(struct sandbox_row *row, int64_t now)
 		row->idle_delete_ms > 0 ? now + row->idle_delete_ms : 0;
 }
 
-/* Adds what a sandbox uses, as it is stored now, to its tenant's sum; or takes
- * it off. */
+/*
+ * Adds what a sandbox uses, as it is stored now, to its tenant's sum; or takes
+ * it off.
+ */
 static int count_usage(struct db *db, const char *id, int sign, struct err *e)
 {
 	const struct db_statement *st = DB_SQL(

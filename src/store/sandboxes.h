@@ -47,7 +47,6 @@ struct sandbox_row {
 	const char *template_tenant; /* who owns that */
 	const char *template_digest;
 	const char *runtime; /* as asked for; once it runs, the one in use */
-	bool saves_memory;   /* known once it has run */
 	int64_t vcpu, memory_mib, disk_mib;
 
 	/* Each of these is JSON. */
@@ -66,13 +65,15 @@ struct sandbox_row {
 	bool repoliced; /* by a key other than key_id */
 
 	int64_t incarnation; /* how many keepers it has been given */
-	bool has_keeper;     /* the last of those is not known to have ended */
 	const char *head;    /* the snapshot that it would come back from */
 	bool head_files_only;
-	const char *origin;		/* the snapshot that it was made from */
+	bool has_keeper;    /* its last is not known to have ended */
+	bool saves_memory;  /* known once it has run */
+	const char *origin; /* the snapshot that it was made from */
 	const char *loss_reason, *loss; /* what it has last had to leave */
 
-	/* From used_at. To sleep is to suspend if memory is saved, else pause.
+	/*
+	 * From used_at. To sleep is to suspend if memory is saved, else pause.
 	 */
 	int64_t idle_pause_ms, idle_sleep_ms, idle_suspend_ms, idle_delete_ms;
 	int64_t used_at;
@@ -107,8 +108,10 @@ MUST_CHECK int sandbox_row_delete(struct db *db, const char *id, struct err *e);
 /* Of any tenant. *out is NULL if there is none. */
 MUST_CHECK int sandbox_row_get(struct db *db, const char *id, struct arena *a,
 			       struct sandbox_row **out, struct err *e);
-/* Lists leave out env and the policies. A tenant's, newest first, from below
- * that id. */
+/*
+ * Lists leave out env and the policies. A tenant's, newest first, from below
+ * that id.
+ */
 MUST_CHECK int sandbox_row_list(struct db *db, const char *tenant,
 				const char *below, size_t most, struct arena *a,
 				struct sandbox_row **out, struct err *e);

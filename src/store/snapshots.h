@@ -28,7 +28,8 @@ struct snapshot_row {
 	const char *id, *tenant, *key_id, *sandbox_id;
 	enum snapshot_state state;
 	enum snapshot_tier tier;
-	/* If not, it is deleted, and stays only while something refers to it.
+	/*
+	 * If not, it is deleted, and stays only while something refers to it.
 	 */
 	bool listed;
 	bool purged; /* a user has deleted it, or its sandbox */

@@ -76,11 +76,14 @@ class Belongings:
         allow = {"allow": [selector("example.com")]}
         good(client.put(f"/v1/egress-profiles/{tenant}-hosts", json=allow))
         import_template(server.airlock, f"{tenant}-tools", tenant)
+        saved = server.do(updated["sandbox_id"], "checkpoint", client, name=f"{tenant}-saved")
         self.ids = {
             "sandbox_id": updated["sandbox_id"],
             "operation_id": updated["operation_id"],
             "session_id": command["session_id"],
             "process_id": command["process_id"],
+            "snapshot_id": saved["snapshot_id"],
+            "snapshot": f"{tenant}-saved",
             "secret": secret["name"],
             "secret_id": secret["id"],
             "profile": f"{tenant}-hosts",

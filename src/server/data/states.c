@@ -35,7 +35,8 @@ static const char *state_of(const struct call *c, const struct session_row *row)
 		return "revoked";
 	if (c->sandbox->state == SANDBOX_CREATING)
 		return "pending";
-	/* Which of them still run is in the snapshot, and known once it wakes.
+	/*
+	 * Which of them still run is in the snapshot, and known once it wakes.
 	 */
 	if (c->sandbox->state == SANDBOX_SUSPENDED && session_is_command(row) &&
 	    !c->sandbox->head_files_only)

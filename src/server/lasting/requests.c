@@ -23,7 +23,8 @@ static int look_up(struct call *c, const char *name, struct snapshot_row **out)
 	return 0;
 }
 
-/* One that is kept is the tenant's, as a template is; any other, its sandbox's.
+/*
+ * One that is kept is the tenant's, as a template is; any other, its sandbox's.
  */
 static int check_right(struct call *c, const struct snapshot_row *snapshot)
 {
@@ -131,7 +132,8 @@ int snapshots_read_template(struct call *c, struct sandbox_row *row,
 		return call_fail_field(
 			c, API_PRECONDITION, "resources",
 			"a sandbox made from a snapshot has that one's resources; name none");
-	/* To a key's ceiling, one that is kept for all is a template by itself.
+	/*
+	 * To a key's ceiling, one that is kept for all is a template by itself.
 	 */
 	if (from->tier != TIER_KEPT ||
 	    slice_eq(slice_str(from->key_id), slice_str(c->principal.key_id)))
@@ -140,7 +142,8 @@ int snapshots_read_template(struct call *c, struct sandbox_row *row,
 	return 0;
 }
 
-/* A sandbox that runs falls back on its newest other snapshot, if it has one.
+/*
+ * A sandbox that runs falls back on its newest other snapshot, if it has one.
  */
 static int release_head(struct call *c, const struct snapshot_row *snapshot)
 {
@@ -203,7 +206,8 @@ static int check_quota(struct call *c)
 	return -1;
 }
 
-/* A name holds for the whole tenant, so only the key that has it may move it.
+/*
+ * A name holds for the whole tenant, so only the key that has it may move it.
  */
 static int check_name(struct call *c, const char *name)
 {
@@ -234,7 +238,8 @@ static int check_name(struct call *c, const char *name)
 	return 0;
 }
 
-/* The snapshot that a sandbox at rest is in; NULL if it runs, or is going to.
+/*
+ * The snapshot that a sandbox at rest is in; NULL if it runs, or is going to.
  */
 static int find_rest(struct call *c, struct snapshot_row **out)
 {

@@ -1,4 +1,5 @@
-/* The work() of the routes for snapshots: c->sandbox's, or else the tenant's.
+/*
+ * The work() of the routes for snapshots: c->sandbox's, or else the tenant's.
  */
 #pragma once
 

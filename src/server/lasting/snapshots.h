@@ -40,6 +40,7 @@ MUST_CHECK int snapshots_read_template(struct call *c, struct sandbox_row *row,
 /* In work(): one that c->sandbox can go back to, by its id, label or name. */
 MUST_CHECK int snapshots_find_own(struct call *c, const char *name,
 				  struct snapshot_row **out);
-/* Gives it the snapshot's template, runtime and sizes, and makes that its head.
+/*
+ * Gives it the snapshot's template, runtime and sizes, and makes that its head.
  */
 void snapshots_shape(struct sandbox_row *row, const struct snapshot_row *from);

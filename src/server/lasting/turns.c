@@ -274,7 +274,8 @@ static enum operation_state judge_start(struct turn *t)
 				: fail_to_start(t, &status->cause);
 }
 
-/* The head moves last, so that one which will not start leaves the one before.
+/*
+ * The head moves last, so that one which will not start leaves the one before.
  */
 static enum operation_state judge_rollback(struct turn *t)
 {

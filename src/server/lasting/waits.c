@@ -1,9 +1,11 @@
-/* The calls of server/sandboxes.h that hold a request until something happens.
+/*
+ * The calls of server/sandboxes.h that hold a request until something happens.
  */
 #include "server/data/keeper.h"
 #include "server/sandboxes.h"
 
-/* In the call's arena. It stands in c->state while an operation is read again.
+/*
+ * In the call's arena. It stands in c->state while an operation is read again.
  */
 struct waiting {
 	struct sandbox_waiter waiter;

@@ -132,3 +132,15 @@ TEST(what_is_due_depends_on_the_aim)
 		assert_int_equal(due.kind, cases[i].kind);
 	}
 }
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_week_of_minutes_thins_to_about_ninety),
+		cmocka_unit_test(
+			queued_operations_give_an_aim_and_the_first_a_passing_state),
+		cmocka_unit_test(what_is_due_depends_on_the_aim),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
