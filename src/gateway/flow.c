@@ -89,7 +89,7 @@ static void dispatch(struct flow *f)
 				       .upstream = TAKE_FD(f->probe_fd),
 				       .peer = f->probe.peer,
 			       });
-	} else if (can_be_served(f)) {
+	} else if (can_be_served(f) && !admit(f).reset) {
 		client_start(g, &f->route, TAKE(f->conn), buf_slice(&f->heard));
 	} else {
 		refuse(f, &why);

@@ -64,30 +64,30 @@ static int peer_bind(struct peer *p, struct frame *f, struct err *e)
 }
 
 static const struct request {
+	peer_request *handle;
 	enum role role; /* in which it is allowed */
-	int (*handle)(struct peer *p, struct frame *f, struct err *e);
 	bool for_any_keeper, while_unbound, changes_sessions;
 } requests[] = {
-	[CONTROL_SET_POLICY] = {ROLE_NEW, peer_set_policy,
+	[CONTROL_SET_POLICY] = {peer_set_policy, ROLE_NEW,
 				.for_any_keeper = true},
-	[CONTROL_WATCH] = {ROLE_NEW, peer_watch, .while_unbound = true},
-	[CONTROL_RESERVE] = {ROLE_NEW, peer_reserve, .changes_sessions = true},
-	[CONTROL_DROP] = {ROLE_NEW, peer_drop, .changes_sessions = true},
-	[CONTROL_KILL] = {ROLE_NEW, peer_kill, .changes_sessions = true},
-	[CONTROL_LIST] = {ROLE_NEW, peer_list},
-	[CONTROL_GET_STATS] = {ROLE_NEW, peer_get_stats},
-	[CONTROL_ATTACH] = {ROLE_NEW, peer_attach, .changes_sessions = true},
-	[CONTROL_PIPE] = {ROLE_NEW, peer_pipe, .changes_sessions = true},
-	[CONTROL_FREEZE] = {ROLE_NEW, peer_freeze},
-	[CONTROL_SAVE] = {ROLE_NEW, peer_save},
-	[CONTROL_BIND] = {ROLE_NEW, peer_bind, .while_unbound = true},
-	[CONTROL_STOP] = {ROLE_WATCHER, peer_stop, .for_any_keeper = true,
+	[CONTROL_WATCH] = {peer_watch, ROLE_NEW, .while_unbound = true},
+	[CONTROL_RESERVE] = {peer_reserve, ROLE_NEW, .changes_sessions = true},
+	[CONTROL_DROP] = {peer_drop, ROLE_NEW, .changes_sessions = true},
+	[CONTROL_KILL] = {peer_kill, ROLE_NEW, .changes_sessions = true},
+	[CONTROL_LIST] = {peer_list, ROLE_NEW},
+	[CONTROL_GET_STATS] = {peer_get_stats, ROLE_NEW},
+	[CONTROL_ATTACH] = {peer_attach, ROLE_NEW, .changes_sessions = true},
+	[CONTROL_PIPE] = {peer_pipe, ROLE_NEW, .changes_sessions = true},
+	[CONTROL_FREEZE] = {peer_freeze, ROLE_NEW},
+	[CONTROL_SAVE] = {peer_save, ROLE_NEW},
+	[CONTROL_BIND] = {peer_bind, ROLE_NEW, .while_unbound = true},
+	[CONTROL_STOP] = {peer_stop, ROLE_WATCHER, .for_any_keeper = true,
 			  .while_unbound = true},
-	[CONTROL_INPUT] = {ROLE_STREAM, peer_input},
-	[CONTROL_INPUT_END] = {ROLE_STREAM, peer_input_end},
-	[CONTROL_RESIZE] = {ROLE_STREAM, peer_resize},
-	[CONTROL_SIGNAL] = {ROLE_STREAM, peer_signal},
-	[CONTROL_LEAVE] = {ROLE_STREAM, peer_leave},
+	[CONTROL_INPUT] = {peer_input, ROLE_STREAM},
+	[CONTROL_INPUT_END] = {peer_input_end, ROLE_STREAM},
+	[CONTROL_RESIZE] = {peer_resize, ROLE_STREAM},
+	[CONTROL_SIGNAL] = {peer_signal, ROLE_STREAM},
+	[CONTROL_LEAVE] = {peer_leave, ROLE_STREAM},
 };
 
 static int serve(struct peer *p, struct frame *f, struct err *e)

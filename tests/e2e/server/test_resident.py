@@ -166,6 +166,6 @@ def test_an_audit_log_is_pinned_until_its_sandbox_is_deleted(box, airlock):
         return {path.name for path in airlock.home.glob("ended/*/*") if path.is_symlink()}
 
     box.server.wait(box.api.post(f"{box.path}:kill"))
-    assert marks() == {"tenant", "pinned"} and box.get("audit")["data"]
+    assert marks() == {"started", "tenant", "pinned"} and box.get("audit")["data"]
     box.server.wait(box.api.delete(box.path))
-    assert marks() == {"tenant"}
+    assert marks() == {"started", "tenant"}
