@@ -81,5 +81,5 @@ class Context:
     async def set_variables(self, kernel: Kernel, variables: Mapping[str, str | None]) -> None:
         if variables:
             code = "\n".join(self.language.variable(*pair) for pair in variables.items())
-            async for _ in kernel.run(code, lambda: False, silent=True):
+            async for _ in kernel.run(self.language.block % code, lambda: False, silent=True):
                 pass

@@ -46,6 +46,8 @@ class Language:
     variable: Callable[[str, str | None], str]
     # It cannot change its environment, so all variables are put elsewhere.
     copies_environment: bool = False
+    # Makes one statement of several, where each would take a compilation.
+    block: str = "%s"
 
 
 LANGUAGES = {
@@ -56,7 +58,7 @@ LANGUAGES = {
         Language("typescript", "typescript", node_variable),
         Language("bash", "bash", bash_variable),
         Language("r", "ir", r_variable),
-        Language("java", "java", java_variable, copies_environment=True),
+        Language("java", "java", java_variable, copies_environment=True, block="{%s}"),
     )
 }
 SHORT_NAMES = {"": "python", "js": "javascript", "ts": "typescript"}
