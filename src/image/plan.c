@@ -2,7 +2,7 @@
 
 #include "base/reader.h"
 
-#define WORDS_MAX (2 * MANIFEST_ENV_MAX)
+#define WORDS_MAX ((size_t)2 * MANIFEST_ENV_MAX)
 
 const char *const plan_kind_names[PLAN_KINDS + 1] = {"COPY", "ENV", "RUN",
 						     "USER", "WORKDIR"};

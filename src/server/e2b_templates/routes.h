@@ -3,8 +3,6 @@
 
 #include "server/call.h"
 
-extern const struct route e2b_template_routes[];
-
 /*
  * On a worker: our name for what E2B calls a template, whose tag may be
  * "default" or a build's id. It lasts as long as the call.

@@ -23,5 +23,5 @@ MUST_CHECK int startup_read(struct call *c, struct startup **out);
  * For then(), once c->sandbox runs: runs next() when it is ready, as then()
  * itself is run. If it never is, deletes the sandbox and answers why.
  */
-void startup_run(struct call *c, const struct startup *s,
+void startup_run(struct call *c, const struct startup *what,
 		 void (*next)(struct call *c));
