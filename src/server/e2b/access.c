@@ -8,6 +8,8 @@
 #include "server/sandboxes.h"
 
 #define ID_PREFIX "sbx_"
+/* A stranger can have it hashed once for each sandbox. */
+#define SIGNED_QUERY_MAX (8 * KIB)
 
 const char *e2b_id(struct call *c, const char *sandbox_id)
 {
@@ -114,7 +116,8 @@ static bool read_signature(struct call *c, struct signature *out)
 {
 	const char *text = call_query(c, "signature");
 
-	if (c->route->signed_for == NULL || text == NULL)
+	if (c->route->signed_for == NULL || text == NULL ||
+	    c->query.len > SIGNED_QUERY_MAX)
 		return false;
 	/* Base64's "+" may have been sent as it is. */
 	char *copy = arena_str(&c->arena, slice_str(text));
@@ -129,7 +132,7 @@ static bool read_signature(struct call *c, struct signature *out)
 
 static bool is_signed_by(const struct signature *s, const char *token)
 {
-	AUTO(buf_fini) struct buf text = buf_new(2 * HTTP_HEAD_MAX);
+	AUTO(buf_fini) struct buf text = buf_new(2 * SIGNED_QUERY_MAX);
 	uint8_t digest[SHA256_DIGEST_LENGTH];
 
 	text.wipe = true;
