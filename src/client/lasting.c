@@ -179,7 +179,8 @@ const struct cli_command sandbox_fork_command = {
 	.operands = "SANDBOX",
 	.summary = "Copy a sandbox as it is now, and print each copy's id",
 	.details =
-		"A microVM's copies have its processes too; on the namespace runtime, only its files.",
+		"A microVM's copies have its processes too; on the namespace runtime, only its\n"
+		"files.",
 	.options =
 		(const struct cli_option[]){
 			{"count", "N", "How many copies (default: 1)",

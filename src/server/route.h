@@ -70,11 +70,11 @@ struct route {
 	/* Its Idempotency-Key may be left out. */
 	bool key_is_optional;
 
-	/* These are for ACCESS_ENVD. Errors are those of Connect RPC. */
-	bool rpc;
+	/* These three are for ACCESS_ENVD. */
+	bool rpc; /* its errors are those of Connect RPC */
+	bool needs_no_token;
 	/* "read" or "write": a URL signed for that serves as the token. */
 	const char *signed_for;
-	bool needs_no_token;
 
 	int (*work)(struct call *c);
 	int (*slow)(struct call *c);

@@ -62,7 +62,7 @@ static int parse_body(struct call *c)
 {
 	struct slice text = buf_slice(&c->body);
 	size_t weight = json_weight(text);
-	json_error_t error;
+	json_error_t error = {0};
 
 	if (weight > BODY_WEIGHT_MAX)
 		return call_fail(c, API_TOO_LARGE,
