@@ -33,7 +33,6 @@ static int load(const char *cert, const char *key, SSL_CTX **out, struct err *e)
 	SSL_CTX_set_options(c, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_COMPRESSION |
 				       SSL_OP_CLEANSE_PLAINTEXT);
 	SSL_CTX_set_default_passwd_cb(c, no_passphrase);
-	alpn_serve(c);
 	if (SSL_CTX_use_certificate_chain_file(c, cert) != 1)
 		return refuse("--tls-cert", cert, "a certificate and its chain",
 			      e);
@@ -51,9 +50,16 @@ int tls_load(const struct settings *s, SSL_CTX **out, struct err *e)
 	if (s->tls_cert == NULL || s->tls_key == NULL)
 		return err_set(e, ERR_INVALID,
 			       "--tls-cert and --tls-key go together");
-	return load(s->tls_cert, s->tls_key, out, e);
+	if (load(s->tls_cert, s->tls_key, out, e) < 0)
+		return -1;
+	alpn_serve(*out);
+	return 0;
 }
 
+/*
+ * Offers no HTTP/2. Python's client drops a response without resetting its
+ * stream, so an interpreter would never hear that its caller has left.
+ */
 SSL_CTX *tls_load_local(const struct settings *s)
 {
 	AUTO(freep) char *path = xasprintf("%s/" LOCAL_TLS_FILE, s->home.path);
