@@ -60,3 +60,4 @@ if sanitized
 else
   programs += {'airlock-guest': static_settings + guest_program}
 endif
+subdir('volume')

@@ -147,7 +147,8 @@ static void on_service_done(void *owner)
 	finish(a);
 }
 
-static int spawn_service(struct archive *a, struct link *link, struct err *e)
+static int spawn_service(struct archive *a, struct link *link,
+			 const char *folder, struct err *e)
 {
 	static const struct link_process_ops ops = {
 		.on_output = on_output,
@@ -156,8 +157,9 @@ static int spawn_service(struct archive *a, struct link *link, struct err *e)
 		.on_done = on_service_done,
 		.urgent = true,
 	};
-	const char *argv[] = {
-		a->saving ? GUEST_SERVICE_SAVE : GUEST_SERVICE_RESTORE, NULL};
+	const char *argv[] = {a->saving ? GUEST_SERVICE_SAVE
+					: GUEST_SERVICE_RESTORE,
+			      folder, NULL};
 	const struct guest_command command = {
 		.argv = (char *const *)argv,
 		.stdio = {a->saving ? STDIO_NULL : STDIO_PIPE,
@@ -168,21 +170,21 @@ static int spawn_service(struct archive *a, struct link *link, struct err *e)
 	return link_spawn(link, &command, &ops, a, &a->service, e);
 }
 
-int archive_start(const struct context *ctx, struct link *link,
-		  enum archive_way way, int capture, archive_done *on_done,
-		  void *owner, struct archive **out, struct err *e)
+int archive_start_folder(const struct context *ctx, struct link *link,
+			 enum archive_way way, const char *folder, int borrowed,
+			 archive_done *on_done, void *owner,
+			 struct archive **out, struct err *e)
 {
 	uint64_t disk_bytes = ctx->spec->settings.disk_bytes;
-	int flags =
-		way == ARCHIVE_SAVE ? O_WRONLY | O_CREAT | O_EXCL : O_RDONLY;
-	AUTO(closep)
-	int file = openat(capture, ARCHIVE_FILE, flags | O_CLOEXEC, 0600);
+	AUTO(closep) int file = fcntl(borrowed, F_DUPFD_CLOEXEC, 0);
 
 	if (file < 0)
-		return err_sys(e, "open the archive of the sandbox's files");
+		return err_sys(e, "hold the archive of the sandbox's files");
+	if (folder != NULL && disk_bytes == 0)
+		disk_bytes = VM_DISK_DEFAULT;
 	AUTO(freep) struct archive *a = NEW(struct archive);
 	a->saving = way == ARCHIVE_SAVE;
-	if (spawn_service(a, link, e) < 0)
+	if (spawn_service(a, link, folder, e) < 0)
 		return -1;
 	a->file = TAKE_FD(file);
 	a->bytes_max =
@@ -197,4 +199,19 @@ int archive_start(const struct context *ctx, struct link *link,
 	on_input_taken(a, 0);
 	*out = TAKE(a);
 	return 0;
+}
+
+int archive_start(const struct context *ctx, struct link *link,
+		  enum archive_way way, int capture, archive_done *on_done,
+		  void *owner, struct archive **out, struct err *e)
+{
+	int flags =
+		way == ARCHIVE_SAVE ? O_WRONLY | O_CREAT | O_EXCL : O_RDONLY;
+	AUTO(closep)
+	int file = openat(capture, ARCHIVE_FILE, flags | O_CLOEXEC, 0600);
+
+	if (file < 0)
+		return err_sys(e, "open the archive of the sandbox's files");
+	return archive_start_folder(ctx, link, way, NULL, file, on_done, owner,
+				    out, e);
 }

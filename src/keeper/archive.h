@@ -25,5 +25,11 @@ MUST_CHECK int archive_start(const struct context *ctx, struct link *link,
 			     enum archive_way way, int capture,
 			     archive_done *on_done, void *owner,
 			     struct archive **out, struct err *e);
+/* The same for one folder of a microVM's, and a file that is borrowed. */
+MUST_CHECK int archive_start_folder(const struct context *ctx,
+				    struct link *link, enum archive_way way,
+				    const char *folder, int file,
+				    archive_done *on_done, void *owner,
+				    struct archive **out, struct err *e);
 /* Kills the service if it still runs. NULL is harmless. */
 void archive_free(struct archive *a);

@@ -58,6 +58,8 @@ void keeper_end(struct keeper *k, int status, const char *cause)
 	timer_stop(&k->time_limit);
 	deferred_cancel(&k->binding);
 	control_close(k->control);
+	handback_free(TAKE(k->handback));
+	volumes_cancel(k->volumes);
 	residence_free(TAKE(k->residence));
 	origin_free(TAKE(k->origin));
 	console_free(TAKE(k->console));
@@ -66,6 +68,7 @@ void keeper_end(struct keeper *k, int status, const char *cause)
 		runtime_stop(k->runtime);
 		explain_limit(k);
 	}
+	volumes_free(TAKE(k->volumes));
 	if (said != NULL)
 		announce(k, said);
 	if (k->egress == NULL || !egress_finish(k->egress))
@@ -83,12 +86,27 @@ void keeper_fail(void *owner, const struct err *e)
 	k->report.cause.code = why.code;
 }
 
+void keeper_stop_now(void *owner, const char *cause)
+{
+	keeper_end(owner, 0, cause);
+}
+
+void keeper_stop(void *owner, const char *cause)
+{
+	const struct keeper *k = owner;
+
+	if (k->handback != NULL)
+		handback_stop(k->handback, cause);
+	else
+		keeper_stop_now(owner, cause);
+}
+
 static void on_stop(void *owner, const char *cause)
 {
 	struct keeper *k = owner;
 
 	k->report.planned = true;
-	keeper_end(k, 0, cause);
+	keeper_stop(k, cause);
 }
 
 static void on_time_limit(struct timer *t)
@@ -144,14 +162,20 @@ static void on_freeze(void *owner, bool frozen)
 {
 	const struct keeper *k = owner;
 
-	residence_freeze(k->residence, frozen);
+	if (k->handback != NULL)
+		handback_freeze(k->handback, frozen);
+	else
+		residence_freeze(k->residence, frozen);
 }
 
 static void on_save(void *owner, const struct control_save *how)
 {
 	const struct keeper *k = owner;
 
-	residence_save(k->residence, how);
+	if (k->handback != NULL)
+		handback_save(k->handback, how);
+	else
+		residence_save(k->residence, how);
 }
 
 static void live(struct keeper *k)

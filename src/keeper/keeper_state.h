@@ -3,6 +3,7 @@
 
 #include "keeper/console.h"
 #include "keeper/egress.h"
+#include "keeper/handback.h"
 #include "keeper/origin.h"
 #include "keeper/residence.h"
 
@@ -13,6 +14,8 @@ struct keeper {
 	struct folder folder;
 	struct template *template; /* NULL for the host's */
 	struct origin *origin;	   /* until it runs, if it has one */
+	struct volumes *volumes;   /* or NULL */
+	struct handback *handback; /* once it runs, if those are copied */
 	struct runtime *runtime;
 	struct link *link;
 	struct egress *egress;
@@ -31,7 +34,11 @@ struct keeper {
 
 /* Every way out leads here. The loop stops once the gateway has gone. */
 void keeper_end(struct keeper *k, int status, const char *cause);
-/* The same as a callback, whose owner is the keeper. */
+/* Ends it well, once it has given its volumes back. cause is a constant. */
+void keeper_stop(void *owner, const char *cause);
+/* The same at once. */
+void keeper_stop_now(void *owner, const char *cause);
+/* keeper_end() as a callback, whose owner is the keeper. */
 void keeper_fail(void *owner, const struct err *e);
 
 MUST_CHECK int keeper_start_time_limit(struct keeper *k, struct err *e);

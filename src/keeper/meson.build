@@ -25,6 +25,7 @@ keeper_sources = files(
   'countdown.c',
   'egress.c',
   'freezer.c',
+  'handback.c',
   'job.c',
   'job_record.c',
   'jobs.c',
@@ -39,6 +40,7 @@ keeper_sources = files(
   'saver.c',
   'start.c',
   'supervisor.c',
+  'volumes.c',
 )
 keeper_needs = [audit_dep, link_dep, net_dep, runtime_dep, sandbox_dep]
 

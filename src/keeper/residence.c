@@ -63,6 +63,11 @@ void residence_open(struct residence *r)
 	control_serve(r->parts.control, r->parts.jobs);
 }
 
+bool residence_is_holding(const struct residence *r)
+{
+	return saver_is_holding(r->saver);
+}
+
 void residence_freeze(struct residence *r, bool frozen)
 {
 	saver_freeze(r->saver, frozen);

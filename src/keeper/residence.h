@@ -27,6 +27,9 @@ const struct parts *residence_parts(const struct residence *r);
 /* Lets a resumed sandbox's processes run, and has the control serve. */
 void residence_open(struct residence *r);
 
+/* Whether its processes stand still, or are being made to. */
+bool residence_is_holding(const struct residence *r);
+
 /* The control's requests. The first is not answered if the guest is not. */
 void residence_measure(struct residence *r);
 void residence_freeze(struct residence *r, bool frozen);

@@ -12,6 +12,7 @@
 #include "base/mem.h"
 #include "base/spawn.h"
 #include "keeper/keeper_state.h"
+#include "runtime/volume.h"
 #include "sandbox/hide.h"
 
 #define STATUS_KILLED (128 + SIGKILL)
@@ -46,11 +47,6 @@ static void on_replaced(void *owner, const struct err *e)
 	const struct keeper *k = owner;
 
 	control_answer(k->control, e);
-}
-
-static void on_signalled(void *owner, const char *cause)
-{
-	keeper_end(owner, 0, cause);
 }
 
 static void on_frozen(void *owner, bool frozen)
@@ -107,6 +103,7 @@ static void report(struct keeper *k, enum resident_state state)
 	r->one_id = k->runtime->one_id;
 	r->saves_memory = k->runtime->ops->saves_memory;
 	r->resumed = k->ctx.resumed;
+	r->gives_back = k->handback != NULL;
 	snprintf(r->runtime, sizeof(r->runtime), "%s", k->runtime->ops->name);
 	snprintf(r->caveats, sizeof(r->caveats), "%s", k->runtime->caveats);
 	snprintf(r->digest, sizeof(r->digest), "%s", k->ctx.digest);
@@ -122,6 +119,9 @@ static void await_commands(struct keeper *k)
 			      k->ctx.spec->restore);
 	if (k->ctx.spec->clone)
 		link_renew(k->link);
+	if (volumes_are_copied(k->volumes))
+		k->handback = handback_new(k->volumes, k->residence,
+					   keeper_stop_now, k);
 	residence_open(k->residence);
 	origin_free(TAKE(k->origin));
 	report(k, RESIDENT_RUNNING);
@@ -211,14 +211,15 @@ static int prepare(struct keeper *k, struct err *e)
 	if (guest < 0)
 		return err_sys(e, "%s", path);
 
-	const struct runtime_shape shape = {
+	struct runtime_mount mounts[RUNTIME_MOUNTS_MAX + VOLUME_MOUNTS_MAX];
+	struct runtime_shape shape = {
 		.id = k->folder.id,
 		.tenant = k->ctx.vault.tenant,
 		.template = k->template,
 		.user = s->user,
 		.folder = k->folder.fd,
 		.guest_program = guest,
-		.mounts = k->ctx.spec->mounts,
+		.mounts = mounts,
 		.mount_count = k->ctx.spec->nmounts,
 		.hidden = hidden.items,
 		.hidden_count = hidden.n,
@@ -237,8 +238,11 @@ static int prepare(struct keeper *k, struct err *e)
 	const char *name =
 		k->origin != NULL ? k->origin->record.runtime : s->runtime;
 
-	if (runtime_select(name, &shape, &ops, e) < 0)
+	memcpy(mounts, k->ctx.spec->mounts, sizeof(k->ctx.spec->mounts));
+	if (runtime_select(name, &shape, &ops, e) < 0 ||
+	    volumes_open(&k->ctx, ops->saves_memory, &k->volumes, e) < 0)
 		return -1;
+	volumes_list_mounts(k->volumes, mounts, &shape.mount_count);
 	record_start(k, ops->name);
 	if (runtime_prepare(ops, &shape, &k->runtime, e) < 0)
 		return -1;
@@ -270,7 +274,7 @@ static int open_link(struct keeper *k, struct err *e)
 static int move_in(struct keeper *k, struct err *e)
 {
 	static const struct residence_ops ops = {
-		.on_stop = on_signalled,
+		.on_stop = keeper_stop,
 		.saver = {on_frozen, on_saved_to_end, keeper_fail},
 	};
 	const struct parts parts = {
@@ -282,6 +286,10 @@ static int move_in(struct keeper *k, struct err *e)
 	};
 
 	k->residence = residence_new(&parts, workdir(k), &ops, k);
+	if (volumes_are_copied(k->volumes)) {
+		volumes_take(k->volumes, k->link, on_files_back, k);
+		k->awaited++;
+	}
 	if (k->origin == NULL)
 		return 0;
 	int pending = origin_restore(k->origin, residence_parts(k->residence),

@@ -305,6 +305,8 @@ static int attach(const struct bind *b, const struct hidden *hidden,
 		return err_set(e, ERR_INVALID, "only one of them is a folder");
 	if (tree_attach(b->tree, place) < 0)
 		return err_sys(e, "attach it");
+	if (b->flags & BIND_VOLUME)
+		return 0;
 	for (size_t i = 0; i < hidden->count; i++)
 		if (hide(b, &hidden->paths[i], &covered, e) < 0)
 			return -1;

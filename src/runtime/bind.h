@@ -15,6 +15,7 @@ enum bind_flag {
 	BIND_WRITABLE = 1,
 	BIND_DEVICE = 2,
 	BIND_OPTIONAL = 4, /* left out if the host lacks it */
+	BIND_VOLUME = 8,   /* in the state folder, and already the sandbox's */
 };
 
 struct bind {

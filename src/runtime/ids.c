@@ -140,6 +140,18 @@ int ids_for_sandbox(const struct runtime_shape *shape, struct ids *out,
 				       : choose_on_host(shape, out, e);
 }
 
+int ids_for_volume(const struct home *home, const char *tenant, struct ids *out,
+		   struct err *e)
+{
+	const struct runtime_shape shape = {.tenant = tenant,
+					    .machine.home = home};
+
+	*out = (struct ids){.user = RUNTIME_USER_UID,
+			    .group = RUNTIME_USER_UID,
+			    .caller = RUNTIME_USER_UID};
+	return choose(&shape, true, out, e);
+}
+
 int ids_for_vmm(const struct runtime_shape *shape, struct ids *out,
 		struct err *e)
 {

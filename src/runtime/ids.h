@@ -30,6 +30,10 @@ struct ids {
 MUST_CHECK int ids_for_sandbox(const struct runtime_shape *shape,
 			       struct ids *out, struct err *e);
 
+/* Those of a tenant's sandboxes on a template, whose user is the default. */
+MUST_CHECK int ids_for_volume(const struct home *home, const char *tenant,
+			      struct ids *out, struct err *e);
+
 /* One id is enough for a VMM: the guest's are its own kernel's business. */
 MUST_CHECK int ids_for_vmm(const struct runtime_shape *shape, struct ids *out,
 			   struct err *e);

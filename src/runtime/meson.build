@@ -35,6 +35,7 @@ runtime_sources = files(
   'rootfs.c',
   'runtime.c',
   'subids.c',
+  'volume.c',
   'firecracker/answer.c',
   'firecracker/api.c',
   'firecracker/firecracker.c',

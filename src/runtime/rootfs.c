@@ -45,7 +45,7 @@ static int check_target(const char *given, char target[static PATH_MAX],
 }
 
 static int plan_mount(struct rootfs *fs, const struct runtime_mount *m,
-		      struct err *e)
+		      const struct ids *ids, struct err *e)
 {
 	char target[PATH_MAX];
 
@@ -55,9 +55,13 @@ static int plan_mount(struct rootfs *fs, const struct runtime_mount *m,
 		if (strcmp(fs->mounts.items[i].target, target) == 0)
 			return err_set(e, ERR_INVALID, "two mounts at %s",
 				       target);
-	fs->writes_to_host |= m->writable;
+	/* No account of the host's has an id of a tenant's range. */
+	if (!m->is_volume || ids->kind != IDS_FOREIGN || ids->count == 1)
+		fs->writes_to_host |= m->writable;
 	return binds_add(&fs->mounts, m->source, target,
-			 m->writable ? BIND_WRITABLE : 0, e);
+			 (m->writable ? BIND_WRITABLE : 0) |
+				 (m->is_volume ? BIND_VOLUME : 0),
+			 e);
 }
 
 /*
@@ -86,6 +90,8 @@ static int lend_mounts(struct rootfs *fs, const struct ids *ids,
 			*e = why;
 			return -1;
 		}
+		if (b->flags & BIND_VOLUME)
+			continue;
 		if (strcmp(b->target, ROOTFS_GUEST) == 0 &&
 		    (b->tree < 0 || b->st.st_mode & S_IXOTH))
 			continue;
@@ -106,7 +112,7 @@ int rootfs_plan(struct rootfs *fs, const struct runtime_shape *shape,
 		return err_set(e, ERR_LIMIT, "more than %d mounts",
 			       RUNTIME_MOUNTS_MAX);
 	for (size_t i = 0; i < shape->mount_count; i++)
-		if (plan_mount(fs, &shape->mounts[i], e) < 0)
+		if (plan_mount(fs, &shape->mounts[i], ids, e) < 0)
 			return -1;
 	for (size_t i = 0; i < shape->hidden_count; i++)
 		if (hidden_add(&fs->hidden, shape->hidden[i], table, e) < 0)
@@ -139,6 +145,10 @@ static int open_all(struct binds *list, struct err *e)
 
 int rootfs_open(struct rootfs *fs, const struct ids *ids, struct err *e)
 {
+	for (size_t i = 0; i < fs->mounts.count; i++)
+		if (fs->mounts.items[i].flags & BIND_VOLUME &&
+		    bind_open(&fs->mounts.items[i], e) < 0)
+			return -1;
 	if (!fs->on_template)
 		return 0;
 	/* Here the sandbox's root is not the caller. */

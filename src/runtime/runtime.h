@@ -42,6 +42,7 @@ struct runtime_mount {
 	const char *source; /* a file or folder on the host */
 	const char *target; /* absolute */
 	bool writable;
+	bool is_volume; /* see runtime/volume.h */
 };
 
 /* Zero asks for no limit. The time limit is the keeper's. */

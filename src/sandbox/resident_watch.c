@@ -10,6 +10,7 @@
 #include "wire/control.h"
 
 #define STOP_GRACE_MS 10000
+#define GIVE_BACK_MS 1800000
 #define RETRY_MS 50
 #define STATUS_MAX (16 * KIB)
 
@@ -25,7 +26,7 @@ struct resident_watch {
 	struct child keeper; /* ours to reap, or another's */
 	struct watch exit;
 	struct timer retry, grace;
-	bool stopping, killed;
+	bool stopping, reprieved, killed;
 	struct resident_status status;
 };
 
@@ -208,6 +209,10 @@ static void on_grace_over(struct timer *t)
 	struct resident_watch *w =
 		CONTAINER_OF(t, struct resident_watch, grace);
 
+	if (w->status.gives_back && !TAKE_LEAVING(w->reprieved, true)) {
+		timer_start(t, GIVE_BACK_MS);
+		return;
+	}
 	w->killed = true;
 	child_kill(&w->keeper);
 }

@@ -212,6 +212,7 @@ static void put_residence(struct buf *out, const struct spec *s)
 	buf_str32(out, slice_str(s->restore));
 	buf_u8(out, s->restore_files_only);
 	buf_u8(out, s->clone);
+	put_strings(out, &s->volumes);
 }
 
 static void get_residence(struct reader *in, struct spec *s)
@@ -225,8 +226,9 @@ static void get_residence(struct reader *in, struct spec *s)
 	s->restore = get_optional(in, &s->arena);
 	s->restore_files_only = rd_u8(in);
 	s->clone = rd_u8(in);
+	get_strings(in, &s->arena, &s->volumes);
 	in->bad |= (s->pooled || s->restore != NULL) && !s->resident;
-	in->bad |= s->pooled && s->restore != NULL;
+	in->bad |= s->pooled && (s->restore != NULL || s->volumes.n > 0);
 }
 
 void spec_encode(const struct spec *s, struct buf *out)

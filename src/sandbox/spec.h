@@ -24,6 +24,7 @@ struct spec {
 	const char *workdir; /* or NULL */
 	struct runtime_mount mounts[RUNTIME_MOUNTS_MAX];
 	size_t nmounts;
+	struct strings volumes; /* each ID:PATH; not for a pooled sandbox */
 	/* for secrets, ids and templates; NULL is default */
 	const char *tenant;
 	const char *template_tenant; /* if the template is another's; or NULL */

@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "runtime/choice.h"
 #include "server/values.h"
+#include "server/volumes/mounts.h"
 
 const char *launch_policy(const struct sandbox_row *row)
 {
@@ -85,6 +86,7 @@ int launch_describe(const struct server *s, const struct sandbox_row *row,
 	}
 	add_env(spec, row->env);
 	add_actions(spec, row->actions);
+	volumes_add_to_spec(row, spec);
 	return 0;
 }
 

@@ -11,6 +11,7 @@
 #include "server/placement.h"
 #include "server/pool.h"
 #include "server/tasks/webhook.h"
+#include "server/volumes/mounts.h"
 #include "wire/action.h"
 
 #define NAME_LEN_MAX 512
@@ -309,7 +310,8 @@ int sandboxes_insert(struct call *c, struct sandbox_row *row,
 {
 	const struct operation_row wish = {.kind = OPERATION_CREATE};
 
-	if (check_ended(c) < 0 || sandbox_row_insert(c->db, row, &c->error) < 0)
+	if (check_ended(c) < 0 || volumes_admit(c, row) < 0 ||
+	    sandbox_row_insert(c->db, row, &c->error) < 0)
 		return -1;
 	return sandboxes_queue(c->db, row, &wish, &c->arena, out, &c->error);
 }

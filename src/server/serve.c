@@ -17,6 +17,7 @@
 #include "server/pool.h"
 #include "server/sandboxes.h"
 #include "server/upkeep.h"
+#include "server/volumes/sweeper.h"
 
 #define WORKERS 4
 #define DRAIN_MS 30000
@@ -53,7 +54,7 @@ static const struct cli_option options[] = {
 
 struct life {
 	struct server server;
-	const struct part *parts[6]; /* those that have started, up to a NULL */
+	const struct part *parts[8]; /* those that have started, up to a NULL */
 	struct listener *listener;
 	struct upkeep *upkeep;
 	struct sigwatch terminate, interrupt;
@@ -102,8 +103,9 @@ static void on_signal(struct sigwatch *s, int signo)
 
 static int start_parts(struct life *l, struct err *e)
 {
-	const struct part *const all[] = {&admin_part, &data_part, &tasks_part,
-					  &header_values_part, &pool_part};
+	const struct part *const all[] = {&admin_part,	 &data_part,
+					  &tasks_part,	 &header_values_part,
+					  &volumes_part, &pool_part};
 	size_t started = 0;
 
 	for (size_t i = 0; i < ARRAY_LEN(all); i++) {

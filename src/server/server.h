@@ -23,6 +23,7 @@ struct server {
 	bool draining;
 	void *sandboxes; /* a tsearch() tree */
 	struct collector *collector;
+	struct sweeper *sweeper;
 	struct actions *actions;
 	LIST_HEAD(, call) calls;
 };

@@ -6,7 +6,7 @@ const char admin_tables_1[] =
 	"CREATE TABLE tenants ("
 	" name TEXT PRIMARY KEY,"
 	" sandboxes BIGINT, vcpu BIGINT, memory_mib BIGINT, disk_mib BIGINT,"
-	" secrets BIGINT, profiles BIGINT, snapshots BIGINT);"
+	" secrets BIGINT, profiles BIGINT, snapshots BIGINT, volumes BIGINT);"
 	"CREATE TABLE api_keys ("
 	" id TEXT PRIMARY KEY,"
 	" hash TEXT NOT NULL UNIQUE,"
@@ -108,7 +108,7 @@ int key_row_insert(struct db *db, const struct key_row *row, const char *hash,
 
 #define SELECT_TENANTS                                                         \
 	"SELECT name, sandboxes, vcpu, memory_mib, disk_mib, secrets,"         \
-	" profiles, snapshots FROM tenants"
+	" profiles, snapshots, volumes FROM tenants"
 
 /* r may be NULL. */
 static void read_quotas(const struct db_row *r, struct tenant_row *out)
@@ -158,17 +158,18 @@ int tenant_row_put(struct db *db, const struct tenant_row *row, struct err *e)
 	for (size_t i = 0; i < QUOTAS; i++)
 		q[i] = row->quotas[i] != QUOTA_UNSET ? DB_INT(row->quotas[i])
 						     : DB_TEXT(NULL);
-	return change(db,
-		      DB_SQL("INSERT INTO tenants"
-			     " VALUES ($1, $2, $3, $4, $5, $6, $7, $8)"
-			     " ON CONFLICT (name) DO UPDATE SET sandboxes = $2,"
-			     " vcpu = $3, memory_mib = $4, disk_mib = $5,"
-			     " secrets = $6, profiles = $7, snapshots = $8",
-			     DB_TEXT(row->name), q[QUOTA_SANDBOXES],
-			     q[QUOTA_VCPU], q[QUOTA_MEMORY_MIB],
-			     q[QUOTA_DISK_MIB], q[QUOTA_SECRETS],
-			     q[QUOTA_PROFILES], q[QUOTA_SNAPSHOTS]),
-		      e);
+	return change(
+		db,
+		DB_SQL("INSERT INTO tenants"
+		       " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)"
+		       " ON CONFLICT (name) DO UPDATE SET sandboxes = $2,"
+		       " vcpu = $3, memory_mib = $4, disk_mib = $5,"
+		       " secrets = $6, profiles = $7, snapshots = $8,"
+		       " volumes = $9",
+		       DB_TEXT(row->name), q[QUOTA_SANDBOXES], q[QUOTA_VCPU],
+		       q[QUOTA_MEMORY_MIB], q[QUOTA_DISK_MIB], q[QUOTA_SECRETS],
+		       q[QUOTA_PROFILES], q[QUOTA_SNAPSHOTS], q[QUOTA_VOLUMES]),
+		e);
 }
 
 #define SELECT_PROFILES                                                        \

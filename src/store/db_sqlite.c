@@ -7,6 +7,7 @@
 #include "store/e2b.h"
 #include "store/schema.h"
 #include "store/tables.h"
+#include "store/volumes.h"
 
 #define BUSY_MS 5000
 #define PREPARED_MAX 256 /* distinct statements: far more than there are */
@@ -20,7 +21,8 @@
 
 static const struct schema_step steps[] = {
 	{{sandbox_tables_1, operation_tables_1, snapshot_tables_1,
-	  replay_tables_1, admin_tables_1, session_tables_1, e2b_tables_1}},
+	  replay_tables_1, admin_tables_1, session_tables_1, e2b_tables_1,
+	  volume_tables_1}},
 };
 
 static const struct schema schema = {0x41697253 /* "AirS" */, steps,

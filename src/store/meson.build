@@ -10,6 +10,7 @@ store_sources = files(
   'sessions.c',
   'snapshots.c',
   'sqlite.c',
+  'volumes.c',
 )
 store_needs = [base_dep, dependency('sqlite3', version: '>=3.31')]
 

@@ -58,6 +58,7 @@ void resident_put_status(struct buf *out, const struct resident_status *s)
 	buf_u8(out, s->resumed);
 	buf_u8(out, s->prepared);
 	buf_u8(out, s->planned);
+	buf_u8(out, s->gives_back);
 	buf_str8(out, slice_str(s->snapshot));
 	buf_str16(out, slice_str(s->runtime));
 	buf_str16(out, slice_str(s->digest));
@@ -78,6 +79,7 @@ void resident_get_status(struct reader *r, struct resident_status *out)
 	out->resumed = rd_u8(r);
 	out->prepared = rd_u8(r);
 	out->planned = rd_u8(r);
+	out->gives_back = rd_u8(r);
 	out->rebooted = false; /* no keeper lives to say so */
 	copy_text(rd_str8(r), out->snapshot, sizeof(out->snapshot));
 	copy_text(rd_str16(r), out->runtime, sizeof(out->runtime));

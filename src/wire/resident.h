@@ -31,6 +31,7 @@ struct resident_status {
 	bool timed_out, out_of_memory;
 	bool frozen;	   /* by resident_freeze() */
 	bool saves_memory; /* its runtime can take a full snapshot */
+	bool gives_back;   /* it must write volumes back before it ends */
 	bool resumed;	   /* its processes came back from one */
 	bool prepared;	   /* it runs, or is in a pool and can be bound */
 	bool planned;	   /* it ended on request, or at its time limit */

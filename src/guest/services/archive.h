@@ -25,8 +25,9 @@
 
 #define ARCHIVE_MAGIC "airlock files\n"
 #define ARCHIVE_VERSION 1
-#define ARCHIVE_DATA_MAX (64 * KIB) /* also the most that an attribute holds   \
-				     */
+#define ARCHIVE_DATA_MAX                                                       \
+	(64 * KIB) /* also the most that an attribute holds                    \
+		    */
 #define ARCHIVE_BODY_MAX (ARCHIVE_DATA_MAX + KIB)
 #define ARCHIVE_DEPTH_MAX 256
 
@@ -45,6 +46,7 @@ enum archive_item {
 /* The files of guest/trust.h, which are known by any name. */
 struct archive_trust {
 	struct stat files[TRUST_FILES];
+	bool none; /* the root is a plain folder, and was given nothing */
 };
 
 void archive_learn_trust(struct archive_trust *t, int root);
@@ -64,3 +66,7 @@ bool archive_passes_over(const struct archive_trust *t, int dir,
 MUST_CHECK int archive_save(int changes, int root, int out, struct err *e);
 /* Follows no link and enters no mount. */
 MUST_CHECK int archive_restore(int in, int root, struct err *e);
+
+/* The same for all that a plain folder holds, such as a volume. */
+MUST_CHECK int archive_save_folder(int folder, int out, struct err *e);
+MUST_CHECK int archive_restore_folder(int in, int folder, struct err *e);

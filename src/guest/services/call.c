@@ -7,6 +7,7 @@
 
 #include "base/fd.h"
 #include "guest/service.h"
+#include "wire/volume.h"
 
 static const struct service {
 	const char *name;
@@ -25,6 +26,7 @@ static const struct service {
 	{"journal-start", 1, serve_journal_start},
 	{"journal-stop", 0, serve_journal_stop},
 	{"journal-read", 3, serve_journal_read},
+	{SERVICE_VOLUME, VOLUME_ARGS, serve_volume},
 	{SERVICE_ENVD "stat", 1, serve_envd_stat},
 	{SERVICE_ENVD "list", 2, serve_envd_list},
 	{SERVICE_ENVD "read", 3, serve_envd_read},

@@ -35,6 +35,7 @@ MUST_CHECK int serve_envd_watch(char *const *args, struct err *e);
 MUST_CHECK int serve_envd_watcher_start(char *const *args, struct err *e);
 MUST_CHECK int serve_envd_watcher_read(char *const *args, struct err *e);
 MUST_CHECK int serve_envd_watcher_stop(char *const *args, struct err *e);
+MUST_CHECK int serve_volume(char *const *args, struct err *e);
 
 struct stat;
 typedef int list_visitor(void *arg, const char *path, const struct stat *st,

@@ -372,11 +372,12 @@ static void restorer_fini(struct restorer *r)
 	buf_fini(&r->unread);
 }
 
-int archive_restore(int in, int root, struct err *e)
+static int restore(int in, int root, bool plain, struct err *e)
 {
 	AUTO(restorer_fini)
 	struct restorer r = {.in = in,
 			     .root = root,
+			     .trust.none = plain,
 			     .unread = buf_new(ARCHIVE_BODY_MAX + READ_LEN),
 			     .e = e};
 
@@ -386,4 +387,14 @@ int archive_restore(int in, int root, struct err *e)
 	if (r.kind != ITEM_FOLDER || !slice_eq(rd_str8(&r.body), S(".")))
 		return damaged(&r);
 	return restore_folder(&r, &(struct node){root, ".", ""});
+}
+
+int archive_restore(int in, int root, struct err *e)
+{
+	return restore(in, root, false, e);
+}
+
+int archive_restore_folder(int in, int folder, struct err *e)
+{
+	return restore(in, folder, true, e);
 }

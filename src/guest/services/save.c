@@ -318,11 +318,12 @@ static void saver_fini(struct saver *s)
 	buf_fini(&s->body);
 }
 
-int archive_save(int changes, int root, int out, struct err *e)
+static int save(int changes, int root, bool plain, int out, struct err *e)
 {
 	AUTO(saver_fini)
 	struct saver s = {.out = out,
 			  .overlaid = changes != root,
+			  .trust.none = plain,
 			  .batch = buf_new(BATCH + 2 * ARCHIVE_BODY_MAX),
 			  .body = buf_new(ARCHIVE_BODY_MAX),
 			  .e = e};
@@ -334,4 +335,14 @@ int archive_save(int changes, int root, int out, struct err *e)
 	buf_str(&s.batch, ARCHIVE_MAGIC);
 	buf_be32(&s.batch, ARCHIVE_VERSION);
 	return save_folder(&s, &top) < 0 ? -1 : flush(&s);
+}
+
+int archive_save(int changes, int root, int out, struct err *e)
+{
+	return save(changes, root, false, out, e);
+}
+
+int archive_save_folder(int folder, int out, struct err *e)
+{
+	return save(folder, folder, true, out, e);
 }

@@ -13,7 +13,7 @@ const char *const quota_names[QUOTAS] = {
 	[QUOTA_SANDBOXES] = "sandboxes",   [QUOTA_VCPU] = "vcpu",
 	[QUOTA_MEMORY_MIB] = "memory_mib", [QUOTA_DISK_MIB] = "disk_mib",
 	[QUOTA_SECRETS] = "secrets",	   [QUOTA_PROFILES] = "profiles",
-	[QUOTA_SNAPSHOTS] = "snapshots",
+	[QUOTA_SNAPSHOTS] = "snapshots",   [QUOTA_VOLUMES] = "volumes",
 };
 
 int quota_of_objects(struct call *c, enum quota which, int64_t *out)

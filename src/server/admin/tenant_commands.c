@@ -19,6 +19,7 @@ static const struct cli_option set_options[QUOTAS + 1] = {
 	[QUOTA_PROFILES] = {"profiles", "N", "Egress profiles (default: 1000)"},
 	[QUOTA_SNAPSHOTS] = {"snapshots", "N",
 			     "Checkpoints that were asked for (default: 1000)"},
+	[QUOTA_VOLUMES] = {"volumes", "N", "Volumes (default: 1000)"},
 };
 
 static int parse_quota(enum quota which, struct slice text, int64_t *out,

@@ -68,6 +68,17 @@ static void note_progress(struct service *s)
 		timer_start(&s->silence, SERVICE_SILENCE_MS);
 }
 
+struct service_failure service_read_failure(struct reader *body)
+{
+	uint8_t fault = rd_u8(body);
+	struct slice why = rd_rest(body);
+	struct service_failure f =
+		faults[fault < FAULT_COUNT ? fault : FAULT_OTHER];
+
+	err_fill(&f.cause, ERR_FAILED, "%.*s", SLICE_FMT(why));
+	return f;
+}
+
 static int take_record(struct service *s, struct record *r)
 {
 	if (r->type == RECORD_DONE) {
@@ -75,10 +86,9 @@ static int take_record(struct service *s, struct record *r)
 		return 0;
 	}
 	if (r->type == RECORD_FAILED) {
-		uint8_t fault = rd_u8(&r->body);
+		struct service_failure f = service_read_failure(&r->body);
 
-		fail(s, faults[fault < FAULT_COUNT ? fault : FAULT_OTHER],
-		     rd_rest(&r->body));
+		end(s, &f);
 		return 0;
 	}
 	if (r->type == RECORD_READY && TAKE_LEAVING(s->ready, true))

@@ -49,6 +49,8 @@ bool service_send_data(struct service *s, struct slice data);
 /* The records of the piece of output that is being read still arrive. */
 void service_pause(struct service *s, bool paused);
 
+/* What the body of a FAILED record says. */
+struct service_failure service_read_failure(struct reader *body);
 /* Makes the failure a call's answer. */
 void service_refuse(struct call *c, const struct service_failure *f);
 

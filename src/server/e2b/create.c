@@ -6,6 +6,7 @@
 #include "server/e2b_templates/startup.h"
 #include "server/field.h"
 #include "server/sandboxes.h"
+#include "server/volumes/mounts.h"
 
 #define NAME_LEN_MAX 512
 #define TOKEN_BYTES 32
@@ -14,9 +15,10 @@
  */
 #define START_MS 600000
 
-#define OPTIONS                                                                \
-	"templateID timeout metadata envVars secure mcp cpuCount memoryMB "    \
-	"autoPause autoPauseMemory autoResume allow_internet_access network iam"
+#define OPTIONS                                                                  \
+	"templateID timeout metadata envVars secure mcp cpuCount memoryMB "      \
+	"autoPause autoPauseMemory autoResume allow_internet_access network iam" \
+	" volumeMounts"
 
 struct creation {
 	struct sandbox_row wish;
@@ -151,6 +153,7 @@ static int read_creation(struct call *c, struct creation *n)
 	    field_env(c, FIELD("envVars"), &env) < 0 ||
 	    e2b_read_metadata(c, NULL, &metadata) < 0 ||
 	    read_lifecycle(c, n) < 0 || read_network(c, n, metadata) < 0 ||
+	    volumes_read_mounts(c, &n->wish) < 0 ||
 	    sandboxes_read_metadata(c, &n->wish) < 0)
 		return -1;
 	n->wish.template = e2b_source_name(c, n->e2b.template_id);

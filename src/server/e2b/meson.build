@@ -8,7 +8,6 @@ server_sources += files(
   'logs.c',
   'metrics.c',
   'network.c',
-  'pending.c',
   'sandbox_routes.c',
   'secret_routes.c',
   'snapshot_routes.c',

@@ -8,6 +8,7 @@
 #include "server/e2b_templates/routes.h"
 #include "server/field.h"
 #include "server/placement.h"
+#include "server/volumes/mounts.h"
 
 #define CLIENT_ID "airlock" /* E2B's name for a machine; the SDKs want one */
 #define PAGE_USUAL 100
@@ -130,6 +131,7 @@ json_t *e2b_describe(struct call *c, const struct sandbox_row *row,
 			       e2b_state_names[state], "metadata",
 			       json_stored(row->metadata != NULL ? row->metadata
 								 : "{}")));
+	json_object_set_new(out, "volumeMounts", volumes_describe_mounts(row));
 	return out;
 }
 

@@ -1,1 +1,9 @@
-server_sources += files()
+server_sources += files(
+  'content.c',
+  'entry.c',
+  'errand.c',
+  'mounts.c',
+  'routes.c',
+  'sweeper.c',
+  'token.c',
+)

@@ -1,0 +1,3 @@
+programs += {
+  'airlock-volume': {'sources': files('main.c'), 'dependencies': [guest_dep, runtime_dep]},
+}
