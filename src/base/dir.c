@@ -87,9 +87,9 @@ static int remove_entry(int dir, const char *name, int top, unsigned depth)
 		return -1;
 	if (unlinkat(dir, name, AT_REMOVEDIR) == 0)
 		return 0;
-	/* Another's folder may yet be open to us. */
+	/* It may yet be open to us, if it is another's or there is no /proc. */
 	if (fchmodat(dir, name, 0700, AT_SYMLINK_NOFOLLOW) < 0 &&
-	    errno != EPERM)
+	    errno != EPERM && errno != ENOTSUP)
 		return -1;
 	if (depth == DEPTH_MAX)
 		return hoist(dir, name, top);
