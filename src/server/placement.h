@@ -24,8 +24,7 @@ MUST_CHECK int placement_choose(struct call *c, struct sandbox_row *row);
 /* The same with the default runtime, for a row that no caller has asked for. */
 MUST_CHECK int placement_usual(const struct server *s, struct sandbox_row *row,
 			       struct arena *a, struct err *e);
-/* The same for one made from a snapshot, which any runtime asked for must fit.
- */
+/* As the first, for one made from a snapshot. `runtime` was asked for. */
 MUST_CHECK int placement_follow(struct call *c, struct sandbox_row *row,
 				const char *runtime,
 				const struct snapshot_row *from);
