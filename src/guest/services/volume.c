@@ -206,6 +206,30 @@ static void staged_fini(struct staged *s)
 	closep(&s->fd);
 }
 
+/*
+ * The guest kills a service whose caller has left. So another process waits for
+ * our end, and then removes the file if it is still there.
+ */
+static int post_janitor(const char *path, struct err *e)
+{
+	int life[2];
+	char none = 0;
+
+	if (pipe2(life, O_CLOEXEC) < 0)
+		return err_sys(e, "make a pipe");
+
+	pid_t pid = fork();
+	if (pid == 0) {
+		if (setsid() > 0 && dup2(life[0], STDIN_FILENO) == 0 &&
+		    close_range(1, ~0U, 0) == 0 &&
+		    read(STDIN_FILENO, &none, 1) == 0)
+			unlink(path);
+		_exit(0);
+	}
+	closep(&life[0]);
+	return pid < 0 ? err_sys(e, "start a process") : 0;
+}
+
 static int stage(const char *place, struct staged *out, struct err *e)
 {
 	uint8_t random[8];
@@ -217,7 +241,9 @@ static int stage(const char *place, struct staged *out, struct err *e)
 	buf_str(&text, STAGED_PREFIX);
 	text_hex(&text, slice_of(random, sizeof(random)));
 	path_parent(place, folder);
-	if (path_child(folder, name, out->path, e) < 0)
+	/* In airlock-volume we are the first process, and nobody kills us. */
+	if (path_child(folder, name, out->path, e) < 0 ||
+	    (getpid() != 1 && post_janitor(out->path, e) < 0))
 		return -1;
 	out->fd =
 		open(out->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);

@@ -374,7 +374,7 @@ static void begin(struct call *c)
 
 	memcpy(argv, head, sizeof(head));
 	memcpy(argv + ARRAY_LEN(head), t->args, sizeof(t->args));
-	if (t->way == NULL) {
+	if (c->sandbox != NULL) {
 		t->service = service_start(c->server, c->sandbox->id, "root",
 					   argv + ARRAY_LEN(head) - 1, &ops, t);
 	} else if (volume_errand_start(c->server->loop, argv, &ops, t,

@@ -2,13 +2,14 @@
 
 import hashlib
 import os
+import signal
 import stat
 import uuid
 from pathlib import Path
 
 import pytest
 
-from support import PATIENCE, hosts, runtimes, templates, wait_until
+from support import PATIENCE, hosts, machine, runtimes, templates, wait_until
 from support.fixtures_e2b import E2B
 from support.server import Server
 
@@ -42,6 +43,18 @@ class Volume:
 
     def names(self, path="/"):
         return [entry["name"] for entry in self.ask("GET", "dir", path).json()]
+
+    def break_off_a_write(self, folder, name):
+        before = self.names(folder)
+
+        def pieces():
+            yield bytes(MIB)
+            wait_until(lambda: self.names(folder) != before, "the upload to begin")
+            raise InterruptedError
+
+        with pytest.raises(InterruptedError):
+            self.write(f"{folder}/{name}", pieces())
+        wait_until(lambda: self.names(folder) == before, "the upload to be dropped")
 
     def mount(self):
         return Box(self.e2b, self.e2b.create(volumeMounts=self.mounts, timeout=3000))
@@ -161,14 +174,7 @@ def test_bad_requests_change_nothing(e2b):
         response = volume.ask(method, kind, path, **more)
         assert (response.status_code, response.json()["code"]) == (status, str(status)), path
 
-    def broken():
-        yield bytes(MIB)
-        wait_until(lambda: len(volume.names("/dir")) == 2, "the upload to begin")
-        raise InterruptedError
-
-    with pytest.raises(InterruptedError):
-        volume.write("/dir/file", broken())
-    wait_until(lambda: volume.names("/dir") == ["file"], "the upload to be dropped")
+    volume.break_off_a_write("/dir", "file")
     assert (volume.names(), volume.read("/dir/file")) == (["dir"], "old")
 
     for status, name in (409, "data"), (400, "a/b"), (400, ""):
@@ -257,6 +263,7 @@ def test_a_microvm_has_it_alone_and_gives_it_back(on_vms):
     box.sh("cd /mnt/v; echo 2 >> dev/api; ln -s /dev/api link; echo > tool; chmod 4755 tool")
     assert volume.read("/link") == "12\n"
     volume.write("/live", "3")
+    volume.break_off_a_write("/dev", "api")
     inode = box.sh(
         "grep -q 3 /mnt/v/live; stat -c %i /mnt/v/live; ln /mnt/v/live /mnt/kept", user="root"
     )
@@ -290,3 +297,16 @@ def test_a_microvm_has_it_alone_and_gives_it_back(on_vms):
 
     box.kill()
     assert volume.read("/last") == "last\n"
+
+    # A rollback leaves it as it is, and a crash as it was last given back.
+    box = volume.mount()
+    box.do("checkpoint")
+    (snapshot,) = e2b.server.api.get(f"/v1/sandboxes/{box.id}/snapshots").json()["data"]
+    box.sh("echo later > /mnt/v/last")
+    box.do("rollback", snapshot_name=snapshot["id"])
+    box.sh("grep -q later /mnt/v/last; echo lost > /mnt/v/last")
+    keepers = machine.descendants(e2b.server.process.pid)
+    (keeper,) = [p for p in keepers if p.parent == e2b.server.process.pid and "keeper" in p.name]
+    os.kill(keeper.pid, signal.SIGKILL)
+    wait_until(lambda: e2b.api.get(box.url).status_code == 404, "it to fail")
+    assert volume.read("/last") == "later\n"
