@@ -304,6 +304,7 @@ def test_a_microvm_has_it_alone_and_gives_it_back(on_vms):
     (snapshot,) = e2b.server.api.get(f"/v1/sandboxes/{box.id}/snapshots").json()["data"]
     box.sh("echo later > /mnt/v/last")
     box.do("rollback", snapshot_name=snapshot["id"])
+    box.do("start")
     box.sh("grep -q later /mnt/v/last; echo lost > /mnt/v/last")
     keepers = machine.descendants(e2b.server.process.pid)
     (keeper,) = [p for p in keepers if p.parent == e2b.server.process.pid and "keeper" in p.name]
