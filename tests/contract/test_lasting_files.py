@@ -8,7 +8,7 @@ from support.airlock import PYTHON
 from support.lasting import Lasting
 
 MAKE = """
-import os, socket
+import os, socket, struct
 os.chdir(os.environ["HOME"])
 def write(path, text, mode=0o644):
     with open(path, "w") as file:
@@ -29,6 +29,11 @@ with open("a/sparse", "wb") as file:
     file.truncate(10 << 30)
 os.setxattr("a/plain", "user.note", b"\\0value")
 os.setxattr("a", "user.empty", b"")
+write("a/listed", "read-only, by an ACL")
+acl = b"".join(struct.pack("<HHi", tag, 6, -1) for tag in (1, 4, 16, 32))
+os.setxattr("a/listed", "system.posix_acl_access", struct.pack("<I", 2) + acl)
+os.setxattr("a/listed", "user.note", b"after the ACL")
+os.chmod("a/listed", 0o444)
 os.utime("a/plain", ns=(0, 1_234_567_890_123_456_789))
 os.utime("a/dangling", ns=(0, 5), follow_symlinks=False)
 os.chmod("a/closed", 0)
@@ -49,7 +54,7 @@ def describe(path):
     elif not stat.S_ISFIFO(st.st_mode):
         if closed := not st.st_mode & 0o400:
             os.chmod(path, 0o700)
-        facts.append({name: os.getxattr(path, name) for name in os.listxattr(path)})
+        facts.append({name: os.getxattr(path, name) for name in sorted(os.listxattr(path))})
         if stat.S_ISDIR(st.st_mode):
             for name in sorted(os.listdir(path)):
                 describe(os.path.join(path, name))

@@ -25,9 +25,8 @@
 
 #define ARCHIVE_MAGIC "airlock files\n"
 #define ARCHIVE_VERSION 1
-#define ARCHIVE_DATA_MAX                                                       \
-	(64 * KIB) /* also the most that an attribute holds                    \
-		    */
+/* Also the most that an attribute holds. */
+#define ARCHIVE_DATA_MAX (64 * KIB)
 #define ARCHIVE_BODY_MAX (ARCHIVE_DATA_MAX + KIB)
 #define ARCHIVE_DEPTH_MAX 256
 

@@ -16,6 +16,7 @@
 
 #define BATCH (256 * KIB)
 #define OVERLAY_NOTES "user.overlay."
+#define ACCESS_ACL "system.posix_acl_access"
 
 struct saver {
 	int out;
@@ -104,9 +105,12 @@ static int save_attributes(struct saver *s, const struct node *n, int fd)
 	len = flistxattr(fd, names, XATTR_LIST_MAX);
 	if (len < 0)
 		return err_sys(s->e, "list the attributes of %s", n->path);
-	for (char *at = names; at < names + len; at += strlen(at) + 1)
-		if (save_attribute(s, n, fd, at) < 0)
-			return -1;
+	/* An ACL comes last: it may take away the right to set the others. */
+	for (int acls = 0; acls <= 1; acls++)
+		for (char *at = names; at < names + len; at += strlen(at) + 1)
+			if ((strcmp(at, ACCESS_ACL) == 0) == acls &&
+			    save_attribute(s, n, fd, at) < 0)
+				return -1;
 	return 0;
 }
 
