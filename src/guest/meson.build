@@ -16,6 +16,7 @@ guest_sources = files(
   'keystore.c',
   'output.c',
   'process.c',
+  'roots.c',
   'session.c',
   'trust.c',
   'usage.c',

@@ -182,6 +182,7 @@ static int start(struct process *p, const struct guest_command *c,
 			   .stdio = {-1, -1, -1}, .service = c->service};
 
 	l.own = own_service(c);
+	p->restores_root = l.own == restore_main && c->argv[1] == NULL;
 	/* A build step may have left no accounts to read. */
 	if (l.own != NULL)
 		account = (struct account){"root", "/", getuid(), getgid()};

@@ -14,6 +14,7 @@ struct process {
 	struct output output[STREAM_COUNT];
 	int terminal; /* its side of the pty, held so that ours stays open */
 	bool holding; /* the others are stopped until it ends */
+	bool restores_root; /* it is GUEST_SERVICE_RESTORE, of all the files */
 };
 
 LIST_HEAD(process_list, process);

@@ -4,7 +4,7 @@
 #include "guest/hold.h"
 #include "guest/machine.h"
 #include "guest/process.h"
-#include "guest/trust.h"
+#include "guest/roots.h"
 #include "guest/usage.h"
 
 enum phase {
@@ -17,8 +17,7 @@ enum phase {
 struct session {
 	struct loop *loop;
 	struct outbox outbox;
-	struct trust trust;
-	bool may_want_trust;
+	struct roots roots;
 	enum phase phase;
 	bool paused, frozen, failed;
 	struct environment environment;
@@ -90,34 +89,39 @@ static int on_bind(struct session *s, struct frame *f, struct err *e)
 
 static int on_trust(struct session *s, struct frame *f, struct err *e)
 {
-	if (trust_install(&s->trust, rd_rest(&f->body), e) < 0)
+	if (roots_give(&s->roots, rd_rest(&f->body), e) < 0)
 		return err_wrap(e, "set up trust");
 	s->environment.trusting = true;
-	s->may_want_trust = false;
 	outbox_send(&s->outbox, GUEST_TRUSTED, S(""));
 	return 0;
 }
 
 static int on_trust_later(struct session *s, struct frame *f, struct err *e)
 {
-	bool leased = false;
-
 	if (frame_done(f, e) < 0)
 		return -1;
 	if (s->environment.trusting)
 		return err_set(e, ERR_INVALID, "trust is set up already");
-	if (trust_hold(&s->trust, &leased, e) < 0)
+	if (roots_promise(&s->roots, e) < 0)
 		return err_wrap(e, "set up trust");
-	s->environment.trusting = s->may_want_trust = true;
-	if (!leased)
-		session_want_trust(s);
+	s->environment.trusting = true;
 	return 0;
 }
 
 static int on_trust_failed(struct session *s, struct frame *f, struct err *e)
 {
-	trust_release(&s->trust);
+	roots_withhold(&s->roots);
 	return frame_done(f, e);
+}
+
+/* After a process has been started, or has ended. */
+static void note_restoring(struct session *s)
+{
+	const struct process *p;
+
+	s->roots.restoring = false;
+	LIST_FOREACH(p, &s->processes, entry)
+		s->roots.restoring |= p->restores_root && p->child.pid > 0;
 }
 
 static int on_spawn(struct session *s, struct frame *f, struct err *e)
@@ -134,7 +138,10 @@ static int on_spawn(struct session *s, struct frame *f, struct err *e)
 		return err_set(e, ERR_INVALID, "id %u is in use", uplink.id);
 	if (count_processes(s) == GUEST_PROCESSES_MAX)
 		return err_set(e, ERR_LIMIT, "too many commands");
+	roots_catch_up(&s->roots);
 	process_spawn(&s->processes, uplink, &command, &s->environment);
+	s->roots.in_use = true;
+	note_restoring(s);
 	return 0;
 }
 
@@ -397,7 +404,7 @@ struct session *session_new(struct loop *loop, int stream, int root)
 	struct session *s = NEW(struct session);
 
 	s->loop = loop;
-	trust_init(&s->trust, root);
+	roots_init(&s->roots, loop, &s->outbox, root);
 	s->phase = PHASE_NEW;
 	s->outbox.waiting = buf_new(OUTBOX_MAX);
 	open_channel(s, stream);
@@ -410,7 +417,7 @@ void session_free(struct session *s)
 {
 	while (!LIST_EMPTY(&s->processes))
 		process_free(LIST_FIRST(&s->processes));
-	trust_release(&s->trust);
+	roots_fini(&s->roots);
 	channel_free(s->outbox.channel);
 	buf_fini(&s->outbox.waiting);
 	arena_fini(&s->arena);
@@ -419,9 +426,7 @@ void session_free(struct session *s)
 
 void session_want_trust(struct session *s)
 {
-	if (s->may_want_trust)
-		outbox_send(&s->outbox, GUEST_WANT_TRUST, S(""));
-	s->may_want_trust = false;
+	roots_ask(&s->roots);
 }
 
 void session_reaped(struct session *s, pid_t pid, int status)
@@ -431,6 +436,8 @@ void session_reaped(struct session *s, pid_t pid, int status)
 	LIST_FOREACH(p, &s->processes, entry) {
 		if (p->child.pid == pid) {
 			process_exited(p, status);
+			note_restoring(s);
+			roots_catch_up(&s->roots);
 			return;
 		}
 	}

@@ -66,8 +66,10 @@ bool trust_is_on_the_way(const char *path)
 static int replace(int root, const char *path, struct slice content,
 		   struct err *e)
 {
-	if (file_write(root, relative(STAGING), content, 0644, e) < 0)
+	if (file_write(root, relative(STAGING), content, 0644, e) < 0) {
+		unlinkat(root, relative(STAGING), 0);
 		return err_wrap(e, "write %s", path);
+	}
 	if (renameat(root, relative(STAGING), root, relative(path)) < 0)
 		return err_sys(e, "replace %s", path);
 	return 0;

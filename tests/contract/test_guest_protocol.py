@@ -457,3 +457,10 @@ def test_a_copy_takes_a_machine_id_of_its_own(keeper):
         keeper.send(Send.RENEW)
         seen.add(bytes.fromhex(keeper.run("cat", "/etc/machine-id").output[STDOUT].decode()))
     assert [len(each) for each in seen] == [16, 16]
+
+
+def test_roots_that_a_command_has_blocked_are_written_once_they_can_be(keeper, ca):
+    keeper.run("touch", "/etc/airlock")
+    keeper.send(Send.TRUST, ca.path.read_bytes())
+    assert keeper.run("rm", "/etc/airlock").end == (End.EXITED, 0)
+    assert keeper.run("cat", "/etc/airlock/ca.pem").output[STDOUT] == ca.path.read_bytes()

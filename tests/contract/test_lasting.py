@@ -9,7 +9,7 @@ import pytest
 
 from support import SLOW, wait_until
 from support.airlock import PYTHON
-from support.lasting import Lasting, lab_for, serving, skip_unless_thorough
+from support.lasting import SMALL, Lasting, lab_for, serving, skip_unless_thorough
 from support.origins import Origins
 from support.policies import credentialed, policy
 from support.scene import API, OTHER
@@ -303,3 +303,23 @@ def test_nothing_of_a_deleted_sandbox_is_left(thorough, server, lab):
     assert list(lab.home.glob("snapshots/*/chunks/*"))
     box.delete()
     wait_until(lambda: not list(lab.home.glob("snapshots/*/*/*")), "its chunks to be collected")
+
+
+def test_a_sandbox_that_has_filled_its_disk_comes_back(server):
+    box = Lasting(server, resources=SMALL | {"disk_mib": 8})
+    box.change()
+    # A disk refuses a large write while it still has room for a small one.
+    fill = "for size in 64k 1k; do dd bs=$size </dev/zero >>/tmp/full || sync; done 2>&1"
+    assert "No space left" in box.sh(fill)
+    size = box.sh("wc -c </tmp/full")
+    # From here on it is given roots, for which there is no room.
+    change = {"network_policy": {"mode": "set", "policy": policy(OTHER)}}
+    for leave, state in ("suspend", "suspended"), ("stop", "stopped"):
+        box.do(leave, state)
+        assert server.wait(server.api.patch(box.path, json=change))["state"] == "succeeded"
+        box.do("start", "running")
+        assert box.sh("wc -c </tmp/full") == size
+        box.check(memory=box.saves_memory and leave == "suspend")
+    box.sh("rm /tmp/full")
+    assert " 200 " in server.run(box.id, PYTHON, "-c", FETCH, OTHER).stdout
+    box.delete()
