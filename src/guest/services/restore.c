@@ -81,8 +81,9 @@ static int open_folder(int dir, const char *name)
 
 	if (geteuid() != 0 &&
 	    fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
-	    S_ISDIR(st.st_mode) && (st.st_mode & S_IRWXU) != S_IRWXU)
-		fchmodat(dir, name, (st.st_mode & ACCESSPERMS) | S_IRWXU, 0);
+	    S_ISDIR(st.st_mode) && (st.st_mode & S_IRWXU) != S_IRWXU &&
+	    fchmodat(dir, name, (st.st_mode & ACCESSPERMS) | S_IRWXU, 0) < 0)
+		return -1;
 	return openat(dir, name, DIR_OPEN);
 }
 

@@ -279,8 +279,9 @@ static int save_readable(struct saver *s, const struct node *n)
 		      fchmodat(n->twin_dir, n->name, mode | needed, 0) == 0;
 	int result = S_ISDIR(mode) ? save_folder(s, n) : save_file(s, n);
 
-	if (opened)
-		fchmodat(n->twin_dir, n->name, mode, 0);
+	if (opened && fchmodat(n->twin_dir, n->name, mode, 0) < 0 &&
+	    result == 0)
+		return err_sys(s->e, "put back the mode of %s", n->path);
 	return result;
 }
 
