@@ -90,6 +90,7 @@ struct snapshot_collected {
  * waits for no save or load. A chunk that is used in part is rewritten without
  * the rest if that is most of it; or in any case if `thorough`, which is for
  * after a deletion that must leave nothing readable. `out` may be NULL.
+ * With a damaged manifest it deletes what that cannot have used, and fails.
  */
 MUST_CHECK int snapshot_collect(const struct vault_access *access,
 				bool thorough, struct snapshot_collected *out,

@@ -1,5 +1,6 @@
 /* Deleting what no snapshot uses: mark, then own, mark what is new, and sweep.
  */
+#include <errno.h>
 #include <search.h>
 
 #include "base/mem.h"
@@ -12,7 +13,7 @@
 
 struct stored {
 	struct address address; /* first, for by_address() */
-	uint64_t size;
+	uint64_t size, written_ns;
 	size_t nused;
 	uint8_t used[CHUNK_PIECES / 8];
 };
@@ -23,6 +24,10 @@ struct collector {
 	struct stored *chunks; /* sorted */
 	size_t nchunks;
 	void *marked; /* a tree of the manifests that have been read */
+	/* The newest that is damaged, if it has a text, and when it was
+	 * written. */
+	struct err damage;
+	uint64_t damaged_ns;
 	struct chunk *before, *after;
 	struct snapshot_collected *result;
 };
@@ -49,7 +54,7 @@ static int on_chunk(void *arg, const struct blob_listed *b,
 		    UNUSED struct err *e)
 {
 	struct collector *c = arg;
-	struct stored s = {.size = b->size};
+	struct stored s = {.size = b->size, .written_ns = b->written_ns};
 
 	if (chunk_name_parse(b->name, &s.address))
 		*APPEND(c->chunks, c->nchunks) = s;
@@ -86,6 +91,35 @@ static void mark_run(struct collector *c, const struct manifest *m,
 	}
 }
 
+/* Not a newer format, nor trouble that may pass. */
+static bool is_damage(const struct err *e)
+{
+	return e->sys == EIO || (e->code == ERR_INVALID && e->sys != ENOTSUP);
+}
+
+static bool is_in_doubt(const struct collector *c)
+{
+	return c->damage.text[0] != '\0';
+}
+
+/* *e is why that manifest could not be read. */
+static int note_unread(struct collector *c, const struct blob_listed *b,
+		       struct err *e)
+{
+	if (e->code == ERR_NOT_FOUND)
+		return 0;
+	err_prefix(e,
+		   "what %s needs cannot be told until it is mended or removed",
+		   b->name);
+	if (!is_damage(e))
+		return -1;
+	if (b->written_ns >= c->damaged_ns) {
+		c->damage = *e;
+		c->damaged_ns = b->written_ns;
+	}
+	return 0;
+}
+
 static int on_manifest(void *arg, const struct blob_listed *b, struct err *e)
 {
 	struct collector *c = arg;
@@ -97,12 +131,7 @@ static int on_manifest(void *arg, const struct blob_listed *b, struct err *e)
 	if (tfind(key, &c->marked, by_text) != NULL)
 		return 0;
 	if (manifest_get(c->depot, b->name, &m, e) < 0)
-		return e->code == ERR_NOT_FOUND
-			       ? 0
-			       : err_wrap(
-					 e,
-					 "what %s needs cannot be told until it is mended or removed",
-					 b->name);
+		return note_unread(c, b, e);
 	for (size_t i = 0; i < m.nruns; i++)
 		mark_run(c, &m, &m.runs[i]);
 	REQUIRE(tsearch(TAKE(key), &c->marked, by_text) != NULL);
@@ -114,9 +143,20 @@ static int mark(struct collector *c, struct err *e)
 	return depot_list(c->depot, on_manifest, c, e);
 }
 
-static bool is_unused(UNUSED struct collector *c, const struct stored *s)
+/* A manifest follows its chunks, so it names no later one that is untrimmed. */
+static bool came_after_damage(struct collector *c, const struct stored *s)
 {
-	return s->nused == 0;
+	struct err ignored;
+
+	return s->written_ns > c->damaged_ns &&
+	       chunk_get(c->depot, &s->address, false, c->before, &ignored) ==
+		       0 &&
+	       chunk_kept(c->before) == c->before->count;
+}
+
+static bool is_unused(struct collector *c, const struct stored *s)
+{
+	return s->nused == 0 && (!is_in_doubt(c) || came_after_damage(c, s));
 }
 
 static int delete_chunk(struct collector *c, const struct stored *s,
@@ -136,7 +176,7 @@ static bool is_worth_trimming(struct collector *c, const struct stored *s)
 	uint16_t kept = 0;
 	struct err ignored;
 
-	if (s->nused == 0 || s->nused == CHUNK_PIECES ||
+	if (s->nused == 0 || s->nused == CHUNK_PIECES || is_in_doubt(c) ||
 	    depot_peek(c->depot, BLOB_CHUNKS, chunk_name_of(&s->address).text,
 		       &kept, &ignored) < 0)
 		return false;
@@ -150,7 +190,7 @@ static int trim_chunk(struct collector *c, const struct stored *s,
 	uint64_t size = 0;
 
 	if (chunk_get(c->depot, &s->address, true, c->before, e) < 0)
-		return e->code == ERR_INVALID ? 0 : -1;
+		return e->code == ERR_INVALID || e->sys == EIO ? 0 : -1;
 	chunk_clear(c->after);
 	for (size_t i = 0; i < c->before->count; i++)
 		chunk_add(c->after, &c->before->pieces[i],
@@ -227,7 +267,10 @@ static int collect(struct collector *c, struct err *e)
 		for (size_t next = 0; next < c->nchunks;)
 			if (sweep_batch(c, &passes[i], &next, e) < 0)
 				return -1;
-	return blobs->ops->sync(blobs, BLOB_CHUNKS, e);
+	if (blobs->ops->sync(blobs, BLOB_CHUNKS, e) < 0)
+		return -1;
+	*e = c->damage;
+	return is_in_doubt(c) ? -1 : 0;
 }
 
 int depot_collect(struct depot *d, bool thorough,

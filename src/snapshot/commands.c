@@ -134,6 +134,8 @@ static int verify(const struct cli_args *args, struct err *e)
 	if (enter(args, &d, true, e) < 0 ||
 	    (args->operands.count == 0 && list_by_age(&d, &all, e) < 0))
 		return -1;
+	if (args->operands.count == 0 && all.count == 0)
+		log_say("tenant %s has no snapshots", d.tenant);
 	for (size_t i = 0; i < args->operands.count; i++)
 		whole &= verify_one(&d, args->operands.items[i], true, &text);
 	for (size_t i = 0; i < all.count; i++)

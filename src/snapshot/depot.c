@@ -1,5 +1,7 @@
 #include "snapshot/depot.h"
 
+#include <errno.h>
+
 #include "base/home.h"
 #include "base/mem.h"
 #include "crypto/crypto.h"
@@ -131,11 +133,14 @@ static int fetch(struct depot *d, enum blob_area area, const char *name,
 	*note = rd_be16(&r);
 	if (r.bad || !slice_eq(magic, S(MAGIC)) || letter != kinds[area].letter)
 		return damaged(area, name, e);
-	if (format != DEPOT_FORMAT)
-		return err_set(
+	if (format != DEPOT_FORMAT) {
+		err_fill(
 			e, ERR_INVALID,
 			"%s %s is of format %u, and this airlock reads format %d",
 			kinds[area].noun, name, format, DEPOT_FORMAT);
+		e->sys = ENOTSUP;
+		return -1;
+	}
 	buf_consume(&d->sealed, DEPOT_HEADING_LEN);
 	return 0;
 }

@@ -41,7 +41,10 @@ void depot_fini(struct depot *d);
 MUST_CHECK int depot_put(struct depot *d, enum blob_area area, const char *name,
 			 uint16_t note, struct slice plain, uint64_t *stored,
 			 struct err *e);
-/* Replaces *plain. ERR_NOT_FOUND; ERR_INVALID if it is damaged or too new. */
+/*
+ * Replaces *plain. ERR_NOT_FOUND; ERR_INVALID if it is damaged, or too new, and
+ * then sys is ENOTSUP.
+ */
 MUST_CHECK int depot_get(struct depot *d, enum blob_area area, const char *name,
 			 struct buf *plain, struct err *e);
 /* Reads only the note, and so cannot authenticate it. */

@@ -347,11 +347,57 @@ TEST(collection_leaves_only_what_is_used)
 	assert_int_equal(count_files(AT_FDCWD, CHUNKS), 0);
 }
 
-TEST(nothing_is_collected_while_a_manifest_cannot_be_read)
+static void backdate(const char *path)
+{
+	const struct timespec times[] = {{.tv_sec = 1000}, {.tv_sec = 1000}};
+
+	assert_return_code(utimensat(AT_FDCWD, path, times, 0), 0);
+}
+
+TEST(a_damaged_manifest_spares_only_what_it_may_have_used)
+{
+	char whole[PATH_MAX];
+
+	/* "b" has one chunk that is whole, and one that has been trimmed. */
+	scribble(capture, "disk", 0, PAGE, 1);
+	save("first", NULL);
+	snprintf(whole, sizeof(whole), "%s", some_chunk());
+	scribble(capture, "disk", PAGE, 2 * PAGE, 2);
+	save("a", "first");
+	assert_return_code(truncate("capture/disk", 2 * PAGE), 0);
+	save("b", "a");
+	discard("first", false);
+	discard("a", true);
+	flip(MANIFESTS "/b", 20);
+	backdate(MANIFESTS "/b");
+	backdate(whole);
+
+	scribble(capture, "memory", 0, MIB, 3);
+	save("later", NULL);
+	assert_true(count_files(AT_FDCWD, CHUNKS) > 2);
+	assert_ok(depot_remove(&depot, "later", &e));
+	assert_fails(depot_collect(&depot, true, &collected, &e), ERR_INVALID,
+		     "manifest b is damaged");
+	assert_int_equal(count_files(AT_FDCWD, CHUNKS), 2);
+
+	/* Under another key, all manifests look damaged. */
+	flip(MANIFESTS "/b", 20);
+	save("later", NULL);
+	backdate(MANIFESTS "/b");
+	backdate(MANIFESTS "/later");
+	open_as(&other, "t", S("wrong"));
+	assert_int_equal(depot_collect(&other, true, &collected, &e), -1);
+	assert_ok(load(&depot, "later"));
+	assert_return_code(unlink("capture/memory"), 0);
+	assert_ok(load(&depot, "b"));
+}
+
+TEST(nothing_is_collected_while_a_manifest_is_too_new)
 {
 	scribble(capture, "disk", 0, PAGE, 1);
 	save("a", NULL);
 	flip(MANIFESTS "/a", 8);
+	backdate(MANIFESTS "/a");
 	assert_fails(depot_collect(&depot, true, &collected, &e), ERR_INVALID,
 		     "manifest a is of format 3");
 	flip(MANIFESTS "/a", 8);
@@ -500,8 +546,9 @@ int main(void)
 		depot_test(
 			a_full_disk_at_any_write_leaves_only_the_last_good_state),
 		depot_test(collection_leaves_only_what_is_used),
+		depot_test(nothing_is_collected_while_a_manifest_is_too_new),
 		depot_test(
-			nothing_is_collected_while_a_manifest_cannot_be_read),
+			a_damaged_manifest_spares_only_what_it_may_have_used),
 		depot_test(only_the_parts_of_dead_writers_are_tidied),
 		depot_test(a_save_survives_the_collection_of_its_parent),
 		depot_test(
