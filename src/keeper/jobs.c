@@ -288,6 +288,9 @@ int jobs_restore(struct jobs *all, struct slice state, enum job_fate fate,
 				       "a session is malformed");
 		insert_job(all, j);
 		job_restore(j, &in, all->link, fate);
+		/* A clone has no business with more than its own processes. */
+		if (fate == FATE_COPIED && j->process == NULL)
+			jobs_drop(all, j);
 	}
 	if (!rd_done(&in))
 		return err_set(e, ERR_INVALID, "its sessions are malformed");

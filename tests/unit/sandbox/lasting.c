@@ -240,6 +240,10 @@ TEST(a_checkpoint_disturbs_nothing_and_can_be_gone_back_to)
 
 	start(&life);
 	assert_true(holds("echo then >~/file"));
+	reserve("over", (struct resident_command){SH("echo private")});
+	attach(&c, (struct resident_attach){"over"});
+	succeeds(&c);
+	reserve("unstarted", (struct resident_command){SH("true")});
 	open_session(&counter, "counter", COUNTER);
 	converse(&counter, "a\n", "a1\n");
 	open_session(&flood, "flood", "head -c 3000000 /dev/zero");
@@ -264,10 +268,9 @@ TEST(a_checkpoint_disturbs_nothing_and_can_be_gone_back_to)
 	spec.clone = true;
 	restore("point");
 	assert_true(holds("test $(cat ~/file) = then"));
-	if (!saved.full) {
-		assert_int_equal(list(NULL).listed, 0);
+	assert_int_equal(list(NULL).listed, saved.full ? 2 : 0);
+	if (!saved.full)
 		return;
-	}
 	attach(&counter, (struct resident_attach){"counter", 1});
 	converse(&counter, "d\n", "d2\n");
 	attach(&flood, (struct resident_attach){"flood"});
