@@ -170,6 +170,18 @@ static int spawn_service(struct archive *a, struct link *link,
 	return link_spawn(link, &command, &ops, a, &a->service, e);
 }
 
+/* With no template its files are in memory, and it has no claim on our disk. */
+static uint64_t bound_for(const struct context *ctx, uint64_t disk_bytes)
+{
+	if (disk_bytes > 0)
+		return 2 * disk_bytes + SLACK_BYTES;
+	if (ctx->digest[0] != '\0')
+		return UNLIMITED_BYTES;
+	return (uint64_t)sysconf(_SC_PHYS_PAGES) *
+		       (uint64_t)sysconf(_SC_PAGESIZE) +
+	       SLACK_BYTES;
+}
+
 int archive_start_folder(const struct context *ctx, struct link *link,
 			 enum archive_way way, const char *folder, int borrowed,
 			 archive_done *on_done, void *owner,
@@ -187,8 +199,7 @@ int archive_start_folder(const struct context *ctx, struct link *link,
 	if (spawn_service(a, link, folder, e) < 0)
 		return -1;
 	a->file = TAKE_FD(file);
-	a->bytes_max =
-		disk_bytes > 0 ? 2 * disk_bytes + SLACK_BYTES : UNLIMITED_BYTES;
+	a->bytes_max = bound_for(ctx, disk_bytes);
 	a->complaint = buf_new(sizeof(a->exit.cause));
 	a->on_done = on_done;
 	a->owner = owner;
