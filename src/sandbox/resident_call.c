@@ -8,7 +8,11 @@
 #include "wire/control.h"
 
 #define ANSWER_WAIT_MS 300000 /* an emulated machine may have to boot first */
-#define SAVE_WAIT_MS 3600000
+/*
+ * Longer than all of the keeper's own deadlines: a save that we took for failed
+ * might yet end the sandbox, on a snapshot that nobody keeps.
+ */
+#define SAVE_WAIT_MS (UINT64_C(24) * 3600000)
 
 struct resident_call {
 	struct loop *loop;
