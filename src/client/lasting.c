@@ -105,7 +105,8 @@ static int rollback(const struct cli_args *args, struct err *e)
 {
 	AUTO(api_close) struct api api = {0};
 	json_auto_t *body =
-		json_pack("{sb}", "auto_restart", !cli_flag(args, "stopped"));
+		json_pack("{sb sb}", "auto_restart", !cli_flag(args, "stopped"),
+			  "memory", !cli_flag(args, "files-only"));
 
 	if (text_set(body, "snapshot_name", args->operands.items[1], e) < 0 ||
 	    api_open(&api, args, e) < 0)
@@ -123,6 +124,7 @@ const struct cli_command sandbox_rollback_command = {
 	.options =
 		(const struct cli_option[]){
 			{"stopped", NULL, "Do not start it again"},
+			OPTION_FILES_ONLY,
 			OPTION_JSON("the operation"),
 			OPTIONS_SERVER,
 			{0},

@@ -63,7 +63,7 @@ def test_checkpoints_are_listed_rolled_back_to_forked_and_used_as_templates(clie
     assert [row.split()[0] for row in table.splitlines()] == ["ID", named["id"], first]
     assert str(named["size_bytes"]) in table and "\x1b" not in table
 
-    client("rollback", "box", first)
+    client("rollback", "box", first, "--files-only")
     forks = client("fork", "box", "-n2").stdout.split()
     assert [read(client, sandbox) for sandbox in {box, *forks}] == ["first"] * 3
     client("rm", box, *forks)
