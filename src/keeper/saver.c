@@ -181,7 +181,14 @@ static void on_sealed(void *owner, const struct snapshot_info *info,
 		      const struct err *e)
 {
 	struct saver *s = owner;
+	struct err why;
 
+	/* To end on an older snapshot of that id would lose all that came
+	 * since. */
+	if (e == NULL && info->was_whole && s->how.then_end) {
+		err_fill(&why, ERR_INVALID, "it exists already");
+		e = &why;
+	}
 	if (e != NULL) {
 		fail_save(s, e);
 		return;
@@ -288,18 +295,6 @@ static void capture(struct saver *s, const struct err *e)
 		on_captured(s, &why);
 }
 
-/* To end on an older snapshot of that id would lose all that came since. */
-static int check_unused(const struct saver *s, struct err *e)
-{
-	struct snapshot_info info;
-	int found = snapshot_stat(&s->ctx->vault, s->how.snapshot, &info, e);
-
-	loop_refresh(s->ctx->loop);
-	if (found == 0)
-		return err_set(e, ERR_INVALID, "it exists already");
-	return e->code == ERR_NOT_FOUND ? 0 : -1;
-}
-
 static void begin_save(struct saver *s)
 {
 	struct err e;
@@ -310,8 +305,8 @@ static void begin_save(struct saver *s)
 		control_saved(s->parts->control, &s->last_saved, NULL);
 		return;
 	}
-	if ((s->how.then_end && check_unused(s, &e) < 0) ||
-	    (s->capture = folder_make_capture(s->ctx->folder, &e)) < 0) {
+	s->capture = folder_make_capture(s->ctx->folder, &e);
+	if (s->capture < 0) {
 		fail_save(s, &e);
 		return;
 	}

@@ -118,13 +118,14 @@ static int malformed(struct err *e)
 		       "the answer of " SNAPSHOT_PROGRAM " is malformed");
 }
 
-static int read_pair(const struct buf *fields, uint64_t *first,
-		     uint64_t *second, struct err *e)
+static int read_info(const struct buf *fields, struct snapshot_info *out,
+		     struct err *e)
 {
 	struct reader in = rd_new(buf_slice(fields));
 
-	*first = rd_be64(&in);
-	*second = rd_be64(&in);
+	out->size_bytes = rd_be64(&in);
+	out->stored_bytes = rd_be64(&in);
+	out->was_whole = rd_u8(&in);
 	return rd_done(&in) ? 0 : malformed(e);
 }
 
@@ -151,8 +152,7 @@ static void on_exited(struct watch *w, UNUSED int events)
 
 	watch_stop(w);
 	bool ok = errand_finish(&c->errand, &fields, &e) == 0 &&
-		  read_pair(&fields, &info.size_bytes, &info.stored_bytes,
-			    &e) == 0;
+		  read_info(&fields, &info, &e) == 0;
 	call_end(c);
 	c->on_done(c->owner, ok ? &info : NULL, ok ? NULL : &e);
 }
@@ -254,7 +254,7 @@ int snapshot_stat(const struct vault_access *access, const char *id,
 
 	if (ask(access, q, &fields, e) < 0)
 		return -1;
-	return read_pair(&fields, &out->size_bytes, &out->stored_bytes, e);
+	return read_info(&fields, out, e);
 }
 
 int snapshot_remove(const struct vault_access *access, const char *id,
@@ -297,7 +297,11 @@ int snapshot_collect(const struct vault_access *access, bool thorough,
 
 	if (ask(access, q, &fields, e) < 0)
 		return -1;
-	return out == NULL
-		       ? 0
-		       : read_pair(&fields, &out->freed_bytes, &out->busy, e);
+	if (out == NULL)
+		return 0;
+
+	struct reader in = rd_new(buf_slice(&fields));
+	out->freed_bytes = rd_be64(&in);
+	out->busy = rd_be64(&in);
+	return rd_done(&in) ? 0 : malformed(e);
 }

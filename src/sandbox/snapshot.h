@@ -22,6 +22,7 @@
 struct snapshot_info {
 	uint64_t size_bytes;   /* of its files, less holes and zero pages */
 	uint64_t stored_bytes; /* what saving it added to the store */
+	bool was_whole;	       /* a save found it so, and stored nothing */
 };
 
 /*

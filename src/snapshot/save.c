@@ -257,11 +257,13 @@ static int save_once(struct depot *d, const char *id, const char *parent,
 
 	if (depot_hold(d, BLOB_MANIFESTS, id, BLOB_OWN, e) < 0)
 		return -1;
-	if (manifest_get(d, id, &earlier, e) == 0)
+	if (manifest_get(d, id, &earlier, e) == 0) {
 		*out = earlier.info;
-	else if (e->code != ERR_NOT_FOUND ||
-		 save_anew(d, id, parent, capture, out, e) < 0)
+		out->was_whole = true;
+	} else if (e->code != ERR_NOT_FOUND ||
+		   save_anew(d, id, parent, capture, out, e) < 0) {
 		return -1;
+	}
 	return d->blobs->ops->sync(d->blobs, BLOB_MANIFESTS, e);
 }
 

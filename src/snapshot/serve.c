@@ -40,10 +40,11 @@ int serve_enter(struct depot *d, const struct vault_access *access, bool unlock,
 	return jail_enter_daemon(e);
 }
 
-static int answer_pair(struct call *c, uint64_t first, uint64_t second)
+static int answer_info(struct call *c, const struct snapshot_info *info)
 {
-	buf_be64(&c->answer, first);
-	buf_be64(&c->answer, second);
+	buf_be64(&c->answer, info->size_bytes);
+	buf_be64(&c->answer, info->stored_bytes);
+	buf_u8(&c->answer, info->was_whole);
 	return 0;
 }
 
@@ -54,7 +55,7 @@ static int do_save(struct call *c, struct err *e)
 	if (depot_save(&c->depot, c->id, c->other, SNAPSHOT_FD_FOLDER, &info,
 		       e) < 0)
 		return -1;
-	return answer_pair(c, info.size_bytes, info.stored_bytes);
+	return answer_info(c, &info);
 }
 
 static int do_load(struct call *c, struct err *e)
@@ -64,7 +65,7 @@ static int do_load(struct call *c, struct err *e)
 	if (depot_load(&c->depot, c->id, c->other, SNAPSHOT_FD_FOLDER, &info,
 		       e) < 0)
 		return -1;
-	return answer_pair(c, info.size_bytes, info.stored_bytes);
+	return answer_info(c, &info);
 }
 
 static int do_stat(struct call *c, struct err *e)
@@ -73,7 +74,7 @@ static int do_stat(struct call *c, struct err *e)
 
 	if (depot_stat(&c->depot, c->id, &info, e) < 0)
 		return -1;
-	return answer_pair(c, info.size_bytes, info.stored_bytes);
+	return answer_info(c, &info);
 }
 
 static int do_remove(struct call *c, struct err *e)
@@ -102,7 +103,9 @@ static int do_collect(struct call *c, struct err *e)
 
 	if (depot_collect(&c->depot, c->other[0] != '\0', &result, e) < 0)
 		return -1;
-	return answer_pair(c, result.freed_bytes, result.busy);
+	buf_be64(&c->answer, result.freed_bytes);
+	buf_be64(&c->answer, result.busy);
+	return 0;
 }
 
 static const struct {

@@ -21,9 +21,10 @@
 #define SNAPSHOT_ANSWER_MAX (256 * MIB)
 
 enum snapshot_verb {
-	SNAPSHOT_SAVE = 1, /* other: the parent -> be64 size, be64 stored */
-	SNAPSHOT_LOAD,	   /* other: a file to leave out -> the same */
-	SNAPSHOT_STAT,	   /* -> the same */
+	/* other: the parent -> be64 size, be64 stored, u8 was whole */
+	SNAPSHOT_SAVE = 1,
+	SNAPSHOT_LOAD, /* other: a file to leave out -> the same */
+	SNAPSHOT_STAT, /* -> the same */
 	SNAPSHOT_REMOVE,
 	SNAPSHOT_LIST,	  /* -> for each: str8 id, be64 when it was saved */
 	SNAPSHOT_COLLECT, /* other: any if thorough -> be64 freed, be64 busy */

@@ -81,7 +81,11 @@ TEST(a_snapshot_is_saved_loaded_listed_and_collected)
 	assert_int_equal(info.size_bytes, MIB);
 	assert_in_range(info.stored_bytes, PAGE, 2 * PAGE);
 	assert_ok(snapshot_stat(&who, "b", &again, &e));
-	assert_memory_equal(&again, &info, sizeof(info));
+	assert_int_equal(again.size_bytes, info.size_bytes);
+	assert_int_equal(again.stored_bytes, info.stored_bytes);
+	assert_false(info.was_whole);
+	assert_ok(save("b", NULL));
+	assert_true(info.was_whole);
 
 	assert_ok(snapshot_remove(&who, "a", &e));
 	assert_ok(snapshot_collect(&who, true, &collected, &e));
