@@ -2,6 +2,8 @@
  * Port URLs: any request for PORT-ID.DOMAIN goes to that port in the sandbox.
  * Whatever listens there is hostile, and learns none of our credentials.
  */
+#include <openssl/crypto.h>
+
 #include "image/template.h"
 #include "server/admin/key.h"
 #include "server/data/keeper.h"
@@ -11,8 +13,12 @@
 #include "server/envd/handlers.h"
 #include "server/sandboxes.h"
 
-/* Each is a process in the guest. This leaves room for commands and files. */
+/*
+ * Each is a process in the guest, so these leave room for commands and files.
+ * The second is for callers with the access token, such as those who run code.
+ */
 #define VISITS_OF_SANDBOX_MAX 128
+#define VISITS_WITH_TOKEN_MAX 192
 #define HEAD_WAIT_MS 3600000
 #define INTERPRETER_WAIT_MS 120000
 #define COMPLAINT_MAX 500
@@ -196,14 +202,40 @@ static void on_release(struct proxy *p)
 	LIST_REMOVE(v, link);
 }
 
-static size_t count_visits(const char *sandbox_id)
+static bool has_token(const struct call *c)
 {
-	const struct visit *v;
-	size_t count = 0;
+	struct slice offered = http_value(&c->head, S("x-access-token"));
 
-	LIST_FOREACH(v, &visits, link)
-		count += strcmp(v->proxy.call->sandbox->id, sandbox_id) == 0;
-	return count;
+	return offered.len == strlen(c->e2b->token) &&
+	       CRYPTO_memcmp(offered.ptr, c->e2b->token, offered.len) == 0;
+}
+
+/* Anyone may visit, and must not shut a tenant out of its own sandboxes. */
+static int check_room(struct call *c)
+{
+	bool is_owner = has_token(c);
+	size_t most = is_owner ? VISITS_WITH_TOKEN_MAX : VISITS_OF_SANDBOX_MAX;
+	size_t tenant_most = c->server->tenant_calls_max / 2;
+	size_t of_sandbox = 0, of_tenant = 0;
+	const struct visit *v;
+
+	LIST_FOREACH(v, &visits, link) {
+		const struct sandbox_row *row = v->proxy.call->sandbox;
+
+		of_sandbox += strcmp(row->id, c->sandbox->id) == 0;
+		of_tenant += strcmp(row->tenant, c->sandbox->tenant) == 0;
+	}
+	if (of_sandbox >= most)
+		return call_fail(
+			c, API_RATE_LIMITED,
+			"a sandbox's ports may have %zu requests at once",
+			most);
+	if (!is_owner && of_tenant >= tenant_most)
+		return call_fail(
+			c, API_RATE_LIMITED,
+			"a tenant's ports may have %zu requests at once",
+			tenant_most);
+	return 0;
 }
 
 void envd_port_start(struct call *c)
@@ -212,12 +244,8 @@ void envd_port_start(struct call *c)
 					     on_release, on_closed};
 	struct visit *v = arena_alloc(&c->arena, 1, sizeof(*v));
 
-	if (count_visits(c->sandbox->id) >= VISITS_OF_SANDBOX_MAX) {
-		call_refuse(c, API_RATE_LIMITED,
-			    "a sandbox's ports may have %d requests at once",
-			    VISITS_OF_SANDBOX_MAX);
+	if (check_room(c) < 0)
 		return;
-	}
 	v->proxy = (struct proxy){c, &ops, c->aim.port, HEAD_WAIT_MS};
 	LIST_INSERT_HEAD(&visits, v, link);
 	proxy_carry(&v->proxy);

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import resource
 import socket
 
 from websockets.sync.client import connect
@@ -59,6 +60,18 @@ class Site(Envd):
         host, _, port = self.e2b.server.address.rpartition(":")
         return socket.create_connection((host, port), PATIENCE)
 
+    @contextlib.contextmanager
+    def crowd(self, count):
+        with contextlib.ExitStack() as stack:
+            for _ in range(count):
+                sock = stack.enter_context(self.dial())
+                sock.sendall(f"GET /held HTTP/1.1\r\nhost: {self.host()}\r\n\r\n".encode())
+                assert sock.recv(12) == b"HTTP/1.1 200"
+            yield
+
+    def owner(self):
+        return self.visitor(**{"x-access-token": self.sandbox["envdAccessToken"]})
+
 
 def test_a_port_is_a_site_of_its_own(e2b):
     site, body = Site(e2b).serve(), os.urandom(2 * MIB)
@@ -100,15 +113,24 @@ def test_the_guest_learns_none_of_our_credentials(e2b):
 
 def test_visitors_leave_room_for_commands(e2b):
     site = Site(e2b).serve()
-    with contextlib.ExitStack() as stack:
-        for _ in range(128):
-            sock = stack.enter_context(site.dial())
-            sock.sendall(f"GET /held HTTP/1.1\r\nhost: {site.host()}\r\n\r\n".encode())
-            assert sock.recv(12) == b"HTTP/1.1 200"
+    with site.crowd(128):
         assert code(site.visitor().get("/")) == (429, 429)
+        assert code(site.visitor(**{"x-access-token": "wrong"}).get("/")) == (429, 429)
+        assert site.owner().get("/").status_code == 200
         assert site.sh("echo room") == "room\n"
     visitor = site.visitor()
     wait_until(lambda: visitor.get("/").status_code == 200, "the visitors to have left")
+
+
+def test_visitors_leave_room_for_their_tenant(e2b):
+    """So few descriptors allow a tenant 32 requests at once."""
+    site = Site(e2b).serve()
+    e2b.server.stop()
+    e2b.server.start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256)))
+    with site.crowd(16):
+        assert "a tenant's ports" in site.visitor().get("/").text
+        assert site.owner().get("/").status_code == 200
+        assert e2b.api.delete(f"/sandboxes/{site.id}").status_code == 204
 
 
 def test_the_interpreter_is_started_on_first_use(serve_e2b, small_template):
