@@ -4,6 +4,7 @@ import base64
 import contextlib
 import json
 import struct
+from pathlib import Path
 
 from support.sessions import b64
 
@@ -44,6 +45,11 @@ class Envd:
     def __init__(self, e2b, **body):
         self.e2b, self.sandbox = e2b, e2b.create(**body)
         self.id, self.http = self.sandbox["sandboxID"], e2b.envd(self.sandbox)
+
+    def server_peak(self):
+        """The most memory that the server has had, in bytes."""
+        status = Path(f"/proc/{self.e2b.server.process.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) * 1024
 
     def process(self, method, **message):
         return self.http.post(f"/process.Process/{method}", json=message)

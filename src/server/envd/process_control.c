@@ -8,6 +8,7 @@
 #include "server/envd/selection.h"
 #include "server/gate.h"
 #include "server/sandboxes.h"
+#include "server/share.h"
 
 /* List */
 
@@ -78,6 +79,7 @@ struct order {
 	/* For StreamInput, whose messages are taken one at a time. */
 	struct rpc_stream stream;
 	struct buf unread;
+	size_t charged; /* to the tenant: the most that has been unread */
 	bool body_ended, command_ended;
 };
 
@@ -340,14 +342,15 @@ static void take_messages(struct order *o)
 		taken = rpc_take_message(c, &rest);
 	while (taken > 0 && json_object_get(c->json, "keepalive") != NULL);
 	buf_consume(&o->unread, buf_len(&o->unread) - rest.len);
-	if (taken == 0 && !o->body_ended) {
-		call_pause(c, false);
-		return;
-	}
-	if (taken == 0 && rest.len > 0)
+	if (taken == 0 && o->body_ended && rest.len > 0)
 		call_refuse(c, API_INVALID, "the last message is cut short");
-	if (taken <= 0 || obey(o) < 0)
+	if (taken == 0 && !o->body_ended)
+		call_pause(c, false);
+	else if (taken <= 0 || obey(o) < 0)
 		finish(o);
+	/* It may weigh far more than its text, and the next be long in coming.
+	 */
+	json_decref(TAKE(c->json));
 }
 
 static void on_body(void *owner, struct slice data)
@@ -356,7 +359,13 @@ static void on_body(void *owner, struct slice data)
 
 	buf_put(&o->unread, data);
 	REQUIRE(!o->unread.bad);
-	take_messages(o);
+
+	size_t more = MAX(buf_len(&o->unread), o->charged) - o->charged;
+	o->charged += more;
+	if (more > 0 && share_hold(o->call, more) < 0)
+		finish(o);
+	else
+		take_messages(o);
 }
 
 static void on_body_end(void *owner)

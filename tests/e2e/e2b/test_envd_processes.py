@@ -1,8 +1,12 @@
 """The Process service, on the wire."""
 
 import base64
+import contextlib
 import hashlib
+import http.client
 import os
+import select
+import socket
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import httpx
@@ -123,6 +127,42 @@ def test_unread_input_is_bounded(envd):
             assert next(as_completed(sendings, PATIENCE)).result() == 429
         finally:
             envd.e2b.api.delete(f"/sandboxes/{envd.id}")
+
+
+def open_input(envd, sent):
+    """A StreamInput whose body goes no further than that."""
+    host, _, port = envd.e2b.server.address.rpartition(":")
+    sock = socket.create_connection((host, port), PATIENCE)
+    with contextlib.suppress(ConnectionError):
+        sock.sendall(
+            b"POST /process.Process/StreamInput HTTP/1.1\r\nhost: localhost\r\n"
+            b"content-type: application/connect+json\r\ncontent-length: 99999999\r\n"
+            b"x-access-token: %s\r\n\r\n%s" % (envd.sandbox["envdAccessToken"].encode(), sent)
+        )
+    return sock
+
+
+def test_an_idle_input_stream_keeps_no_message(airlock, serve_e2b):
+    airlock.env["ASAN_OPTIONS"] = "quarantine_size_mb=0"
+    envd, peaks = Envd(serve_e2b()), []
+    heavy = {"data": {"input": {"stdin": b64("x")}}, "unknown": [{}] * 30000}
+    with envd.start("cat", tag="t") as events, contextlib.ExitStack() as stack:
+        next(events)
+        sent = envelope({"start": {"process": {"tag": "t"}}}) + envelope(heavy)
+        for _ in range(10):
+            stack.enter_context(open_input(envd, sent))
+            assert output([next(events)]) == b"x"
+            peaks.append(envd.server_peak())
+    assert peaks[-1] - peaks[0] < 24 * MIB
+
+
+def test_unfinished_messages_count_against_their_tenant(envd):
+    unfinished = envelope({"keepalive": "x" * (MIB - 100)})[:-1]
+    with contextlib.ExitStack() as stack:
+        socks = [stack.enter_context(open_input(envd, unfinished)) for _ in range(170)]
+        answer = http.client.HTTPResponse(select.select(socks, [], [], PATIENCE)[0][0])
+        answer.begin()
+        assert b"resource_exhausted" in answer.read()
 
 
 def test_streamed_input_may_end_its_command(envd):
