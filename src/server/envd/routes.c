@@ -16,6 +16,14 @@ static int check_health(struct call *c)
 	return call_answer(c, 204, NULL);
 }
 
+/* A browser asks this before an upload that is no plain form. */
+static int allow_upload(struct call *c)
+{
+	http_add(&c->reply, S("access-control-allow-origin"), S("*"));
+	http_add(&c->reply, S("access-control-allow-headers"), S("*"));
+	return call_answer(c, 204, NULL);
+}
+
 #define RPC(path, body, ...)                                                   \
 	{                                                                      \
 		"POST", path, ACCESS_ENVD, body, .rpc = true, __VA_ARGS__      \
@@ -37,6 +45,8 @@ const struct route envd_routes[] = {
 	 .work = envd_download, .then = file_call_start},
 	{"POST", "/files", ACCESS_ENVD, BODY_STREAMED, .signed_for = "write",
 	 .work = envd_upload, .then = envd_upload_start},
+	{"OPTIONS", "/files", ACCESS_ENVD, .signed_for = "write",
+	 .work = allow_upload},
 
 	PROCESS("Start", BODY_BYTES, .work = envd_process_start,
 		.then = envd_process_follow),

@@ -1,10 +1,10 @@
 """The Filesystem service and /files, on the wire."""
 
+import base64
 import gzip
 import hashlib
 import socket
 import zlib
-from pathlib import Path
 
 import pytest
 
@@ -112,6 +112,26 @@ def test_downloads(envd):
     assert [envd.download(path).status_code for path in ("none", "/tmp", "")] == [404, 400, 400]
 
 
+def test_a_page_may_upload_to_a_signed_url(envd):
+    digest = hashlib.sha256(f"f:write::{envd.sandbox['envdAccessToken']}".encode()).digest()
+    query = {"path": "f", "signature": "v1_" + base64.b64encode(digest).decode().rstrip("=")}
+    page = envd.e2b.client({"origin": "https://app.example", "sec-fetch-site": "cross-site"})
+    asked = page.options("/files", params=query)
+    assert (asked.status_code, asked.headers["access-control-allow-headers"]) == (204, "*")
+    sent = page.post("/files", params=query, files={"file": b"x"})
+    assert [got.headers["access-control-allow-origin"] for got in (asked, sent)] == ["*", "*"]
+    assert envd.download("f").content == b"x"
+    assert page.options("/files", params=query | {"path": "g"}).status_code == 401
+
+
+def test_the_first_process_is_out_of_reach(serve_e2b, small_template):
+    """It holds a folder of the host's, and a file service is a copy of it."""
+    envd = Envd(serve_e2b(base=small_template))
+    assert code(envd.files("Stat", path="/proc/1/fd/4/..")) == (403, "permission_denied")
+    assert envd.files("Stat", path="/proc/self/fd/4").status_code in (403, 404)
+    assert code(envd.download("/proc/1/mem")) == (403, 403)
+
+
 def test_paths_and_their_faults(envd):
     envd.sh("mkdir d; cd d; seq 10001 | xargs touch; cd; touch f; ln -s none broken")
     assert len(envd.files("ListDir", path="d").json()["entries"]) == 10001
@@ -150,10 +170,6 @@ def test_watches(e2b, envd):
 
 @pytest.mark.parametrize("mib", [64, pytest.param(1024, marks=pytest.mark.soak)])
 def test_transfers_take_flat_memory(airlock, serve_e2b, small_template, mib):
-    def peak():
-        status = Path(f"/proc/{envd.e2b.server.process.pid}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) * 1024
-
     def form():
         yield part("big", b"")[:-2]
         yield from bulk.blocks(mib)
@@ -161,7 +177,7 @@ def test_transfers_take_flat_memory(airlock, serve_e2b, small_template, mib):
 
     airlock.env["ASAN_OPTIONS"] = "quarantine_size_mb=0"
     envd = Envd(serve_e2b(base=small_template))
-    before = peak()
+    before = envd.server_peak()
     assert envd.upload("", form(), FORM).status_code == 200
     with envd.http.stream("GET", "/files?path=big") as got:
         assert bulk.read_slowly(got.iter_raw()) == bulk.digest(mib)
@@ -170,4 +186,4 @@ def test_transfers_take_flat_memory(airlock, serve_e2b, small_template, mib):
     zeros = b"".join(packer.compress(bytes(MIB)) for _ in range(64)) + packer.flush()
     assert envd.upload("big", zeros, {"content-encoding": "gzip"}).status_code == 200
     assert envd.sh("sha1sum big").split()[0] == hashed
-    assert peak() - before < 24 * MIB
+    assert envd.server_peak() - before < 24 * MIB
