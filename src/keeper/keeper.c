@@ -63,6 +63,7 @@ void keeper_end(struct keeper *k, int status, const char *cause)
 	residence_free(TAKE(k->residence));
 	origin_free(TAKE(k->origin));
 	console_free(TAKE(k->console));
+	rehearsal_free(TAKE(k->rehearsal));
 	link_free(TAKE(k->link));
 	if (k->runtime != NULL) {
 		runtime_stop(k->runtime);

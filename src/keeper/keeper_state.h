@@ -5,6 +5,7 @@
 #include "keeper/egress.h"
 #include "keeper/handback.h"
 #include "keeper/origin.h"
+#include "keeper/rehearsal.h"
 #include "keeper/residence.h"
 
 struct keeper {
@@ -12,10 +13,11 @@ struct keeper {
 	struct spec *spec; /* as in ctx, but a binding may add to it */
 	const struct settings *settings;
 	struct folder folder;
-	struct template *template; /* NULL for the host's */
-	struct origin *origin;	   /* until it runs, if it has one */
-	struct volumes *volumes;   /* or NULL */
-	struct handback *handback; /* once it runs, if those are copied */
+	struct template *template;   /* NULL for the host's */
+	struct origin *origin;	     /* until it runs, if it has one */
+	struct volumes *volumes;     /* or NULL */
+	struct handback *handback;   /* once it runs, if those are copied */
+	struct rehearsal *rehearsal; /* before it joins a pool */
 	struct runtime *runtime;
 	struct link *link;
 	struct egress *egress;

@@ -307,9 +307,10 @@ void link_trust(struct link *l, struct slice bundle)
 
 void link_trust_later(struct link *l, void (*on_wanted)(void *arg), void *arg)
 {
+	if (l->on_trust_wanted == NULL)
+		link_send(l, LINK_TRUST_LATER, S(""));
 	l->on_trust_wanted = on_wanted;
 	l->trust_arg = arg;
-	link_send(l, LINK_TRUST_LATER, S(""));
 }
 
 void link_trust_failed(struct link *l)

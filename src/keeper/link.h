@@ -48,7 +48,7 @@ void link_trust(struct link *l, struct slice bundle);
 /*
  * Puts off the first bundle until a client opens it. That client waits, and
  * on_wanted is called, at most once. Answer with link_trust() or
- * link_trust_failed().
+ * link_trust_failed(). Until then, calling again changes whom it tells.
  */
 void link_trust_later(struct link *l, void (*on_wanted)(void *arg), void *arg);
 void link_trust_failed(struct link *l);

@@ -34,6 +34,7 @@ keeper_sources = files(
   'lease.c',
   'origin.c',
   'record.c',
+  'rehearsal.c',
   'relay.c',
   'residence.c',
   'retained.c',

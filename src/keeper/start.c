@@ -371,6 +371,31 @@ static int open_egress(struct keeper *k, struct err *e)
 	return egress_new(&k->ctx, &ops, k, &k->egress, e);
 }
 
+static void await_binding(void *owner)
+{
+	struct keeper *k = owner;
+
+	rehearsal_free(TAKE(k->rehearsal));
+	control_await_binding(k->control);
+	report(k, RESIDENT_STARTING);
+}
+
+/* The guest asks only once, and there is no policy yet to answer by. */
+static void on_roots_wanted_early(void *owner)
+{
+	keeper_end(owner, STATUS_FAILED,
+		   "its template opened the roots of trust while in a pool");
+}
+
+static int rehearse(struct keeper *k, struct err *e)
+{
+	if (link_bind(k->link, TEMPLATE_HOST_NAME, k->template->env, e) < 0)
+		return -1;
+	link_trust_later(k->link, on_roots_wanted_early, k);
+	return rehearsal_start(k->ctx.loop, k->link, k->settings->user,
+			       await_binding, k, &k->rehearsal, e);
+}
+
 int keeper_start(struct keeper *k, struct err *e)
 {
 	const struct spec *spec = k->spec;
@@ -391,8 +416,9 @@ int keeper_start(struct keeper *k, struct err *e)
 	allow_more_descriptors();
 	if (!spec->pooled)
 		return bind_sandbox(k, e);
-	control_await_binding(k->control);
-	report(k, RESIDENT_STARTING);
+	if (k->runtime->ops->saves_memory)
+		return rehearse(k, e);
+	await_binding(k);
 	return 0;
 }
 
