@@ -1,7 +1,7 @@
 cmocka_dep = dependency('cmocka')
 
 # FOLDER/NAME.c tests src/FOLDER, and is linked with these.
-unit_tests += {
+unit_tests = {
   'audit/line': audit_dep,
   'audit/log': audit_dep,
   'audit/summary': audit_dep,
@@ -30,6 +30,7 @@ unit_tests += {
   'gateway/route': gateway_dep,
   'gateway/sniff': gateway_dep,
   'guest/account': guest_dep,
+  'guest/archive': guest_dep,
   'guest/environment': guest_dep,
   'http/h1_parse': http_dep,
   'http/h1_write': http_dep,
@@ -58,9 +59,15 @@ unit_tests += {
   'runtime/firecracker_answer': runtime_dep,
   'runtime/ranges': runtime_dep,
   'runtime/vm_console': runtime_dep,
+  'runtime/vm_pages': runtime_dep,
+  'runtime/vm_qmp': runtime_dep,
+  'runtime/vm_sparse': runtime_dep,
+  'runtime/vm_stamp': runtime_dep,
   'sandbox/folder': sandbox_dep,
+  'sandbox/lasting': [sandbox_dep, runtime_dep],
   'sandbox/resident': [sandbox_dep, runtime_dep],
   'sandbox/settings': sandbox_dep,
+  'sandbox/snapshot': sandbox_dep,
   'sandbox/spec': sandbox_dep,
   'sandbox/vault': sandbox_dep,
   'scrub/decoder': [scrub_dep, dependency('libbrotlienc')],
@@ -68,10 +75,17 @@ unit_tests += {
   'scrub/sieve': scrub_dep,
   'scrub/spelling': scrub_dep,
   'scrub/stream': scrub_dep,
+  'server/lasting': server_dep,
   'server/webhook_url': server_dep,
+  'snapshot/depot': snapshot_dep,
   'wire/channel': wire_dep,
   'wire/vault': wire_dep,
 }
+
+# They run sanitized. The end-to-end tests of every build run this one too.
+if not sanitized
+  unit_tests = {'sandbox/lasting': unit_tests['sandbox/lasting']}
+endif
 
 foreach name, deps : unit_tests
   test(name,

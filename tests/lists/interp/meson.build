@@ -1,1 +1,0 @@
-fuzzers += {'plan': image_dep}

@@ -1,1 +1,0 @@
-unit_tests += {'server/lasting': server_dep}

@@ -1,2 +1,0 @@
-# unit_tests += {'folder/name': some_dep}
-# fuzzers += {'name': some_dep}
