@@ -131,6 +131,10 @@ static void on_end(void *owner, const struct resident_status *status)
 	sb->facts.keeper.ended = true;
 	sb->facts.keeper.status = *status;
 	let_keeper_go(sb);
+	/* The host may be going down, which only the next server can tell. */
+	if (sb->server->draining && !status->planned && !sb->stopping &&
+	    LIST_EMPTY(&sb->waiters))
+		return;
 	review(sb);
 }
 
@@ -231,12 +235,12 @@ static void on_round(struct job *j)
 		sb->stopping = r->stop;
 		sb->settled = r->settled;
 		notify(sb);
-		for (const struct sandbox_row *f = r->forks; f != NULL;
-		     f = f->next)
-			sandboxes_review(sb->server, f->id);
 		if (r->litter)
 			snapshots_collect(sb->server);
 	}
+	/* A round that fails may have committed its first transaction. */
+	for (const struct sandbox_row *f = r->forks; f != NULL; f = f->next)
+		sandboxes_review(sb->server, f->id);
 	arena_fini(&r->arena);
 	free(TAKE(sb->round));
 	if (TAKE_LEAVING(sb->again, false))
@@ -313,11 +317,24 @@ static void on_vigil(struct vigil *v)
 	review(sb);
 }
 
+/* Whether a new server has yet to reach a keeper that it may have to ask. */
+static bool is_being_adopted(const struct sandbox *sb)
+{
+	const struct keeper_facts *k = &sb->facts.keeper;
+
+	if (sb->round != NULL && sb->rounds == 1)
+		return true;
+	return sb->outlook.heeds != 0 && sb->outlook.clear && k->watched &&
+	       !k->ran && !k->ended;
+}
+
 void sandboxes_note_idle(struct server *s, const char *id)
 {
 	struct sandbox *sb = sandbox_of(s, id);
 	const struct resident keeper = keeper_of(sb);
 
+	if (is_being_adopted(sb))
+		return; /* it is still due at the next tick */
 	sb->unused_at = now_ms();
 	if (sb->outlook.heeds != 0 && is_ready(sb))
 		vigil_start(&sb->vigil, &keeper, sb->outlook.heeds, on_vigil);

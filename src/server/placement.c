@@ -3,7 +3,6 @@
 #include "image/template.h"
 #include "runtime/choice.h"
 #include "sandbox/vault.h"
-#include "server/lasting/snapshots.h"
 #include "server/log.h"
 
 #define RUNTIME_NAMES "auto, firecracker, qemu or namespace"
@@ -239,6 +238,7 @@ int placement_follow(struct call *c, struct sandbox_row *row,
 		return call_fail_field(
 			c, API_FORBIDDEN, "template",
 			"this server runs sandboxes only in microVMs, and the snapshot was not taken of one");
-	snapshots_shape(row, from);
+	row->runtime = from->runtime;
+	row->template_tenant = from->template_tenant;
 	return 0;
 }

@@ -43,14 +43,16 @@ static int queue_scheduled(struct sheet *s, struct err *e)
 static int queue_due(struct sheet *s, const struct sandbox_due *due,
 		     struct err *e)
 {
+	bool by_deadline = due->why == DUE_BY_DEADLINE;
+
 	if (due->why == DUE_BY_SCHEDULE)
 		return queue_scheduled(s, e);
-	if (due->why == DUE_BY_DEADLINE)
-		return queue(s, due->kind, s->row->deadline_files_only, e);
-	if (queue(s, due->kind, false, e) < 0)
+	if (queue(s, due->kind, by_deadline && s->row->deadline_files_only, e) <
+	    0)
 		return -1;
 	/* Paused in place of a suspend, it would lose its files to a reboot. */
-	if (due->kind == OPERATION_PAUSE && s->row->idle_pause_ms == 0)
+	if (due->kind == OPERATION_PAUSE &&
+	    (by_deadline || s->row->idle_pause_ms == 0))
 		return queue(s, OPERATION_CHECKPOINT, false, e);
 	return 0;
 }

@@ -250,7 +250,8 @@ static int update(struct call *c)
 	    refuse_resizing(c) < 0 || read_lifecycle_change(c) < 0 ||
 	    read_policy_change(c, &argument) < 0)
 		return -1;
-	if (c->sandbox->aim < SANDBOX_STOPPED)
+	/* One that has ended with nothing saved keeps its day of grace. */
+	if (c->sandbox->aim < SANDBOX_STOPPED || c->sandbox->head != NULL)
 		sandbox_row_restart_clock(c->sandbox, now_ms());
 	return request(c, OPERATION_UPDATE, argument);
 }

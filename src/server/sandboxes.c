@@ -36,6 +36,7 @@ int sandboxes_queue(struct db *db, struct sandbox_row *row,
 		    struct operation_row **out, struct err *e)
 {
 	struct operation_row *op = *out = arena_alloc(a, 1, sizeof(*op));
+	bool slept = sandbox_is_asleep(row->aim);
 
 	*op = *wish;
 	op->id = new_id(a, "op_");
@@ -44,6 +45,8 @@ int sandboxes_queue(struct db *db, struct sandbox_row *row,
 	op->files_only |= op->kind == OPERATION_STOP;
 	op->created_at = row->updated_at = now_ms();
 	verb_apply(row, op);
+	if (slept && row->aim >= SANDBOX_STOPPED)
+		row->deadline_at = 0; /* which may have passed long ago */
 	if (op->kind == OPERATION_DELETE) {
 		row->state = SANDBOX_DELETING;
 		row->expires_at = 0;
@@ -82,7 +85,7 @@ static int rouse(struct call *c, const struct operation_row *wish)
 	verb_apply(&after, wish);
 	if (row->aim == SANDBOX_RUNNING || after.aim != SANDBOX_RUNNING)
 		return 0;
-	if (row->state >= SANDBOX_STOPPED && row->aim >= SANDBOX_STOPPED &&
+	if (row->state >= SANDBOX_STOPPED && row->passing == NULL &&
 	    quota_admit_sized(c, row) < 0)
 		return -1;
 	sandbox_row_restart_clock(row, now);
@@ -325,7 +328,7 @@ int sandboxes_admit(struct call *c, const struct sandbox_row *wish,
 	if (snapshots_read_template(c, row, &from) < 0)
 		return -1;
 	if (from != NULL)
-		snapshots_shape(row, from); /* for the quotas to count */
+		snapshots_shape(row, from);
 	if (principal_admit(c, row) < 0)
 		return -1;
 	if ((from != NULL ? placement_follow(c, row, wish->runtime, from)

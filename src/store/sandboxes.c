@@ -126,7 +126,8 @@ void sandbox_row_restart_clock(struct sandbox_row *row, int64_t now)
 
 /*
  * Adds what a sandbox uses, as it is stored now, to its tenant's sum; or takes
- * it off.
+ * it off. One that has ended is passing only if a start is queued, and then it
+ * counts whatever is queued after that.
  */
 static int count_usage(struct db *db, const char *id, int sign, struct err *e)
 {
@@ -134,8 +135,9 @@ static int count_usage(struct db *db, const char *id, int sign, struct err *e)
 		"INSERT INTO sandbox_usage"
 		" SELECT tenant, live, ended, live * vcpu, live * memory_mib,"
 		" live * disk_mib FROM (SELECT tenant, vcpu, memory_mib, disk_mib,"
-		"  CASE WHEN state < 4 OR aim < 4 THEN $2 ELSE 0 END AS live,"
-		"  CASE WHEN state IN (4, 5) AND aim >= 4"
+		"  CASE WHEN state < 4 OR passing IS NOT NULL"
+		"  THEN $2 ELSE 0 END AS live,"
+		"  CASE WHEN state IN (4, 5) AND passing IS NULL"
 		"  THEN $2 ELSE 0 END AS ended"
 		"  FROM sandboxes WHERE id = $1) AS one WHERE true"
 		" ON CONFLICT (tenant) DO UPDATE SET"

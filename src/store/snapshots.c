@@ -112,6 +112,19 @@ int snapshot_row_named(struct db *db, const char *tenant, const char *name,
 				a, out, e);
 }
 
+int snapshot_row_rival(struct db *db, const char *tenant, const char *name,
+		       const char *key_id, struct arena *a,
+		       struct snapshot_row **out, struct err *e)
+{
+	return select_snapshots(
+		db,
+		DB_SQL(SELECT_SUMMARY
+		       "WHERE tenant = $1 AND name = $2 AND state < 2 AND listed = 1"
+		       " AND coalesce(key_id, '') <> coalesce($3, '') LIMIT 1",
+		       DB_TEXT(tenant), DB_TEXT(name), DB_TEXT(key_id)),
+		a, out, e);
+}
+
 int snapshot_row_labelled(struct db *db, const char *sandbox_id,
 			  const char *label, struct arena *a,
 			  struct snapshot_row **out, struct err *e)

@@ -25,7 +25,9 @@ enum snapshot_tier {
 
 /* Texts are NULL, and numbers 0, when unset. */
 struct snapshot_row {
-	const char *id, *tenant, *key_id, *sandbox_id;
+	const char *id, *tenant;
+	const char *key_id; /* that asked for it, if it is a checkpoint */
+	const char *sandbox_id;
 	enum snapshot_state state;
 	enum snapshot_tier tier;
 	/*
@@ -61,6 +63,12 @@ MUST_CHECK int snapshot_row_get(struct db *db, const char *id, struct arena *a,
 MUST_CHECK int snapshot_row_named(struct db *db, const char *tenant,
 				  const char *name, struct arena *a,
 				  struct snapshot_row **out, struct err *e);
+
+/* One of another key's that has that name, or is going to. */
+MUST_CHECK int snapshot_row_rival(struct db *db, const char *tenant,
+				  const char *name, const char *key_id,
+				  struct arena *a, struct snapshot_row **out,
+				  struct err *e);
 
 /* The newest of a sandbox's that is ready, and has that label. */
 MUST_CHECK int snapshot_row_labelled(struct db *db, const char *sandbox_id,

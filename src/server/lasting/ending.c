@@ -11,6 +11,8 @@ void ending_settle(struct sheet *s, const char *cause)
 	bool worth_keeping =
 		row->head != NULL && row->state != SANDBOX_CREATING;
 
+	if (sandbox_is_asleep(row->aim))
+		row->deadline_at = 0; /* which may have passed long ago */
 	sheet_set_state(s, cause != NULL ? SANDBOX_FAILED : SANDBOX_STOPPED);
 	row->failure =
 		cause != NULL ? arena_str(s->arena, slice_str(cause)) : NULL;

@@ -8,6 +8,13 @@
 
 #define NEWEST_SEEN 100 /* of a sandbox's, when it needs another head */
 
+static bool is_callers(const struct call *c,
+		       const struct snapshot_row *snapshot)
+{
+	return slice_eq(slice_str(snapshot->key_id),
+			slice_str(c->principal.key_id));
+}
+
 static int look_up(struct call *c, const char *name, struct snapshot_row **out)
 {
 	const char *tenant = c->principal.tenant;
@@ -135,8 +142,7 @@ int snapshots_read_template(struct call *c, struct sandbox_row *row,
 	/*
 	 * To a key's ceiling, one that is kept for all is a template by itself.
 	 */
-	if (from->tier != TIER_KEPT ||
-	    slice_eq(slice_str(from->key_id), slice_str(c->principal.key_id)))
+	if (from->tier != TIER_KEPT || is_callers(c, from))
 		row->template = from->template;
 	row->env = merge_env(c, from->env, row->env);
 	return 0;
@@ -176,8 +182,7 @@ int snapshots_delete(struct call *c, struct snapshot_row *snapshot)
 {
 	if (snapshot->tier == TIER_KEPT &&
 	    principal_ceiling(&c->principal, TERM_POLICY) != NULL &&
-	    !slice_eq(slice_str(snapshot->key_id),
-		      slice_str(c->principal.key_id)))
+	    !is_callers(c, snapshot))
 		return call_fail(
 			c, API_FORBIDDEN,
 			"a key with a ceiling cannot delete another key's snapshot");
@@ -211,7 +216,7 @@ static int check_quota(struct call *c)
  */
 static int check_name(struct call *c, const char *name)
 {
-	struct snapshot_row *holder = NULL;
+	struct snapshot_row *rival = NULL;
 	struct slice text = slice_str(name);
 	bool good = text.len > 0 && text.len <= TEMPLATE_NAME_MAX &&
 		    !slice_starts(text, S("snap_"));
@@ -227,14 +232,15 @@ static int check_name(struct call *c, const char *name)
 	if (is_template(c, name))
 		return call_fail_field(c, API_CONFLICT, "name",
 				       "a template has that name");
-	if (look_up(c, name, &holder) < 0)
+	if (snapshot_row_rival(c->db, c->principal.tenant, name,
+			       c->principal.key_id, &c->arena, &rival,
+			       &c->error) < 0)
 		return -1;
-	if (holder != NULL &&
-	    !slice_eq(slice_str(holder->key_id), slice_str(c->sandbox->key_id)))
+	if (rival != NULL)
 		return call_fail_field(
 			c, API_CONFLICT, "name",
-			"snapshot %s, of another key's sandbox, has that name",
-			holder->id);
+			"snapshot %s, which another key made, has that name",
+			rival->id);
 	return 0;
 }
 
@@ -244,36 +250,49 @@ static int check_name(struct call *c, const char *name)
 static int find_rest(struct call *c, struct snapshot_row **out)
 {
 	const struct sandbox_row *row = c->sandbox;
+	struct operation_row *op = NULL;
 
 	*out = NULL;
 	if (row->aim != SANDBOX_SUSPENDED && row->aim != SANDBOX_STOPPED)
 		return 0;
-	if (row->passing != NULL)
+	if (operation_row_unfinished(c->db, row->id, &c->arena, &op,
+				     &c->error) < 0)
+		return -1;
+	while (op != NULL && op->kind != OPERATION_ROLLBACK)
+		op = op->next;
+	if (row->passing != NULL || op != NULL)
 		return call_fail(
 			c, API_BUSY,
 			"the sandbox is %s; try again when it has done",
-			row->passing);
+			op != NULL ? "rolling back" : row->passing);
 	if (row->head == NULL)
 		return call_fail(
 			c, API_CONFLICT,
 			"the sandbox is %s, and nothing of it has been saved",
 			sandbox_state_name(row->state));
-	return snapshot_row_get(c->db, row->head, &c->arena, out, &c->error);
+	if (snapshot_row_get(c->db, row->head, &c->arena, out, &c->error) < 0)
+		return -1;
+	/* A fork that was killed early rests in one that was not yet made. */
+	return *out != NULL ? check_ready(c, *out, "id") : 0;
 }
 
 static int promote(struct call *c, struct snapshot_row *head,
 		   const struct snapshot_row *wish)
 {
+	bool renames = head->tier == TIER_KEPT && wish->name != NULL &&
+		       !slice_eq(slice_str(head->name), slice_str(wish->name));
+
 	if (strcmp(head->sandbox_id, c->sandbox->id) != 0 ||
-	    (head->name != NULL && wish->name != NULL &&
-	     strcmp(head->name, wish->name) != 0))
+	    (renames && (head->name != NULL || !is_callers(c, head))))
 		return call_fail(
 			c, API_CONFLICT,
 			"the sandbox has not run since snapshot %s; use that, or start the sandbox first",
 			head->id);
 	head->listed = true;
-	if (head->tier != TIER_KEPT)
+	if (head->tier != TIER_KEPT) {
 		head->tier = wish->tier;
+		head->key_id = wish->key_id;
+	}
 	if (wish->label != NULL)
 		head->label = wish->label;
 	if (wish->name != NULL)
@@ -287,14 +306,15 @@ int sandboxes_checkpoint(struct call *c, const struct snapshot_row *wish,
 {
 	struct operation_row op = {.kind = OPERATION_CHECKPOINT,
 				   .files_only = wish->files_only};
-	struct snapshot_row *snapshot = NULL;
+	struct snapshot_row *snapshot = NULL, asked = *wish;
 
+	asked.key_id = c->principal.key_id;
 	if ((wish->name != NULL && check_name(c, wish->name) < 0) ||
 	    check_quota(c) < 0 || find_rest(c, &snapshot) < 0)
 		return -1;
 	if ((snapshot != NULL
-		     ? promote(c, snapshot, wish)
-		     : snapshots_add(c->db, c->sandbox, wish, &c->arena,
+		     ? promote(c, snapshot, &asked)
+		     : snapshots_add(c->db, c->sandbox, &asked, &c->arena,
 				     &snapshot, &c->error)) < 0)
 		return -1;
 	op.snapshot = snapshot->id;
@@ -355,7 +375,7 @@ int sandboxes_fork(struct call *c, size_t count, struct fork **forks,
 	*forks = arena_alloc(&c->arena, count, sizeof(**forks));
 	for (struct fork *f = *forks; f < *forks + count; f++) {
 		f->row = sandboxes_new_row(c, &child);
-		if (quota_admit_sized(c, f->row) < 0 ||
+		if (quota_admit(c, f->row) < 0 ||
 		    sandboxes_insert(c, f->row, &f->creation) < 0)
 			return -1;
 	}

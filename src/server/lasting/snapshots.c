@@ -49,7 +49,7 @@ int snapshots_add(struct db *db, const struct sandbox_row *of,
 	**out = (struct snapshot_row){
 		id,
 		of->tenant,
-		of->key_id,
+		wish->key_id,
 		of->id,
 		.tier = wish->tier,
 		.listed = true,

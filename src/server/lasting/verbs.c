@@ -57,7 +57,7 @@ static const char *passage(enum sandbox_state from, enum sandbox_state to)
 		[SANDBOX_FAILED] = "starting",
 	};
 
-	if (from == to)
+	if (from == to || (from == SANDBOX_FAILED && to == SANDBOX_STOPPED))
 		return NULL;
 	return to == SANDBOX_RUNNING ? from_rest[from] : to_rest[to];
 }

@@ -66,14 +66,31 @@ def stages(*pairs, source="access", wake=()):
     }
 
 
+def end_keepers(server, signo):
+    for keeper in server.airlock.pids("airlock-keeper"):
+        os.kill(keeper, signo)
+    wait_until(lambda: not server.airlock.pids("airlock-keeper"), "the keepers to end")
+
+
+@contextlib.contextmanager
+def held(server):
+    """The only keeper stands still, so that operations queue up."""
+    (keeper,) = server.airlock.pids("airlock-keeper")
+    os.kill(keeper, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(keeper, signal.SIGCONT)
+
+
 def reboot(server):
     """Ends all that runs, and dates it to another boot."""
     server.kill()
-    for keeper in server.airlock.pids("airlock-keeper"):
-        os.kill(keeper, signal.SIGKILL)
-    wait_until(lambda: not server.airlock.pids("airlock-keeper"), "the keepers to end")
-    for folder in (server.airlock.home / "live").iterdir():
-        started = folder / "started"
+    end_keepers(server, signal.SIGKILL)
+    home = server.airlock.home
+    for started in [folder / "started" for folder in home.glob("*/*")]:
+        if not started.is_symlink():
+            continue
         incarnation = os.readlink(started).split()[0]
         started.unlink()
         started.symlink_to(f"{incarnation} 00000000-0000-0000-0000-000000000000")
@@ -364,3 +381,95 @@ def test_a_snapshot_cannot_stand_in_for_a_later_template(server, request):
     server.do(server.create(), "checkpoint", name=templates.SMALL)
     name = request.getfixturevalue("small_template")
     assert record(Box(server, template=name, runtime="namespace"))["source_snapshot_id"] is None
+
+
+def test_it_comes_back_though_the_server_saw_the_host_go_down(server):
+    box = Box(server)
+    box.sh("echo kept >note")
+    do(box, "checkpoint")
+    # A task that never ends keeps the server draining.
+    (keeper,) = server.airlock.pids("airlock-keeper")
+    task = {"language": "shell", "code": "echo up; sleep 1000"}
+    stream = {"accept": "text/event-stream"}
+    with server.api.stream("POST", "/api/tasks", json=task, headers=stream) as running:
+        lines = running.iter_lines()
+        next(line for line in lines if "stdout" in line)
+        server.process.send_signal(signal.SIGTERM)
+        wait_until(lambda: server.log("draining"))
+        os.kill(keeper, signal.SIGTERM)
+        wait_until(lambda: keeper not in server.airlock.pids("airlock-keeper"))
+    assert server.process.wait() == 0
+    reboot(server)
+    assert box.sh("cat note") == "kept\n" and loss(box)["reason"] == "host_rebooted"
+
+
+def test_a_deadline_that_passed_in_its_sleep_deletes_nothing(server):
+    failed, stopped = Box(server), Box(server)
+    do(stopped, "suspend")
+    do(failed, "checkpoint")
+    do(failed, "pause")
+    sql(server, "UPDATE sandboxes SET deadline_at = 1, deadline_ms = ?", HOUR)
+    end_keepers(server, signal.SIGKILL)
+    await_state(failed, "failed")
+    do(stopped, "stop")
+    for box in failed, stopped:
+        do(box, "disable_snapshots")  # a round, which would find the deadline
+        assert record(box)["expires_at"] is None
+        do(box, "start")
+        assert record(box)["expires_at"] is not None
+
+
+def test_a_pause_at_a_deadline_saves_the_files(server):
+    box = Box(server)
+    sql(server, "UPDATE sandboxes SET deadline_at = 1, due_at = 1, deadline_sleeps = 1")
+    await_state(box, "paused")
+    wait_until(lambda: snapshots(box), "its files to be saved")
+
+
+def test_a_stopped_sandbox_can_be_spared_its_deletion(server):
+    box = Box(server, idle_timeout="1h", idle_action="delete")
+    do(box, "stop")
+    assert record(box)["expires_at"] is not None
+    server.wait(box.api.patch(box.path, json={"auto_lifecycle": {"mode": "set", "policy": {}}}))
+    assert record(box)["expires_at"] is None
+
+
+def test_a_start_counts_though_a_stop_is_queued_behind_it(server, airlock):
+    airlock.cli("tenant", "set", "default", "--sandboxes", "2", check=True)
+    box = Box(server)
+    with held(server):  # the fork cannot start before its snapshot is made
+        (fork,) = ask(box, "fork").json()["forks"]
+        path = f"{SANDBOXES}/{fork['sandbox_id']}"
+        server.do(fork["sandbox_id"], "kill")
+        assert box.api.post(f"{path}:fork").status_code == 409
+        asked = [box.api.post(f"{path}:{verb}") for verb in ("start", "stop")]
+        assert refusal(box.api.post(SANDBOXES, json={}))[1] == "quota_exceeded"
+    assert [server.wait(accepted)["state"] for accepted in asked] == ["succeeded"] * 2
+    server.create()
+
+
+def test_copies_of_a_sandbox_with_no_size_count_towards_a_later_quota(server, airlock):
+    box = Box(server)
+    snapshot = do(box, "checkpoint")["snapshot_id"]
+    airlock.cli("tenant", "set", "default", "--memory", "512M", check=True)
+    over = (429, "quota_exceeded", {"quota": "memory_mib"})
+    assert refusal(ask(box, "fork", count=2)) == over
+    assert box.api.post(SANDBOXES, json={"template": snapshot}).status_code == 202
+    assert refusal(box.api.post(SANDBOXES, json={"template": snapshot})) == over
+
+
+def test_a_name_belongs_to_the_key_that_gave_it(server):
+    box = Box(server)
+    narrow = server.client(server.new_key("narrow", "--allow", "b.example.com"))
+
+    def take(name):
+        return narrow.post(f"{box.path}:checkpoint", json={"name": name})
+
+    with held(server):
+        first = ask(box, "checkpoint", name="base")
+        assert take("base").status_code == 409
+    server.wait(first)
+    assert take("base").status_code == 409
+    for _ in "12":
+        assert server.wait(take("mine"))["state"] == "succeeded"
+    assert narrow.delete("/v1/snapshots/mine").status_code == 204
