@@ -1,5 +1,5 @@
 /*
- * Removes the snapshots that nothing needs, and then their chunks. A row goes
+ * Removes the snapshots that nothing needs, and then their chunks. The rows go
  * last of all, so whatever a crash interrupts is done again.
  */
 #include "server/lasting/collector.h"
@@ -24,6 +24,7 @@ struct collector {
 	/* The job's. */
 	struct arena arena;
 	struct snapshot_row *first, *end; /* one tenant's, in a list of all */
+	const struct snapshot_row *reminder; /* stays, to have it done again */
 	bool busy;
 };
 
@@ -41,7 +42,7 @@ static int forget(struct db *db, void *arg, struct err *e)
 	const struct collector *c = arg;
 
 	for (const struct snapshot_row *r = c->first; r != c->end; r = r->next)
-		if (snapshot_row_delete(db, r->id, e) < 0)
+		if (r != c->reminder && snapshot_row_delete(db, r->id, e) < 0)
 			return -1;
 	return 0;
 }
@@ -52,7 +53,8 @@ static int collect_tenant(struct collector *c, struct err *e)
 		snapshots_access(c->server, c->first->tenant);
 	const struct home *home = &c->server->settings->home;
 	struct snapshot_collected collected = {0};
-	bool thorough = false, pinned = false;
+	const struct snapshot_row *gravest = c->first;
+	bool pinned = false;
 
 	for (const struct snapshot_row *r = c->first; r != c->end;
 	     r = r->next) {
@@ -60,16 +62,17 @@ static int collect_tenant(struct collector *c, struct err *e)
 		    (r->template_digest != NULL &&
 		     template_unpin(home, r->template_tenant, r->id, e) < 0))
 			return -1;
-		thorough |= r->purged;
+		if (r->purged)
+			gravest = r;
 		pinned |= r->template_digest != NULL;
 	}
-	if (snapshot_collect(&access, thorough, &collected, e) < 0)
-		return -1;
+	bool failed =
+		snapshot_collect(&access, gravest->purged, &collected, e) < 0;
 	c->busy |= collected.busy > 0;
-	if (collected.busy == 0 &&
-	    server_transact(c->server, true, forget, c, e) < 0)
+	c->reminder = failed || collected.busy > 0 ? gravest : NULL;
+	if (server_transact(c->server, true, forget, c, e) < 0 || failed)
 		return -1;
-	return thorough && pinned ? template_collect(home, e) : 0;
+	return gravest->purged && pinned ? template_collect(home, e) : 0;
 }
 
 static void run(struct job *j)
