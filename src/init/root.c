@@ -53,6 +53,13 @@ static const char *const usual_files[] = {
 };
 static const char *const usual_folders[] = {"/etc/airlock", "/etc/ssl/certs"};
 
+/*
+ * An overlay makes a few files as it is mounted, and a disk from a snapshot may
+ * have no inode left. So these are kept back, and given up for that moment.
+ */
+static const char *const spares[] = {DISK "/0", DISK "/1", DISK "/2",
+				     DISK "/3"};
+
 static int mount_overlay(struct err *e)
 {
 	/* The disk's tables of inodes are holes, which need no zeroing. */
@@ -65,10 +72,16 @@ static int mount_overlay(struct err *e)
 	if ((mkdir(UPPER, 0755) < 0 && errno != EEXIST) ||
 	    (mkdir(WORK, 0700) < 0 && errno != EEXIST))
 		return err_sys(e, "make folders on the disk");
-	return mount_at(ROOT, "airlock", "overlay", 0,
-			"lowerdir=" LOWER ",upperdir=" UPPER ",workdir=" WORK
-			",userxattr",
-			e);
+	for (size_t i = 0; i < ARRAY_LEN(spares); i++)
+		unlink(spares[i]);
+	if (mount_at(ROOT, "airlock", "overlay", 0,
+		     "lowerdir=" LOWER ",upperdir=" UPPER ",workdir=" WORK
+		     ",userxattr",
+		     e) < 0)
+		return -1;
+	for (size_t i = 0; i < ARRAY_LEN(spares); i++)
+		mknod(spares[i], S_IFREG, 0);
+	return 0;
 }
 
 static int furnish(struct err *e)

@@ -305,21 +305,24 @@ def test_nothing_of_a_deleted_sandbox_is_left(thorough, server, lab):
     wait_until(lambda: not list(lab.home.glob("snapshots/*/*/*")), "its chunks to be collected")
 
 
-def test_a_sandbox_that_has_filled_its_disk_comes_back(server):
-    box = Lasting(server, resources=SMALL | {"disk_mib": 8})
+def test_a_sandbox_that_has_filled_its_disk_comes_back(thorough, server):
+    box = Lasting(server, resources=SMALL | {"disk_mib": 1})
     box.change()
+    box.sh("mkdir /tmp/junk; touch /tmp/junk/full")
+    inodes = "cd /tmp/junk; n=0; while true 2>&1 >$n; do n=$((n + 1)); done"
     # A disk refuses a large write while it still has room for a small one.
-    fill = "for size in 64k 1k; do dd bs=$size </dev/zero >>/tmp/full || sync; done 2>&1"
-    assert "No space left" in box.sh(fill)
-    size = box.sh("wc -c </tmp/full")
+    blocks = "for size in 64k 1k; do dd bs=$size </dev/zero >>/tmp/junk/full || sync; done 2>&1"
+    assert "No space left" in box.sh(inodes) and "No space left" in box.sh(blocks)
+    junk = "ls /tmp/junk | wc -l; wc -c </tmp/junk/full"
+    before = box.sh(junk)
     # From here on it is given roots, for which there is no room.
     change = {"network_policy": {"mode": "set", "policy": policy(OTHER)}}
     for leave, state in ("suspend", "suspended"), ("stop", "stopped"):
         box.do(leave, state)
         assert server.wait(server.api.patch(box.path, json=change))["state"] == "succeeded"
         box.do("start", "running")
-        assert box.sh("wc -c </tmp/full") == size
+        assert box.sh(junk) == before
         box.check(memory=box.saves_memory and leave == "suspend")
-    box.sh("rm /tmp/full")
+    box.sh("rm -r /tmp/junk")
     assert " 200 " in server.run(box.id, PYTHON, "-c", FETCH, OTHER).stdout
     box.delete()
