@@ -296,8 +296,17 @@ static void on_fault(struct attachment *t, const json_t *event)
 
 static void on_closed(struct attachment *t, const json_t *event)
 {
-	conclude(t, err_set(t->e, ERR_FAILED, "the session was closed: %s",
-			    text_of(event, "reason")));
+	const char *reason = text_of(event, "reason");
+
+	if (strcmp(reason, "backend_reconnecting") == 0)
+		conclude(
+			t,
+			err_set(t->e, ERR_FAILED,
+				"the sandbox was suspended; if that kept its memory, process %s goes on when it wakes",
+				text_of(t->options->session, "process_id")));
+	else
+		conclude(t, err_set(t->e, ERR_FAILED,
+				    "the session was closed: %s", reason));
 }
 
 static const struct {

@@ -21,13 +21,21 @@ static int change(const struct cli_args *args, struct err *e)
 	return for_each_operand(args, change_one, e);
 }
 
-static int report_loss(struct api *a, const char *name, struct err *e)
+static int describe(struct api *a, const char *name, json_t **out,
+		    struct err *e)
 {
 	AUTO(freep) char *path = NULL;
+
+	if (sandbox_find(a, name, &path, e) < 0)
+		return -1;
+	return api_call(a, &(struct api_request){"GET", path}, out, e);
+}
+
+static int report_loss(struct api *a, const char *name, struct err *e)
+{
 	json_auto_t *sandbox = NULL;
 
-	if (sandbox_find(a, name, &path, e) < 0 ||
-	    api_call(a, &(struct api_request){"GET", path}, &sandbox, e) < 0)
+	if (describe(a, name, &sandbox, e) < 0)
 		return -1;
 
 	const json_t *all = json_object_get(sandbox, "conditions");
@@ -45,9 +53,16 @@ static int carry_one(struct api *a, const char *name, struct err *e)
 {
 	json_auto_t *body =
 		json_pack("{sb}", "memory", !cli_flag(a->args, "files-only"));
+	json_auto_t *before = NULL;
 
-	if (sandbox_act(a, name, verb_of(a), body, e) < 0)
+	if (describe(a, name, &before, e) < 0 ||
+	    sandbox_act(a, name, verb_of(a), body, e) < 0)
 		return -1;
+	/* Ending a pause loses nothing, so any loss is an old one. */
+	if (strcmp(text_of(before, "state"), "paused") == 0 &&
+	    strcmp(verb_of(a), "suspend") != 0 &&
+	    !cli_flag(a->args, "files-only"))
+		return 0;
 	return report_loss(a, name, e);
 }
 

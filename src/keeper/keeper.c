@@ -94,12 +94,16 @@ void keeper_stop_now(void *owner, const char *cause)
 
 void keeper_stop(void *owner, const char *cause)
 {
-	const struct keeper *k = owner;
+	struct keeper *k = owner;
+	struct err e;
 
-	if (k->handback != NULL)
-		handback_stop(k->handback, cause);
-	else
+	/* The guest chooses how long it takes to give its volumes back. */
+	if (k->handback == NULL ||
+	    (!TAKE_LEAVING(k->stopping, true) &&
+	     egress_replace(k->egress, S(SPEC_POLICY_NOTHING), &e) < 0))
 		keeper_stop_now(owner, cause);
+	else
+		handback_stop(k->handback, cause);
 }
 
 static void on_stop(void *owner, const char *cause)
@@ -149,6 +153,8 @@ static int on_set_policy(void *owner, struct slice policy, struct err *e)
 {
 	const struct keeper *k = owner;
 
+	if (k->stopping)
+		return err_set(e, ERR_UNAVAILABLE, "the sandbox is ending");
 	return egress_replace(k->egress, policy, e);
 }
 

@@ -28,7 +28,7 @@ struct keeper {
 	struct deferred binding;
 	struct timer time_limit;
 	uint64_t time_limit_ms;
-	bool timed_out, ended;
+	bool timed_out, stopping, ended;
 	int status;
 	struct resident_status report;
 	struct buf last_words; /* each a str16, said once all else is done */

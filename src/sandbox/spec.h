@@ -11,6 +11,8 @@
 #define SPEC_KEEPER "airlock-keeper"
 #define SPEC_MAX (16 * MIB)
 #define SPEC_ROOTS_MAX (2 * MIB)
+#define SPEC_POLICY_NOTHING                                                    \
+	"{\"version\":\"v1\",\"egress\":{\"default_action\":\"deny\"}}"
 
 /* What `airlock run` exits with, unless that is the command's own status. */
 #define STATUS_TIMEOUT 124

@@ -11,9 +11,7 @@ const char *launch_policy(const struct sandbox_row *row)
 {
 	if (row->effective_policy != NULL)
 		return row->effective_policy;
-	return row->policy != NULL
-		       ? row->policy
-		       : "{\"version\":\"v1\",\"egress\":{\"default_action\":\"deny\"}}";
+	return row->policy != NULL ? row->policy : SPEC_POLICY_NOTHING;
 }
 
 /* Zero keeps the server's own setting. */

@@ -170,10 +170,17 @@ static int rm(const struct cli_args *args, struct err *e)
 {
 	AUTO(depot_fini) struct depot d = {0};
 	const char *id = args->operands.items[0];
+	bool checks = !cli_flag(args, "force");
+	struct snapshot_info info;
 	uint16_t note = 0;
 
-	if (verb_check_id(id, e) < 0 || enter(args, &d, false, e) < 0)
+	if (verb_check_id(id, e) < 0 || enter(args, &d, checks, e) < 0)
 		return -1;
+	if (checks && depot_load(&d, id, NULL, -1, &info, e) == 0)
+		return err_set(
+			e, ERR_DENIED,
+			"%s is whole, and a sandbox may need it; delete it with airlock sandbox rm-snapshot, or give --force",
+			id);
 	if (depot_peek(&d, BLOB_MANIFESTS, id, &note, e) < 0 &&
 	    e->code == ERR_NOT_FOUND)
 		return err_set(e, ERR_NOT_FOUND, "tenant %s has no snapshot %s",
@@ -198,9 +205,20 @@ static int collect(const struct cli_args *args, struct err *e)
 	return cli_print(&text, e);
 }
 
+/* clang-format off */
+#define OPTIONS_STORE \
+	{"tenant", "NAME", "Whose snapshots (default: default)"}, \
+	{"master-key-file", "FILE", "The key that seals the secrets"}
+/* clang-format on */
+
 static const struct cli_option options[] = {
-	{"tenant", "NAME", "Whose snapshots (default: default)"},
-	{"master-key-file", "FILE", "The key that seals the secrets"},
+	OPTIONS_STORE,
+	{0},
+};
+
+static const struct cli_option rm_options[] = {
+	{"force", NULL, "Even if it is whole"},
+	OPTIONS_STORE,
 	{0},
 };
 
@@ -240,7 +258,7 @@ const struct cli_command snapshot_rm_command = {
 	.summary = "Remove a damaged snapshot from the state folder",
 	.details =
 		"A server is not told. Delete its snapshots with airlock sandbox rm-snapshot.",
-	.options = options,
+	.options = rm_options,
 	.min_operands = 1,
 	.max_operands = 1,
 	.run = rm,

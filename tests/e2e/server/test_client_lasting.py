@@ -45,6 +45,8 @@ def test_each_verb_waits_for_its_state(client, server, box):
         assert state(server, box) == expected
     assert "ended its processes" in client("suspend", "box").stderr
     client("resume", "box")
+    client("pause", "box")
+    assert client("wake", "box").stderr == ""
     write(client, box, "lost")
     client("kill", "box")
     refused = client("wake", "box", check=False)
@@ -108,6 +110,7 @@ def test_the_operator_verifies_exports_and_collects(airlock, client, box):
     assert words.encode() in airlock.work_path("plain/files").read_bytes()
     assert "exists" in snapshot("export", made, "plain", check=False).stderr
 
+    assert "is whole" in snapshot("rm", made, check=False).stderr
     chunks = airlock.home / "snapshots/default/chunks"
     assert all(words.encode() not in chunk.read_bytes() for chunk in chunks.iterdir())
     chunk = next(chunks.iterdir())
