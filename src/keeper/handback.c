@@ -2,6 +2,8 @@
 
 #include "base/mem.h"
 
+#define CAPTURE_POLL_MS 20
+
 struct handback {
 	struct volumes *volumes;
 	struct residence *residence;
@@ -9,7 +11,9 @@ struct handback {
 	void (*on_stop)(void *owner, const char *cause);
 	void *owner;
 	struct timer begin;
-	bool busy;
+	bool giving;
+	bool again;  /* a request has come since that began */
+	bool frozen; /* as the residence was last told */
 
 	/* What waits for the volumes. */
 	bool freezes, saves;
@@ -27,11 +31,21 @@ static void refuse(struct handback *h, const struct err *e)
 			      e);
 }
 
+static void set_frozen(struct handback *h, bool frozen)
+{
+	h->frozen = frozen;
+	residence_freeze(h->residence, frozen);
+}
+
 static void on_given(void *owner, const struct err *e)
 {
 	struct handback *h = owner;
 
-	h->busy = false;
+	h->giving = false;
+	if (TAKE_LEAVING(h->again, false)) {
+		timer_start(&h->begin, 0);
+		return;
+	}
 	if (e != NULL)
 		refuse(h, e);
 	if (h->stop_cause != NULL) {
@@ -39,7 +53,7 @@ static void on_given(void *owner, const struct err *e)
 		return;
 	}
 	if (TAKE_LEAVING(h->freezes, false))
-		residence_freeze(h->residence, true);
+		set_frozen(h, true);
 	if (TAKE_LEAVING(h->saves, false)) {
 		volumes_note_snapshot(h->volumes, h->how.snapshot);
 		residence_save(h->residence, &h->how);
@@ -51,16 +65,22 @@ static void on_begin(struct timer *t)
 {
 	struct handback *h = CONTAINER_OF(t, struct handback, begin);
 
-	/* One that stands still gave them back before it did. */
-	if (residence_is_holding(h->residence))
-		on_given(h, NULL);
-	else
+	if (!residence_is_holding(h->residence)) {
+		h->giving = true;
 		volumes_give(h->volumes, h->parts->link, on_given, h);
+	} else if (h->frozen || h->how.then_end) {
+		on_given(h, NULL); /* it gave them back before it stood still */
+	} else {
+		timer_start(t, CAPTURE_POLL_MS); /* it is about to run again */
+	}
 }
 
+/* A copy that is under way may lack what was written before this request. */
 static void ask(struct handback *h)
 {
-	if (!TAKE_LEAVING(h->busy, true))
+	if (h->giving)
+		h->again = true;
+	else
 		timer_start(&h->begin, 0);
 }
 
@@ -70,7 +90,7 @@ void handback_freeze(struct handback *h, bool frozen)
 	if (frozen)
 		ask(h);
 	else
-		residence_freeze(h->residence, false);
+		set_frozen(h, false);
 }
 
 void handback_save(struct handback *h, const struct control_save *how)
@@ -82,6 +102,8 @@ void handback_save(struct handback *h, const struct control_save *how)
 
 void handback_stop(struct handback *h, const char *cause)
 {
+	if (h->stop_cause != NULL)
+		return;
 	h->stop_cause = cause;
 	ask(h);
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <linux/capability.h>
 #include <linux/filter.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -20,6 +21,7 @@
 #include "runtime/birth.h"
 #include "runtime/guest_filter.h"
 #include "runtime/ids.h"
+#include "wire/volume.h"
 
 #define VOLUMES "volumes"
 #define FORMAT "format"
@@ -33,6 +35,7 @@
 
 #define LOCK_WAIT_MS 60000
 #define LOCK_RETRY_MS 20
+#define DISK_CHECK_MS 10
 
 #define JOB_CAPABILITIES                                                       \
 	(1u << CAP_CHOWN | 1u << CAP_DAC_OVERRIDE | 1u << CAP_FOWNER)
@@ -210,6 +213,20 @@ static NORETURN void work(const struct ids *ids, int root, int parent,
 	_exit(close_range(STDERR_FILENO + 1, ~0U, 0) < 0 ? 1 : job(argv));
 }
 
+/* A few bytes of a forged archive can cost a block and an inode. */
+static int guard_disk(const struct volume *v, int pidfd, struct err *e)
+{
+	struct pollfd ended = {pidfd, POLLIN};
+
+	while (poll(&ended, 1, DISK_CHECK_MS) <= 0) {
+		if (volume_disk_is_low(v->fd, true)) {
+			errno = ENOSPC;
+			return err_sys(e, "the server's disk is nearly full");
+		}
+	}
+	return 0;
+}
+
 static int run_in(const struct volume *v, const char *name, volume_job *job,
 		  char *const argv[], struct err *e)
 {
@@ -241,6 +258,10 @@ static int run_in(const struct volume *v, const char *name, volume_job *job,
 	}
 	/* If it has already gone, its status says so. */
 	(void)send(ours, "", 1, MSG_NOSIGNAL);
+	if (strcmp(name, INCOMING) == 0 && guard_disk(v, pidfd, e) < 0) {
+		birth_end(&pid, pidfd, &status);
+		return -1;
+	}
 	if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
 		return err_sys(e, "await the work on volume %s", v->id);
 	if (recv(ours, &report, sizeof(report), MSG_DONTWAIT) ==

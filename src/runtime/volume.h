@@ -58,6 +58,9 @@ typedef int volume_job(char *const argv[]);
  */
 MUST_CHECK int volume_run(const struct volume *v, volume_job *job,
 			  char *const argv[], struct err *e);
-/* The same in an empty folder, which becomes the content if the status is 0. */
+/*
+ * The same in an empty folder, which becomes the content if the status is 0.
+ * The job is killed if the disk runs low.
+ */
 MUST_CHECK int volume_replace(const struct volume *v, volume_job *job,
 			      char *const argv[], struct err *e);

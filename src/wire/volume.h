@@ -21,6 +21,8 @@
  */
 #pragma once
 
+#include <sys/statvfs.h>
+
 #include "wire/service.h"
 
 #define SERVICE_VOLUME "volume"
@@ -47,3 +49,25 @@ enum volume_argument {
 #define VOLUME_WAY_WRITE "write"
 #define VOLUME_WAY_PEEK "peek"
 #define VOLUME_WAY_REPLACE "replace"
+
+/*
+ * What volumes leave of the host's disk, for the database and the audit logs:
+ * a twentieth of its bytes and of its files, up to these. A microVM that gives
+ * one back may use half of that, so that uploads cannot cost it its work.
+ */
+#define VOLUME_RESERVE_BYTES (1024 * (uint64_t)MIB)
+#define VOLUME_RESERVE_FILES 65536
+
+static inline bool volume_disk_is_low(int fd, bool giving_back)
+{
+	unsigned part = giving_back ? 2 : 1;
+	struct statvfs fs;
+
+	if (fstatvfs(fd, &fs) < 0 || fs.f_frsize == 0)
+		return true;
+
+	uint64_t blocks =
+		MIN(fs.f_blocks / 20, VOLUME_RESERVE_BYTES / fs.f_frsize);
+	uint64_t files = MIN(fs.f_files / 20, VOLUME_RESERVE_FILES);
+	return fs.f_bavail < blocks / part || fs.f_favail < files / part;
+}

@@ -34,6 +34,35 @@ static uint32_t given_or(uint32_t given, uint32_t otherwise)
 	return given != UNSET ? given : otherwise;
 }
 
+/* In airlock-volume we are the first process. */
+static bool is_on_host(void)
+{
+	return getpid() == 1;
+}
+
+static int check_room(struct err *e)
+{
+	if (!is_on_host())
+		return 0;
+
+	AUTO(closep) int root = open("/", O_PATH | O_CLOEXEC);
+	if (!volume_disk_is_low(root, false))
+		return 0;
+	errno = ENOSPC;
+	return err_sys(e, "the server's disk is nearly full");
+}
+
+/* So that a new name outlasts a loss of power, as its content does. */
+static int sync_parent(const char *path, struct err *e)
+{
+	char folder[PATH_MAX];
+
+	path_parent(path, folder);
+
+	AUTO(closep) int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	return fd < 0 || fsync(fd) < 0 ? err_sys(e, "sync %s", folder) : 0;
+}
+
 static uint64_t ms_of(struct timespec t)
 {
 	return t.tv_sec < 0 ? 0
@@ -137,6 +166,8 @@ static int make_folder(const struct request *r, const char *path, uint32_t mode,
 
 	if (may_exist && stat(path, &st) == 0 && S_ISDIR(st.st_mode))
 		return 0;
+	if (check_room(e) < 0)
+		return -1;
 	if (mkdir(path, FOLDER_MODE) < 0)
 		return errno == EEXIST && may_exist && stat(path, &st) == 0 &&
 				       S_ISDIR(st.st_mode)
@@ -144,7 +175,7 @@ static int make_folder(const struct request *r, const char *path, uint32_t mode,
 			       : err_sys(e, "make %s", path);
 	if (set_status(path, given_or(r->uid, DEFAULT_OWNER),
 		       given_or(r->gid, DEFAULT_OWNER), mode, e) == 0)
-		return 0;
+		return sync_parent(path, e);
 	rmdir(path);
 	return -1;
 }
@@ -241,9 +272,8 @@ static int stage(const char *place, struct staged *out, struct err *e)
 	buf_str(&text, STAGED_PREFIX);
 	text_hex(&text, slice_of(random, sizeof(random)));
 	path_parent(place, folder);
-	/* In airlock-volume we are the first process, and nobody kills us. */
-	if (path_child(folder, name, out->path, e) < 0 ||
-	    (getpid() != 1 && post_janitor(out->path, e) < 0))
+	if (check_room(e) < 0 || path_child(folder, name, out->path, e) < 0 ||
+	    (!is_on_host() && post_janitor(out->path, e) < 0))
 		return -1;
 	out->fd =
 		open(out->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -258,7 +288,8 @@ static int receive(int fd, struct err *e)
 	while (call_hear(&in, &r, e) == 0) {
 		if (r.type != RECORD_DATA)
 			return fsync(fd) < 0 ? err_sys(e, "sync it") : 0;
-		if (fd_write_all(fd, rd_rest(&r.body), e) < 0)
+		if (check_room(e) < 0 ||
+		    fd_write_all(fd, rd_rest(&r.body), e) < 0)
 			break;
 	}
 	return -1;
@@ -292,7 +323,7 @@ static int do_write(struct request *r, struct err *e)
 		      force ? 0 : RENAME_NOREPLACE) < 0)
 		return err_sys(e, "write %s", r->path);
 	closep(&staged.fd);
-	return do_stat(r, e);
+	return sync_parent(r->path, e) < 0 ? -1 : do_stat(r, e);
 }
 
 static uint32_t number_of(const char *arg)

@@ -39,6 +39,7 @@ struct content {
 	struct volume_errand *errand; /* or this */
 	bool begun;		      /* the answer's head has been sent */
 	uint64_t left;		      /* of a file */
+	struct sandbox_waiter still_running;
 };
 
 /* On these routes alone, an error's code is a string. */
@@ -217,7 +218,7 @@ static void pass_on(const struct content *t, struct slice bytes)
 
 static int take_entry(struct content *t, struct record *r)
 {
-	json_t *entry = volume_entry_read(r);
+	json_t *entry = t->call->answer == NULL ? volume_entry_read(r) : NULL;
 
 	return entry != NULL ? call_answer(t->call, t->verb->status, entry)
 			     : -1;
@@ -273,6 +274,7 @@ static void on_gone(void *owner)
 {
 	struct content *t = owner;
 
+	sandbox_waiter_cancel(&t->still_running);
 	service_free(TAKE(t->service));
 	volume_errand_free(TAKE(t->errand));
 }
@@ -305,8 +307,24 @@ static void refuse(struct call *c, const struct service_failure *f)
 			"the sandbox that has the volume did not answer: %s",
 			f->cause.text);
 	else
-		call_refuse(c, f->kind, "%s", f->cause.text);
+		call_refuse(
+			c, f->kind == API_PRECONDITION ? API_NO_SPACE : f->kind,
+			"%s", f->cause.text);
 	respell_error(c);
+}
+
+static void on_still_running(struct sandbox_waiter *w, const struct err *e)
+{
+	struct content *t = CONTAINER_OF(w, struct content, still_running);
+
+	if (e != NULL) {
+		call_refuse(
+			t->call, API_UNAVAILABLE,
+			"the sandbox that has the volume stopped running, and may not have kept this change; try again");
+		respell_error(t->call);
+	}
+	on_gone(t);
+	call_finish(t->call);
 }
 
 static void on_service_end(void *owner, const struct service_failure *f)
@@ -314,6 +332,12 @@ static void on_service_end(void *owner, const struct service_failure *f)
 	struct content *t = owner;
 	bool whole = f == NULL && complete(t);
 
+	/* One that is on its way to sleep may have given the volume back. */
+	if (whole && t->verb->changes && t->service != NULL) {
+		sandboxes_await(t->call->server, t->call->sandbox->id,
+				&t->still_running, on_still_running);
+		return;
+	}
 	if (!whole && !t->begun)
 		refuse(t->call, f);
 	on_gone(t);
@@ -377,9 +401,16 @@ static void begin(struct call *c)
 	if (c->sandbox != NULL) {
 		t->service = service_start(c->server, c->sandbox->id, "root",
 					   argv + ARRAY_LEN(head) - 1, &ops, t);
-	} else if (volume_errand_start(c->server->loop, argv, &ops, t,
-				       &t->errand, &c->error) < 0) {
+	} else if (!volume_errands_have_room(t->volume->tenant)) {
+		call_refuse(
+			c, API_RATE_LIMITED,
+			"too many calls on volumes were broken off, and have yet to end");
+		respell_error(c);
+		return;
+	} else if (volume_errand_start(c->server->loop, t->volume->tenant, argv,
+				       &ops, t, &t->errand, &c->error) < 0) {
 		call_break(c);
+		respell_error(c);
 		return;
 	}
 	call_hold(c, &events, t);

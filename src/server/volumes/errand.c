@@ -11,6 +11,7 @@
 #define UNSENT_ENOUGH (256 * KIB)
 #define UNSENT_MAX (2 * (UNSENT_ENOUGH + HTTP_UNPAUSED_MAX))
 #define LEAVE_MS 120000
+#define DESERTED_MAX 32
 
 struct volume_errand {
 	const struct service_ops *ops; /* NULL once it has ended */
@@ -18,7 +19,9 @@ struct volume_errand {
 	int fd;
 	struct watch io;
 	struct buf unsent;
+	char *tenant;
 	bool paused, wants_drain;
+	bool finished; /* the program has said its last */
 	struct record_reader records;
 	struct timer silence; /* and at last, the wait for its exit */
 	struct child program;
@@ -77,6 +80,7 @@ static int take_record(struct volume_errand *r, struct record *record)
 
 	if (record->type != RECORD_DONE && record->type != RECORD_FAILED)
 		return r->ops->on_record(r->owner, record);
+	r->finished = true;
 	if (record->type == RECORD_FAILED)
 		f = service_read_failure(&record->body);
 	end(r, record->type == RECORD_FAILED ? &f : NULL);
@@ -132,9 +136,19 @@ static void on_ready(struct watch *w, int events)
 		note_progress(r);
 }
 
-int volume_errand_start(struct loop *loop, const char *const *argv,
-			const struct service_ops *ops, void *owner,
-			struct volume_errand **out, struct err *e)
+bool volume_errands_have_room(const char *tenant)
+{
+	const struct volume_errand *r;
+	size_t deserted = 0;
+
+	LIST_FOREACH(r, &leaving, link)
+		deserted += !r->finished && strcmp(r->tenant, tenant) == 0;
+	return deserted < DESERTED_MAX;
+}
+
+int volume_errand_start(struct loop *loop, const char *tenant,
+			const char *const *argv, const struct service_ops *ops,
+			void *owner, struct volume_errand **out, struct err *e)
 {
 	struct child program;
 	int pair[2];
@@ -149,7 +163,10 @@ int volume_errand_start(struct loop *loop, const char *const *argv,
 		return -1;
 
 	struct volume_errand *r = *out = NEW(struct volume_errand);
-	*r = (struct volume_errand){ops, owner, TAKE_FD(ours),
+	*r = (struct volume_errand){ops,
+				    owner,
+				    TAKE_FD(ours),
+				    .tenant = xstrdup(tenant),
 				    .unsent = buf_new(UNSENT_MAX),
 				    .program = program};
 	watch_init(&r->io, loop, r->fd, on_ready);
@@ -165,6 +182,7 @@ static void forget(struct volume_errand *r)
 	timer_stop(&r->silence);
 	closep(&r->program.pidfd);
 	record_reader_fini(&r->records);
+	free(r->tenant);
 	free(r);
 }
 

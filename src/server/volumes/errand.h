@@ -8,7 +8,13 @@
 
 struct volume_errand;
 
-MUST_CHECK int volume_errand_start(struct loop *loop, const char *const *argv,
+/*
+ * A tenant's open calls are bounded, but a program can outlast its call. False
+ * while the tenant has too many of those.
+ */
+bool volume_errands_have_room(const char *tenant);
+MUST_CHECK int volume_errand_start(struct loop *loop, const char *tenant,
+				   const char *const *argv,
 				   const struct service_ops *ops, void *owner,
 				   struct volume_errand **out, struct err *e);
 /* The program then tidies up and leaves. NULL is harmless. */

@@ -1,12 +1,16 @@
 """Volumes: their routes, their content, and sandboxes that mount them."""
 
+import fcntl
 import hashlib
 import os
 import signal
 import stat
+import subprocess
+import time
 import uuid
 from pathlib import Path
 
+import httpx
 import pytest
 
 from support import PATIENCE, hosts, machine, runtimes, templates, wait_until
@@ -217,6 +221,54 @@ def test_tenants_tokens_and_the_quota(e2b):
         assert mine.token.split(".")[1].encode() not in file.read_bytes()
 
 
+def test_callers_that_leave_cannot_pile_up_processes(e2b):
+    volume = Volume(e2b)
+    lock = os.open(volume.folder, os.O_RDONLY)
+    fcntl.flock(lock, fcntl.LOCK_EX)
+
+    def is_refused():
+        try:
+            url = f"/volumecontent/{volume.id}/dir?path=/"
+            return volume.client.get(url, timeout=0.1).status_code == 429
+        except httpx.TimeoutException:
+            return False
+
+    try:
+        assert any(is_refused() for _ in range(200))
+    finally:
+        os.close(lock)
+    wait_until(lambda: volume.ask("GET", "dir", "/").status_code == 200, "them to end")
+
+
+def test_the_disk_keeps_a_reserve(airlock, serve_e2b):
+    volumes = airlock.home / "volumes"
+    hosts.with_mounts(
+        airlock,
+        f"""
+        install -d -m 700 -o {airlock.uid} {airlock.home} {volumes}
+        mount -t tmpfs -o size=20m,mode=700,uid={airlock.uid} small {volumes}
+        """,
+    )
+    volume = Volume(serve_e2b())
+    server = volume.e2b.server.process.pid
+    volume.write("/most", bytes(18 * MIB))
+    assert volume.ask("PUT", "file", "/rest", bytes(3 * MIB // 2)).status_code == 507
+    assert volume.names() == ["most"]
+
+    # A microVM's archive is cut off too. This one never ends.
+    Path(f"/proc/{server}/root{volumes}/filler").write_bytes(bytes(7 * MIB // 4))
+    program = Path(f"/proc/{server}/exe").readlink().with_name("airlock-volume")
+    argv = [machine.need("nsenter"), f"--target={server}", "--mount"]
+    argv += [f"--setuid={airlock.uid}", f"--setgid={airlock.uid}", program, airlock.home]
+    argv += ["default", volume.id, "replace", "restore-files", "/"]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as giver:
+        assert giver.wait(PATIENCE) == 1
+        assert b"nearly full" in giver.stderr.read()
+    assert volume.ask("POST", "dir", "/new").status_code == 507
+    assert volume.ask("DELETE", "path", "/most").status_code == 204
+    volume.write("/rest", "fits")
+
+
 @pytest.mark.parametrize("mib", [48, pytest.param(1024, marks=pytest.mark.soak)])
 def test_transfers_take_flat_memory(airlock, serve_e2b, mib):
     airlock.env["ASAN_OPTIONS"] = airlock.env.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=1"
@@ -253,6 +305,20 @@ def on_vms(stage, resolver, prepared_kernel, tmp_path):
             server.close()
         finally:
             lab.finish()
+
+
+def stopped_giver(e2b):
+    """Stops the airlock-volume that is about to replace a volume, and returns its id."""
+    deadline = time.monotonic() + 10 * PATIENCE
+    while time.monotonic() < deadline:
+        all_ = machine.descendants(e2b.server.process.pid)
+        keepers = {p.pid for p in all_ if "keeper" in p.name}
+        for p in all_:
+            if p.name == "airlock-volume" and p.parent in keepers:
+                os.kill(p.pid, signal.SIGSTOP)
+                return p.pid
+        time.sleep(0.005)
+    pytest.fail("the volume was not given back")
 
 
 @pytest.mark.vm
@@ -295,7 +361,17 @@ def test_a_microvm_has_it_alone_and_gives_it_back(on_vms):
     assert (volume.folder / "files/live").read_text() == "4"
     box.sh("mv /mnt/away /mnt/v", user="root")
 
-    box.kill()
+    # A kill does not make do with the copy that a checkpoint has begun.
+    box.sh("echo early > /mnt/v/last; mkdir /mnt/v/many; cd /mnt/v/many; seq 2000 | xargs touch")
+    assert e2b.server.api.post(f"/v1/sandboxes/{box.id}:checkpoint", json={}).status_code == 202
+    giver = stopped_giver(e2b)
+    try:
+        box.sh("echo last > /mnt/v/last; rm -r /mnt/v/many")
+        assert e2b.server.api.delete(f"/v1/sandboxes/{box.id}").status_code == 202
+        wait_until(lambda: e2b.api.get(box.url).status_code == 404, "it to be ending")
+        time.sleep(0.5)  # for the keeper to hear of it; the test passes either way
+    finally:
+        os.kill(giver, signal.SIGCONT)
     assert volume.read("/last") == "last\n"
 
     # A rollback leaves it as it is, and a crash as it was last given back.
