@@ -39,6 +39,10 @@ static const char *scope_of(struct call *c, struct slice key)
 	AUTO(buf_fini) struct buf parts = buf_new(2 * HTTP_HEAD_MAX);
 
 	buf_str32(&parts, slice_str(c->principal.tenant));
+	/* E2B's answers hold tokens, which may be beyond another key's ceiling.
+	 */
+	if (route_is_e2b(c->route))
+		buf_str32(&parts, slice_str(c->principal.key_id));
 	buf_str32(&parts, c->head.method);
 	buf_str32(&parts, slice_str(c->route->path));
 	for (size_t i = 0; i < c->match.count; i++)

@@ -31,7 +31,9 @@ static int read_name(struct call *c, const char **out)
 				c, API_INVALID,
 				"name must be NAME or NAME:TAG, of letters, digits, \".\", \"_\" and \"-\"");
 	*out = e2b_source_name(c, name);
-	return 0;
+	/* The name serves as a template's, and is taken from whatever has it.
+	 */
+	return templates_may_change(c);
 }
 
 static int save(struct call *c)

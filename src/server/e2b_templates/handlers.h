@@ -6,8 +6,6 @@
 
 #define TAGS_MAX 32
 
-/* For the calling key, unless its templates are the operator's to choose. */
-MUST_CHECK int templates_may_change(struct call *c);
 /* Reads the field "tags" as names of that template. Answers 400 for a bad one.
  */
 MUST_CHECK int templates_read_tags(struct call *c, const char *name,

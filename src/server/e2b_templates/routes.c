@@ -41,7 +41,7 @@ int templates_may_change(struct call *c)
 		return 0;
 	return call_fail(
 		c, API_FORBIDDEN,
-		"this key is held to certain templates, and so cannot build or change any");
+		"this key is held to certain templates, and so cannot build, name or change any");
 }
 
 int templates_read_tags(struct call *c, const char *name, bool required,

@@ -9,5 +9,8 @@
  */
 const char *e2b_template_name(struct call *c, const char *id);
 
+/* Answers 403 if the calling key's templates are the operator's to choose. */
+MUST_CHECK int templates_may_change(struct call *c);
+
 /* In slow(): removes all the tags of a template, and answers. */
 MUST_CHECK int e2b_template_delete(struct call *c, const char *id);

@@ -44,6 +44,23 @@ def test_another_tenant_and_a_stranger_get_nothing(e2b):
     assert box["envdAccessToken"] not in narrow.get("/v2/sandboxes").text
 
 
+def test_a_key_gains_nothing_by_a_replay_or_a_snapshots_name(e2b):
+    once = {"json": {"templateID": "base", "timeout": 300}, "headers": {"idempotency-key": "once"}}
+    box = e2b.api.post("/sandboxes", **once).json()
+    one = f"/sandboxes/{box['sandboxID']}"
+    assert e2b.api.post(f"{one}/fork", headers=once["headers"]).status_code == 201
+    narrow = e2b.client({"x-api-key": e2b.server.new_key("narrow", "--allow", "example.com")})
+    assert narrow.post("/sandboxes", **once).json()["envdAccessToken"] != box["envdAccessToken"]
+    assert narrow.post(f"{one}/fork", headers=once["headers"]).status_code == 403
+
+    golden = e2b.api.post(f"{one}/snapshots", json={"name": "golden"}).json()
+    held = e2b.client({"x-api-key": e2b.server.new_key("held", "--template", "golden")})
+    own = held.post("/v2/sandboxes", json={"templateID": "golden"}).json()["sandboxID"]
+    assert held.post(f"/sandboxes/{own}/snapshots", json={"name": "golden"}).status_code == 403
+    assert held.post(f"/sandboxes/{own}/snapshots").status_code == 201
+    assert e2b.api.get("/snapshots?name=golden").json() == [golden]
+
+
 def test_envd_wants_the_token_of_that_sandbox(e2b):
     box, other, anyone = e2b.create(secure=False), e2b.create(), e2b.client({})
     name, token = box["sandboxID"], box["envdAccessToken"]
