@@ -7,9 +7,8 @@
 #include "server/field.h"
 
 #define ENTRIES_MAX 256 /* in each list */
-#define RANGES_MAX                                                             \
-	2048 /* that are left once allowOut is cut out of denyOut              \
-	      */
+/* Of those that are left once allowOut is cut out of denyOut. */
+#define RANGES_MAX 2048
 #define RULES_MAX 64
 #define MARK "${e2b."
 #define SECRET_MARK MARK "secrets."
@@ -296,6 +295,26 @@ static int normalise(struct call *c, const char *name, json_t *policy,
 	return field_policy(c, FIELD(name, .in = holder), out);
 }
 
+/*
+ * Options that only deny, or only add a header, start from the whole internet.
+ * They must not open it where leaving them out would not.
+ */
+static int check_openness(const struct translation *t)
+{
+	AUTO(json_freep)
+	json_t *usual = json_stored(
+		principal_default(&t->call->principal, TERM_POLICY));
+	const json_t *action = json_object_get(json_object_get(usual, "egress"),
+					       "default_action");
+
+	if (slice_eq(json_slice(action), S("deny")) &&
+	    t->allowed.count + t->denied.count + json_array_size(t->rules) > 0)
+		return call_fail(
+			t->call, API_INVALID,
+			"these network options would replace this key's default policy with the whole internet; put ALL_TRAFFIC (0.0.0.0/0) in network.denyOut, and what is needed in network.allowOut");
+	return 0;
+}
+
 int e2b_network_read(struct call *c, json_t *options, struct e2b_network *out)
 {
 	AUTO(json_freep) json_t *none = json_object();
@@ -315,7 +334,8 @@ int e2b_network_read(struct call *c, json_t *options, struct e2b_network *out)
 	if (read_list(&t, options, true) < 0 ||
 	    read_list(&t, options, false) < 0 ||
 	    translate_lists(&t, &denies_rest) < 0 ||
-	    read_rules(&t, options) < 0)
+	    read_rules(&t, options) < 0 ||
+	    (!denies_rest && check_openness(&t) < 0))
 		return -1;
 	out->is_plain = !denies_rest && json_array_size(deny) == 0 &&
 			json_array_size(rules) == 0;

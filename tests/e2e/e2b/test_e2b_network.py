@@ -136,6 +136,21 @@ def test_a_key_or_metadata_may_give_the_policy(e2b):
     assert narrow.put(f"/sandboxes/{box['sandboxID']}/network", json=wider).status_code == 403
 
 
+def test_a_deny_or_a_header_does_not_open_what_the_keys_default_closes(e2b):
+    key = e2b.server.new_key("free", "--allow", "a.example.com", "--defaults-only")
+    free = e2b.client({"x-api-key": key})
+
+    def create(network):
+        return free.post("/v2/sandboxes", json={"templateID": "base", "network": network})
+
+    box = create({"allowOut": ["b.example.com"], "denyOut": EVERYTHING}).json()
+    for network in {"denyOut": ["192.0.2.1"]}, {"allowOut": ["192.0.2.1"]}, {"rules": rules(a="b")}:
+        update = free.put(f"/sandboxes/{box['sandboxID']}/network", json=network)
+        for response in create(network), update:
+            assert "the whole internet" in response.json()["message"]
+    assert policy_of(e2b, box)["egress"]["default_action"] == "deny"
+
+
 def test_rules_that_cannot_be_kept_are_refused_without_their_values(e2b):
     secret = canary()
     for network, cause in [
