@@ -83,7 +83,8 @@ static int supervise(const struct plan *plan, struct spec *spec)
 	int ends[2], status = 0;
 	struct err e;
 
-	if (pipe2(ends, O_CLOEXEC) < 0)
+	/* A Ctrl-C for the server is not for its builds. */
+	if (setsid() < 0 || pipe2(ends, O_CLOEXEC) < 0)
 		return 1;
 
 	pid_t pid = fork();

@@ -300,6 +300,7 @@ int plan_build(struct draft *draft, const struct plan *p, struct spec *spec,
 	       struct template **out, struct err *e)
 {
 	static const struct dockerfile syntax = {.escape = '\\'};
+	AUTO(policy_freep) struct policy *policy = NULL;
 	AUTO(secret_freep)
 	struct secret *password =
 		p->login_user != NULL ? secret_new(p->login_password) : NULL;
@@ -313,6 +314,11 @@ int plan_build(struct draft *draft, const struct plan *p, struct spec *spec,
 	};
 
 	snprintf(place, PLAN_PLACE_SIZE, "base");
+	/* The tenant names the image, so its pull goes only where a step may.
+	 */
+	if (policy_parse(spec->policy, &policy, e) < 0)
+		return -1;
+	registry.web.policy = policy;
 	if (begin(&r, p, e) < 0)
 		return -1;
 	for (size_t i = 0; i < p->nsteps; i++) {

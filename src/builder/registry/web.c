@@ -111,6 +111,40 @@ static bool origin_eq(const struct origin *a, const struct origin *b)
 	return a->tls == b->tls && endpoint_eq(&a->at, &b->at);
 }
 
+static int check_policy(const struct transfer *t, const char *text,
+			struct err *e)
+{
+	const struct policy *policy = t->web->options->policy;
+	AUTO(urlp) CURLU *url = curl_url();
+	AUTO(curl_freep) char *path = NULL;
+	struct decision d;
+
+	if (policy == NULL)
+		return 0;
+	if (curl_url_set(url, CURLUPART_URL, text, 0) ||
+	    curl_url_get(url, CURLUPART_PATH, &path, 0))
+		return err_set(e, ERR_INVALID, "the URL is not valid");
+	policy_decide(policy,
+		      &(struct policy_request){{&t->origin.at},
+					       t->origin.tls,
+					       S("GET"),
+					       slice_str(path)},
+		      &d);
+	if (!d.verdict.allow)
+		return err_set(e, ERR_DENIED,
+			       "the build's policy refuses it: %s",
+			       d.verdict.reason);
+	return 0;
+}
+
+static const char *denies(void *owner, const struct addr *a, uint16_t port)
+{
+	const struct transfer *t = owner;
+	const struct policy *policy = t->web->options->policy;
+
+	return policy != NULL ? policy_denies_addr(policy, a, port) : NULL;
+}
+
 static void on_dialled(void *owner, struct dial_result *r)
 {
 	struct transfer *t = owner;
@@ -128,7 +162,7 @@ static void on_dialled(void *owner, struct dial_result *r)
 static curl_socket_t on_socket_wanted(void *owner, UNUSED curlsocktype purpose,
 				      UNUSED struct curl_sockaddr *address)
 {
-	static const struct dial_ops ops = {.on_done = on_dialled};
+	static const struct dial_ops ops = {denies, on_dialled};
 	struct transfer *t = owner;
 	struct web *w = t->web;
 	bool trusted = w->options->trust_home &&
@@ -267,7 +301,8 @@ int web_get(struct web *w, const struct web_request *r, struct web_answer *out,
 		 * Nor may another host steer the credential by sending us back.
 		 */
 		at_first = at_first && origin_eq(&t.origin, &first);
-		if (perform(&t, url, at_first) < 0)
+		if (check_policy(&t, url, e) < 0 ||
+		    perform(&t, url, at_first) < 0)
 			return err_wrap(e, "%s",
 					endpoint_format(&t.origin.at, where));
 		curl_easy_getinfo(w->curl, CURLINFO_REDIRECT_URL, &next);

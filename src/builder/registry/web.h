@@ -7,6 +7,7 @@
 
 #include "builder/registry/challenge.h"
 #include "net/config.h"
+#include "policy/policy.h"
 
 #define WEB_URL_MAX (16 * KIB)
 
@@ -16,6 +17,8 @@ struct web_options {
 	bool trust_home;    /* the operator has named it: no guardrails there */
 	bool plain_http;    /* http:// may be used */
 	uint64_t stall_ms;  /* the longest that a server may be silent */
+	/* Must allow each request, and gives it no credential; or NULL. */
+	const struct policy *policy;
 };
 
 struct web_request {

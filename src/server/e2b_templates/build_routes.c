@@ -7,6 +7,7 @@
 #include "base/mem.h"
 #include "image/plan.h"
 #include "server/admin/ceiling.h"
+#include "server/e2b/view.h"
 #include "server/e2b_templates/builds.h"
 #include "server/e2b_templates/handlers.h"
 #include "server/field.h"
@@ -21,6 +22,12 @@
 #define MEMORY_MIB_MAX (1 << 20)
 #define TEXT_MAX (64 * KIB)
 #define PAGE_LINES 100
+
+#define PLAN_OPTIONS                                                           \
+	"fromImage fromTemplate fromImageRegistry force steps startCmd readyCmd"
+/* The SDK itself has acted on the last three. */
+#define STEP_OPTIONS                                                           \
+	"type args filesHash force forceUpload resolveSymlinks gzip"
 
 /* From work() to slow(). */
 struct order {
@@ -71,6 +78,7 @@ int build_request(struct call *c)
 	char id[ID_SIZE];
 
 	if (templates_may_change(c) < 0 ||
+	    e2b_only(c, c->json, "", "name alias tags cpuCount memoryMB") < 0 ||
 	    read_name(c, &label, &tags, &names) < 0 ||
 	    field_int(c, FIELD("cpuCount", .min = 1, .max = CPUS_MAX), &cpus) <
 		    0 ||
@@ -136,7 +144,8 @@ static int read_step(struct call *c, json_t *in, struct plan_step *out)
 	if (!json_is_object(in))
 		return call_fail(c, API_INVALID,
 				 "each of steps must be an object");
-	if (field_choice(c, FIELD("steps.type", true, .in = in),
+	if (e2b_only(c, in, "steps.", STEP_OPTIONS) < 0 ||
+	    field_choice(c, FIELD("steps.type", true, .in = in),
 			 plan_kind_names, &kind) < 0 ||
 	    field_strings(c, FIELD("steps.args", .in = in), &args) < 0 ||
 	    field_string(c, FIELD("steps.filesHash", .in = in), &out->upload) <
@@ -165,8 +174,7 @@ static int read_steps(struct call *c, struct plan *p)
 	return 0;
 }
 
-/* The password is never stored, and goes only where `template pull` sends it.
- */
+/* The password is never stored, and goes where `template pull` sends it. */
 static int read_login(struct call *c, struct plan *p)
 {
 	static const char *const kinds[] = {"registry", "gcp", NULL};
@@ -230,17 +238,17 @@ static int read_origin(struct call *c, struct order *o)
 	return 0;
 }
 
-/* Steps reach what a sandbox of this key may: E2B's builds expect the internet.
- */
+/* It reaches what a sandbox of this key may: builds expect the internet. */
 int build_admit(struct call *c)
 {
 	struct order *o = c->state = arena_alloc(&c->arena, 1, sizeof(*o));
 	struct sandbox_row *row = &o->row;
 	struct plan *p = &o->plan;
 
-	if (templates_may_change(c) < 0 || read_request(c, p) < 0 ||
-	    read_origin(c, o) < 0 || read_login(c, p) < 0 ||
-	    read_steps(c, p) < 0 ||
+	if (templates_may_change(c) < 0 ||
+	    e2b_only(c, c->json, "", PLAN_OPTIONS) < 0 ||
+	    read_request(c, p) < 0 || read_origin(c, o) < 0 ||
+	    read_login(c, p) < 0 || read_steps(c, p) < 0 ||
 	    field_string(c, FIELD("startCmd", .max = TEXT_MAX),
 			 &p->service.start) < 0 ||
 	    field_string(c, FIELD("readyCmd", .max = TEXT_MAX),

@@ -20,6 +20,7 @@
 #include "image/plan.h"
 #include "server/e2b_templates/builds.h"
 #include "server/e2b_templates/handlers.h"
+#include "server/share.h"
 
 #define URL_VALID_S 3600
 #define TENANT_GIB 16
@@ -106,6 +107,19 @@ int upload_offer(struct call *c)
 				expiry, sign(c, tenant, name, expiry))));
 }
 
+/* It comes with no key, but its two buffers are the tenant's all the same. */
+static int charge(struct call *c, const char *tenant)
+{
+	uint64_t most = 2 * WAITING_MAX;
+
+	c->principal.tenant = tenant;
+	if (share_join(c) < 0)
+		return -1;
+	return share_hold(c, (size_t)(c->head.has_length
+					      ? MIN(c->head.length, most)
+					      : most));
+}
+
 int upload_admit(struct call *c)
 {
 	const char *name = call_parameter(c, "hash");
@@ -121,7 +135,7 @@ int upload_admit(struct call *c)
 
 		if (strlen(given) == strlen(right) &&
 		    CRYPTO_memcmp(given, right, strlen(right)) == 0)
-			return 0;
+			return charge(c, call_parameter(c, "tenant"));
 	}
 	return call_fail(
 		c, API_FORBIDDEN,

@@ -1,11 +1,14 @@
 """E2B's template builds, tags and aliases."""
 
+import contextlib
 import os
 import random
+import socket
 
+import httpx
 import pytest
 
-from support import canary, machine, templates, wait_until
+from support import PATIENCE, canary, machine, templates, wait_until
 from support.image_registry import PASSWORD, USER, Image, Registry
 from support.messages import Response
 
@@ -143,8 +146,12 @@ def test_failures_name_their_step(start):
 
     for body in {"name": "a/b"}, {"name": "host"}, {"name": "a", "tags": ["b/c"]}, {}:
         assert api.post("/v3/templates", json=body).status_code == 400, body
+    larger = api.post("/v3/templates", json={"name": "a", "minFreeDiskMb": 4096})
+    assert "does not support minFreeDiskMb" in larger.json()["message"]
     path = request(api)
     for plan in (
+        {"network": {"denyOut": ["0.0.0.0/0"]}},
+        {"steps": [{"type": "RUN", "args": ["a"], "timeout": 1}]},
         {"steps": [{"type": "MOUNT", "args": ["a"]}]},
         {"steps": [{"type": "ENV", "args": ["A", "1", "B"]}]},
         {"steps": [copy | {"filesHash": "../request-1"}]},
@@ -196,21 +203,37 @@ def test_tenants_keys_and_uploads_keep_their_bounds(start, airlock, origins):
     assert not origin.requests
 
 
+def test_uploads_under_way_count_as_the_tenants(start):
+    api = start().api
+    url = httpx.URL(api.get("/templates/app/files/ab").json()["url"])
+    head = b"PUT %s HTTP/1.1\r\nhost: localhost\r\ncontent-length: 999999999\r\n" % url.raw_path
+    with contextlib.ExitStack() as stack:
+        statuses = set()
+        for _ in range(32):
+            upload = stack.enter_context(socket.create_connection((url.host, url.port), PATIENCE))
+            upload.sendall(head + b"expect: 100-continue\r\n\r\n")
+            statuses.add(upload.recv(4096).split()[1])
+        assert statuses == {b"100", b"429"}
+
+
 def test_a_private_image(start, airlock, origins, ca, tmp_path):
     registry = origins.enter_context(Registry(tmp_path, ca, "basic"))
     image = Image()
     image.manifest({"etc/passwd": b"root:x:0:0::/:\nuser:x:1000:1000::/:\n"})
     plan = {"fromTemplate": None, "fromImage": registry.push("app", "v1", image)}
 
-    def build(e2b, password):
+    def build(e2b, password, *terms):
+        api = e2b.client({"x-api-key": e2b.server.new_key("builder", *terms)})
         login = {"type": "registry", "username": USER, "password": password}
-        return outcome(e2b.api, begin(e2b.api, fromImageRegistry=login, **plan))
+        return outcome(api, begin(api, fromImageRegistry=login, **plan))
 
     guarded = start("--upstream-ca", ca.path)
     assert "--allow-private" in build(guarded, PASSWORD)["reason"]["message"]
     guarded.server.stop()
     e2b = start("--upstream-ca", ca.path, "--allow-private", registry.address)
     assert build(e2b, canary())["reason"]["step"] == "base"
-    assert build(e2b, PASSWORD)["status"] == "ready"
+    beyond = build(e2b, PASSWORD, "--allow", "other.example.com")
+    assert "the build's policy refuses it" in beyond["reason"]["message"]
+    assert build(e2b, PASSWORD, "--allow", registry.address)["status"] == "ready"
     files = [path for path in airlock.home.glob("builds/**/*") if path.is_file()]
     assert files and not any(PASSWORD.encode() in path.read_bytes() for path in files)
