@@ -11,8 +11,7 @@
 #define NAME_LEN_MAX 512
 #define TOKEN_BYTES 32
 #define TIMEOUT_V1_MS 15000
-/* A timeout counts from when the sandbox is ready. It has this long for that.
- */
+/* A timeout counts from when the sandbox is ready, which may take so long. */
 #define START_MS 600000
 
 #define OPTIONS                                                                  \
@@ -49,13 +48,14 @@ static int insert(struct call *c, struct e2b_row *row, const char *sandbox_id)
 			      &c->error);
 }
 
-/* Takes env, which may be anything. */
+/* Adds to what it has of a snapshot or a parent. `more` may be anything. */
 static void set_env(struct call *c, struct sandbox_row *row,
-		    const char *template_id, json_t *env)
+		    const char *template_id, json_t *more)
 {
 	AUTO(json_freep) json_t *all = json_object();
 
-	json_object_update_new(all, env);
+	json_object_update_new(all, json_stored(row->env));
+	json_object_update(all, more);
 	json_object_update_new(all,
 			       json_pack("{ss ss ss}", "E2B_SANDBOX", "true",
 					 "E2B_SANDBOX_ID", e2b_id(c, row->id),
@@ -204,7 +204,7 @@ static int admit(struct call *c)
 	}
 	c->e2b = &n->e2b;
 	set_env(c, c->sandbox, n->e2b.template_id,
-		json_incref(json_object_get(c->json, "envVars")));
+		json_object_get(c->json, "envVars"));
 	if (sandboxes_save(c) < 0 || read_startup(c, n) < 0 ||
 	    insert(c, c->e2b, c->sandbox->id) < 0)
 		return -1;
@@ -287,7 +287,7 @@ static int adopt(struct call *c, struct forking *f, int64_t i)
 	struct sandbox_row *row = f->forks[i].row;
 
 	f->rows[i] = *c->e2b;
-	set_env(c, row, c->e2b->template_id, json_stored(row->env));
+	set_env(c, row, c->e2b->template_id, NULL);
 	row->deadline_at = now_ms() + START_MS + f->timeout_ms;
 	if (sandbox_row_update(c->db, row, &c->error) < 0)
 		return -1;

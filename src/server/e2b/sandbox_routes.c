@@ -1,5 +1,4 @@
-/* One sandbox through E2B's API: its details, timeout, sleep, network and end.
- */
+/* One sandbox of E2B's API: its details, timeout, sleep, network and end. */
 #include "server/e2b/network.h"
 #include "server/e2b/view.h"
 #include "server/field.h"
@@ -75,6 +74,7 @@ static int request(struct call *c, enum operation_kind kind, bool files_only)
 
 static int pause_sandbox(struct call *c)
 {
+	struct operation_row *saving = NULL;
 	bool memory = true;
 
 	change_new(c);
@@ -84,10 +84,16 @@ static int pause_sandbox(struct call *c)
 	if (e2b_state(c->sandbox) == E2B_PAUSED)
 		return call_fail(c, API_CONFLICT,
 				 "the sandbox is already paused");
-	return request(c,
-		       memory ? sandboxes_sleep_kind(c->sandbox)
-			      : OPERATION_SUSPEND,
-		       !memory);
+
+	enum operation_kind kind =
+		memory ? sandboxes_sleep_kind(c->sandbox) : OPERATION_SUSPEND;
+	if (request(c, kind, !memory) < 0)
+		return -1;
+	/* One that is only frozen would lose its files to a reboot. */
+	return kind == OPERATION_PAUSE
+		       ? sandboxes_request(c, OPERATION_CHECKPOINT, NULL,
+					   &saving)
+		       : 0;
 }
 
 static void answer_nothing(struct call *c)

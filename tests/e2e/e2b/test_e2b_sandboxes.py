@@ -3,6 +3,7 @@
 import json
 import os
 import ssl
+import uuid
 from pathlib import Path
 
 import httpx
@@ -37,6 +38,25 @@ def test_a_microvm_keeps_its_processes_in_a_snapshot(stage, resolver, prepared_k
             server.close()
         finally:
             lab.finish()
+
+
+def test_a_snapshot_keeps_its_variables(e2b):
+    box = e2b.create(envVars={"A": "old", "B": "old"})
+    snapshot = e2b.api.post(f"/sandboxes/{box['sandboxID']}/snapshots").json()["snapshotID"]
+    name = e2b.create(templateID=snapshot, envVars={"B": "new"})["sandboxID"]
+    seen = e2b.server.run(f"sbx_{uuid.UUID(name)}", "sh", "-c", "echo $A $B $E2B_SANDBOX_ID")
+    assert seen.stdout.split() == ["old", "new", name]
+
+
+def test_a_pause_saves_the_files(e2b):
+    name = e2b.create()["sandboxID"]
+    assert e2b.api.post(f"/sandboxes/{name}/pause").status_code == 204
+    assert e2b.api.post(f"/sandboxes/{name}/connect").status_code == 201
+    assert (
+        len(e2b.server.api.get(f"/v1/sandboxes/sbx_{uuid.UUID(name)}/snapshots").json()["data"])
+        == 1
+    )
+    assert e2b.api.get("/snapshots").json() == []
 
 
 def test_a_timeout_kills_or_pauses_and_traffic_wakes_only_if_asked(e2b):
