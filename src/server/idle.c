@@ -10,7 +10,6 @@ enum action {
 	SLEEP, /* what a caller gets who names none */
 	ACTIONS,
 };
-static const char *const idle_actions[] = {"suspend", "delete", NULL};
 static const char *const stage_actions[] = {"suspend", "delete", "pause", NULL};
 /* In the order of the bits of enum activity. */
 static const char *const sources[] = {"access", "command", "guest_activity",
@@ -139,6 +138,27 @@ static int read_wake(struct call *c, json_t *lifecycle, struct sandbox_row *row)
 	return 0;
 }
 
+/* Swapped times would else delete what was meant to be suspended. */
+static int check_order(struct call *c, struct sandbox_row *row)
+{
+	static const enum action order[] = {PAUSE, SUSPEND, DELETE};
+	enum action last = PAUSE;
+
+	for (size_t i = 0; i < ARRAY_LEN(order); i++) {
+		int64_t ms = *after_ms(row, order[i]);
+
+		if (ms == 0)
+			continue;
+		if (ms < *after_ms(row, last))
+			return call_fail_field(
+				c, API_INVALID, "auto_lifecycle.stages",
+				"the %s stage would never come, as the %s stage is sooner",
+				stage_actions[last], stage_actions[order[i]]);
+		last = order[i];
+	}
+	return 0;
+}
+
 int idle_read_lifecycle(struct call *c, json_t *lifecycle,
 			struct sandbox_row *row)
 {
@@ -160,7 +180,7 @@ int idle_read_lifecycle(struct call *c, json_t *lifecycle,
 		if (read_stage(c, lifecycle, json_array_get(stages, i), row) <
 		    0)
 			return -1;
-	return read_wake(c, lifecycle, row);
+	return check_order(c, row) < 0 ? -1 : read_wake(c, lifecycle, row);
 }
 
 int idle_read_create(struct call *c, struct sandbox_row *row)
@@ -170,7 +190,7 @@ int idle_read_create(struct call *c, struct sandbox_row *row)
 	int64_t ms = 0;
 
 	if (idle_read_seconds(c, FIELD("idle_timeout"), &ms) < 0 ||
-	    field_choice(c, FIELD("idle_action"), idle_actions, &action) < 0 ||
+	    field_choice(c, FIELD("idle_action"), stage_actions, &action) < 0 ||
 	    field_object(c, FIELD("auto_lifecycle"), &lifecycle) < 0)
 		return -1;
 	if (action != SLEEP && ms == 0)

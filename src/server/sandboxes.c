@@ -56,6 +56,14 @@ int sandboxes_queue(struct db *db, struct sandbox_row *row,
 	return operation_row_insert(db, op, e);
 }
 
+static const char *remedy(enum sandbox_state state)
+{
+	if (state >= SANDBOX_DELETING)
+		return "";
+	return sandbox_is_asleep(state) ? "; wake it first"
+					: "; start it first";
+}
+
 static int check_state(struct call *c, enum operation_kind kind)
 {
 	const struct sandbox_row *row = c->sandbox;
@@ -67,10 +75,7 @@ static int check_state(struct call *c, enum operation_kind kind)
 	call_refuse(c, API_CONFLICT, "cannot %.*s%s a sandbox that is %s%s",
 		    SLICE_FMT(slice_head(name, slice_find(name, '_'))),
 		    kind >= OPERATION_ENABLE_SNAPSHOTS ? " snapshots of" : "",
-		    state,
-		    row->aim == SANDBOX_DELETING    ? ""
-		    : row->aim == SANDBOX_SUSPENDED ? "; wake it first"
-						    : "; start it first");
+		    state, remedy(row->aim));
 	call_detail(c, "reason", "sandbox_not_running");
 	call_detail(c, "state", state);
 	return -1;
@@ -374,8 +379,13 @@ void sandboxes_refuse_absent(struct call *c, enum sandbox_state state,
 	AUTO(freep)
 	char *wake = xasprintf("POST /v1/sandboxes/%s:wake", c->sandbox->id);
 
-	call_refuse(c, API_CONFLICT, "the sandbox is not running%s%s",
-		    cause != NULL ? ": " : "", cause != NULL ? cause : "");
+	if (cause != NULL)
+		call_refuse(c, API_CONFLICT, "the sandbox is not running: %s",
+			    cause);
+	else
+		call_refuse(c, API_CONFLICT,
+			    "the sandbox is not running: it is %s%s",
+			    sandbox_state_name(state), remedy(state));
 	call_detail(c, "reason", "sandbox_not_running");
 	call_detail(c, "state", sandbox_state_name(state));
 	if (sandbox_is_asleep(state))

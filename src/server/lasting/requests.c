@@ -219,6 +219,7 @@ static int check_name(struct call *c, const char *name)
 	struct snapshot_row *rival = NULL;
 	struct slice text = slice_str(name);
 	bool good = text.len > 0 && text.len <= TEMPLATE_NAME_MAX &&
+		    ascii_is_alnum(text.ptr[0]) &&
 		    !slice_starts(text, S("snap_"));
 
 	for (size_t i = 0; i < text.len; i++)
@@ -227,7 +228,7 @@ static int check_name(struct call *c, const char *name)
 	if (!good)
 		return call_fail_field(
 			c, API_INVALID, "name",
-			"name must be 1 to %d letters, digits and ._-:, and not begin with snap_",
+			"name must be 1 to %d letters, digits and ._-:, begin with a letter or digit, and not with snap_",
 			TEMPLATE_NAME_MAX);
 	if (is_template(c, name))
 		return call_fail_field(c, API_CONFLICT, "name",

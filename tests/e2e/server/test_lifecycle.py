@@ -109,8 +109,10 @@ def test_by_default_it_sleeps_after_six_hours_and_keeps_its_processes(server):
 
     absent = {"reason": "sandbox_not_running", "state": "paused", "wake": f"POST {box.path}:wake"}
     assert refusal(box.post("commands", command=["true"])) == (409, "conflict", absent)
+    assert "paused; wake it" in box.post("commands", command=["true"]).json()["message"]
     do(box, "wake")
     box.sh(f"kill -0 {pid}")
+    assert record(Box(server, idle_timeout="1h", idle_action="pause"))["idle_action"] == "pause"
 
 
 def test_stages_follow_one_another_and_use_wakes_it(server):
@@ -161,6 +163,7 @@ def test_bad_requests_name_their_field(server):
         ("fork", {"count": 101}, invalid("count")),
         ("suspend", {"memory": "no"}, invalid("memory", 422)),
         ("checkpoint", {"name": "a/b"}, invalid("name")),
+        ("checkpoint", {"name": ".."}, invalid("name")),
         ("checkpoint", {"name": "snap_1"}, invalid("name")),
         ("checkpoint", {"name": "host"}, (409, "conflict", {"field": "name"})),
         ("rollback", {}, invalid("snapshot_name", 422)),
@@ -169,7 +172,8 @@ def test_bad_requests_name_their_field(server):
         ("enable_snapshots", {"retention": "366d"}, invalid("retention")),
     ]:
         assert refusal(ask(box, verb, **body)) == expected, (verb, body)
-    for plan in stages(("1h", "pause"), source="moon"), stages(wake=["moon"]):
+    swapped = stages(("1m", "delete"), ("2m", "suspend"))
+    for plan in stages(("1h", "pause"), source="moon"), stages(wake=["moon"]), swapped:
         assert server.api.post(SANDBOXES, json={"auto_lifecycle": plan}).status_code == 400
     assert box.get("snapshots")["data"] == [] and record(box)["snapshot_schedule"] is None
 
