@@ -446,7 +446,7 @@ def test_a_pause_is_not_seen_by_job_control_and_wakes_no_stopped_job(keeper):
         keeper.send(Send.PAUSE, b"\0")
     assert keeper.state_of(stopped) == b"T"
     keeper.tell(1, Send.INPUT, "Q", 0, data=b"line\n")
-    keeper.until(lambda: shell.end)
+    keeper.until(lambda: b"status" in shell.output[STDOUT])
     assert shell.output[STDOUT].endswith(b"line\nstatus 0\n")
 
 
