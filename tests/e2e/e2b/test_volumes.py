@@ -368,8 +368,8 @@ def test_a_microvm_has_it_alone_and_gives_it_back(on_vms):
     try:
         box.sh("echo last > /mnt/v/last; rm -r /mnt/v/many")
         assert e2b.server.api.delete(f"/v1/sandboxes/{box.id}").status_code == 202
-        wait_until(lambda: e2b.api.get(box.url).status_code == 404, "it to be ending")
-        time.sleep(0.5)  # for the keeper to hear of it; the test passes either way
+        cut_off = {"reason": "policy 2 is in force"}
+        wait_until(lambda: e2b.airlock.audit(box.id, **cut_off), "it to lose its network at once")
     finally:
         os.kill(giver, signal.SIGCONT)
     assert volume.read("/last") == "last\n"
