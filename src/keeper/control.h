@@ -53,7 +53,7 @@ void control_close(struct control *c);
 
 /* Tells the watchers, and those that come later. */
 void control_report(struct control *c, const struct resident_status *status);
-/* Ends the request for a policy. e is NULL on success. */
+/* Ends the request for a policy, if there is one. e is NULL on success. */
 void control_answer(struct control *c, const struct err *e);
 void control_measured(struct control *c, const struct resident_stats *stats);
 /* These answer all who have asked for the same. e is NULL on success. */

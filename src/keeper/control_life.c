@@ -22,7 +22,8 @@ static void on_next_policy(struct deferred *d)
 
 void control_answer(struct control *c, const struct err *e)
 {
-	peer_finish(TAKE(c->setting_policy), e);
+	if (c->setting_policy != NULL)
+		peer_finish(TAKE(c->setting_policy), e);
 	loop_defer(c->loop, &c->next_policy, on_next_policy);
 }
 
