@@ -187,7 +187,17 @@ int field_duration(struct call *c, const struct field *f, int64_t *out)
 			c, f, "must be %s, above zero and within ten years",
 			what);
 	*out = (int64_t)ms;
-	return check_range(c, f, *out, " ms");
+
+	char bound[UNITS_TEXT_SIZE];
+	if (*out < f->min)
+		return wrong_value(
+			c, f, "must be at least %s",
+			units_format_duration((uint64_t)f->min, bound));
+	if (f->max != 0 && *out > f->max)
+		return wrong_value(
+			c, f, "must be at most %s",
+			units_format_duration((uint64_t)f->max, bound));
+	return 0;
 }
 
 static int add_variable(struct call *c, const struct field *f, const char *key,
