@@ -100,7 +100,7 @@ static bool is_secret(struct slice offered, struct slice secret)
 	       CRYPTO_memcmp(offered.ptr, secret.ptr, secret.len) == 0;
 }
 
-static bool has_token(const struct call *c)
+bool e2b_has_token(const struct call *c)
 {
 	return is_secret(http_value(&c->head, S("x-access-token")),
 			 slice_str(c->e2b->token));
@@ -205,7 +205,7 @@ static int check_envd(struct call *c)
 {
 	struct signature signature;
 
-	if (c->route->needs_no_token || has_token(c))
+	if (c->route->needs_no_token || e2b_has_token(c))
 		return 0;
 	if (read_signature(c, &signature))
 		return check_signature(c, &signature);
@@ -225,7 +225,7 @@ static int check_port(struct call *c)
 {
 	const char *traffic = c->e2b->traffic_token;
 
-	if (has_token(c))
+	if (e2b_has_token(c))
 		return 0;
 	if (c->aim.port == E2B_INTERPRETER_PORT && !is_about_contexts(c->path))
 		return call_fail(c, API_UNAUTHORIZED,

@@ -25,6 +25,9 @@ MUST_CHECK bool e2b_id_read(struct slice id, char out[static ID_SIZE]);
  */
 enum route_set e2b_aim(struct call *c);
 
+/* Whether the request bears the access token of c->e2b. */
+bool e2b_has_token(const struct call *c);
+
 /* The rest run in a transaction, and a failure is the call's answer. */
 
 /* For ACCESS_ENVD and ACCESS_PORT: sets c->sandbox, c->e2b and the tenant. */

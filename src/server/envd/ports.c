@@ -2,8 +2,6 @@
  * Port URLs: any request for PORT-ID.DOMAIN goes to that port in the sandbox.
  * Whatever listens there is hostile, and learns none of our credentials.
  */
-#include <openssl/crypto.h>
-
 #include "image/template.h"
 #include "server/admin/key.h"
 #include "server/data/keeper.h"
@@ -202,18 +200,10 @@ static void on_release(struct proxy *p)
 	LIST_REMOVE(v, link);
 }
 
-static bool has_token(const struct call *c)
-{
-	struct slice offered = http_value(&c->head, S("x-access-token"));
-
-	return offered.len == strlen(c->e2b->token) &&
-	       CRYPTO_memcmp(offered.ptr, c->e2b->token, offered.len) == 0;
-}
-
 /* Anyone may visit, and must not shut a tenant out of its own sandboxes. */
 static int check_room(struct call *c)
 {
-	bool is_owner = has_token(c);
+	bool is_owner = e2b_has_token(c);
 	size_t most = is_owner ? VISITS_WITH_TOKEN_MAX : VISITS_OF_SANDBOX_MAX;
 	size_t tenant_most = c->server->tenant_calls_max / 2;
 	size_t of_sandbox = 0, of_tenant = 0;
