@@ -15,6 +15,10 @@ static const char script[] =
 	"    wait $! || { echo \"the start command ended with status $?\"\n"
 	"      tail -c 400 $log; exit 1; }\n"
 	"  fi\n"
+	"  if ((++tries == 30)); then\n"
+	"    echo \"still waiting for the ready command: ${2:0:100}\"\n"
+	"    run \"$2\" </dev/null 2>&1 | tail -c 200\n"
+	"  fi\n"
 	"  sleep 0.1\n"
 	"done\n";
 

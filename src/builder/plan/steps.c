@@ -268,7 +268,9 @@ static int try_start(struct run *r, struct spec *spec, struct err *e)
 	r->stage.workdir =
 		from_home(r, before.workdir != NULL ? before.workdir : ".");
 	if (run_as(r, before.user, argv, e) < 0)
-		return err_wrap(e, "the template did not become ready");
+		return err_wrap(
+			e,
+			"the template did not become ready (the build's log says why)");
 	r->stage = before;
 	return 0;
 }

@@ -25,7 +25,7 @@ struct creation {
 	struct e2b_network network;
 	int64_t timeout_ms;
 	struct operation_row *op;
-	struct startup *startup; /* NULL if its processes come with it */
+	struct startup *startup;
 };
 
 static const char *new_token(struct call *c)
@@ -179,18 +179,19 @@ static void advise_building(struct call *c, const char *template)
 			own ? c->principal.tenant : "");
 }
 
-static int read_startup(struct call *c, struct creation *n)
+/* Sets *out to what the new sandbox must start: nothing, if it has memory. */
+static int read_startup(struct call *c, const struct sandbox_row *row,
+			struct startup **out)
 {
 	struct snapshot_row *origin = NULL;
 
-	if (startup_read(c, &n->startup) < 0 ||
-	    (c->sandbox->origin != NULL &&
-	     snapshot_row_get(c->db, c->sandbox->origin, &c->arena, &origin,
+	if (startup_read(c, out) < 0 ||
+	    (row->origin != NULL &&
+	     snapshot_row_get(c->db, row->origin, &c->arena, &origin,
 			      &c->error) < 0))
 		return -1;
-	n->e2b.user = n->startup->user;
-	if (origin != NULL && !origin->files_only)
-		n->startup = NULL;
+	if (origin != NULL && !origin->files_only && !row->head_files_only)
+		(*out)->start = (*out)->ready = NULL;
 	return 0;
 }
 
@@ -205,8 +206,11 @@ static int admit(struct call *c)
 	c->e2b = &n->e2b;
 	set_env(c, c->sandbox, n->e2b.template_id,
 		json_object_get(c->json, "envVars"));
-	if (sandboxes_save(c) < 0 || read_startup(c, n) < 0 ||
-	    insert(c, c->e2b, c->sandbox->id) < 0)
+	if (sandboxes_save(c) < 0 ||
+	    read_startup(c, c->sandbox, &n->startup) < 0)
+		return -1;
+	n->e2b.user = n->startup->user;
+	if (insert(c, c->e2b, c->sandbox->id) < 0)
 		return -1;
 	return header_values_release(c, &n->network.values);
 }
@@ -238,31 +242,36 @@ static int start_clock(struct call *c)
 	return call_answer(c, 201, e2b_describe_access(c, c->e2b));
 }
 
-static void on_ready(struct call *c)
+/* Runs next() once it is ready, or else deleted and c->answer says why. */
+static void finish_creation(struct call *c, const struct operation_row *op,
+			    const struct startup *startup,
+			    void (*next)(struct call *c))
 {
-	call_continue(c, start_clock, NULL);
+	if (op->state == OPERATION_SUCCEEDED) {
+		startup_run(c, op->sandbox_id, startup, next);
+		return;
+	}
+	/* Nobody else will learn its id, and so nobody would delete it. */
+	sandboxes_destroy(c->server, op->sandbox_id);
+	call_answer(c, 412,
+		    json_pack("{si so}", "code", 412, "message",
+			      json_text(op->error != NULL
+						? op->error
+						: "the sandbox was deleted")));
+	call_continue(c, NULL, next);
 }
 
-/* Nobody else will learn its id, and so nobody would delete it. */
-static json_t *give_up(struct call *c, const struct operation_row *op)
+static void on_ready(struct call *c)
 {
-	sandboxes_destroy(c->server, op->sandbox_id);
-	return json_pack("{si so}", "code", 412, "message",
-			 json_text(op->error != NULL
-					   ? op->error
-					   : "the sandbox was deleted"));
+	if (c->answer == NULL)
+		call_continue(c, start_clock, NULL);
 }
 
 static void on_started(struct call *c)
 {
 	const struct creation *n = c->state;
 
-	if (n->op->state != OPERATION_SUCCEEDED)
-		call_answer(c, 412, give_up(c, n->op));
-	else if (n->startup != NULL)
-		startup_run(c, n->startup, on_ready);
-	else
-		on_ready(c);
+	finish_creation(c, n->op, n->startup, on_ready);
 }
 
 static void start(struct call *c)
@@ -278,6 +287,8 @@ static void start(struct call *c)
 struct forking {
 	struct fork *forks;
 	struct e2b_row *rows;
+	const char **errors; /* in JSON; NULL for one that is ready */
+	struct startup *startup;
 	int64_t count, ended, timeout_ms;
 	struct operation_row *op;
 };
@@ -305,10 +316,12 @@ static int begin_forks(struct call *c)
 	    sandboxes_fork(c, (size_t)f->count, &f->forks, &f->op) < 0)
 		return -1;
 	f->rows = arena_alloc(&c->arena, (size_t)f->count, sizeof(*f->rows));
+	f->errors =
+		arena_alloc(&c->arena, (size_t)f->count, sizeof(*f->errors));
 	for (int64_t i = 0; i < f->count; i++)
 		if (adopt(c, f, i) < 0)
 			return -1;
-	return 0;
+	return read_startup(c, f->forks[0].row, &f->startup);
 }
 
 static int start_clocks(struct call *c)
@@ -327,25 +340,41 @@ static void answer_forks(struct call *c)
 	const struct forking *f = c->state;
 
 	call_answer(c, 201, json_array());
-	for (int64_t i = 0; i < f->count; i++) {
-		const struct operation_row *op = f->forks[i].creation;
-
+	for (int64_t i = 0; i < f->count; i++)
 		json_array_append_new(
 			c->answer,
-			op->state == OPERATION_SUCCEEDED
+			f->errors[i] == NULL
 				? json_pack("{so}", "sandbox",
 					    e2b_describe_access(c, &f->rows[i]))
-				: json_pack("{so}", "error", give_up(c, op)));
-	}
+				: json_pack("{so}", "error",
+					    json_stored(f->errors[i])));
+}
+
+static void await_next_fork(struct call *c);
+
+static void on_fork_ready(struct call *c)
+{
+	struct forking *f = c->state;
+
+	f->errors[f->ended++] = json_keep(&c->arena, c->answer);
+	call_answer(c, 0, NULL);
+	await_next_fork(c);
+}
+
+static void on_forked(struct call *c)
+{
+	const struct forking *f = c->state;
+
+	finish_creation(c, f->forks[f->ended].creation, f->startup,
+			on_fork_ready);
 }
 
 static void await_next_fork(struct call *c)
 {
-	struct forking *f = c->state;
+	const struct forking *f = c->state;
 
 	if (f->ended < f->count)
-		sandboxes_when_ended(c, f->forks[f->ended++].creation,
-				     await_next_fork);
+		sandboxes_when_ended(c, f->forks[f->ended].creation, on_forked);
 	else
 		call_continue(c, start_clocks, answer_forks);
 }

@@ -9,6 +9,7 @@
 
 struct starting {
 	struct call *call;
+	const char *sandbox_id;
 	void (*next)(struct call *c);
 	struct resident_call *pipe;
 	struct resident_exit exit;
@@ -91,12 +92,12 @@ static void on_done(void *owner, const struct err *e)
 	else
 		call_refuse(c, API_INVALID, "the template did not start: %.*s",
 			    SLICE_FMT(buf_slice(&s->complaint)));
-	sandboxes_destroy(c->server, c->sandbox->id);
-	call_finish(c);
+	sandboxes_destroy(c->server, s->sandbox_id);
+	call_continue(c, NULL, s->next);
 }
 
-void startup_run(struct call *c, const struct startup *what,
-		 void (*next)(struct call *c))
+void startup_run(struct call *c, const char *sandbox_id,
+		 const struct startup *what, void (*next)(struct call *c))
 {
 	static const struct call_events events = {on_gone, .persists = true};
 	static const struct resident_stream_ops ops = {
@@ -107,12 +108,12 @@ void startup_run(struct call *c, const struct startup *what,
 	const char *argv[START_ARGC + 1];
 
 	if (what->start == NULL && what->ready == NULL) {
-		next(c);
+		call_continue(c, NULL, next);
 		return;
 	}
 	start_command(what->start, what->ready, argv);
 
-	struct resident keeper = sandboxes_keeper(c->server, c->sandbox->id);
+	struct resident keeper = sandboxes_keeper(c->server, sandbox_id);
 	struct resident_command command = {
 		.argv = (char *const *)argv,
 		.user = what->user,
@@ -120,7 +121,7 @@ void startup_run(struct call *c, const struct startup *what,
 	};
 	struct starting *s = arena_alloc(&c->arena, 1, sizeof(*s));
 
-	*s = (struct starting){c, next};
+	*s = (struct starting){c, sandbox_id, next};
 	s->complaint = buf_over(s->room, sizeof(s->room));
 	call_hold(c, &events, s);
 	s->pipe = resident_pipe(&keeper, &command, &ops, s);

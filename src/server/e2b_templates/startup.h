@@ -20,8 +20,9 @@ void startup_size(struct call *c, const char *name, struct sandbox_row *wish);
 MUST_CHECK int startup_read(struct call *c, struct startup **out);
 
 /*
- * For then(), once c->sandbox runs: runs next() when it is ready, as then()
- * itself is run. If it never is, deletes the sandbox and answers why.
+ * For then(), once the sandbox runs: runs next() afterwards, as then() itself
+ * is run. If it has not become ready, it is deleted, and the call's answer is a
+ * refusal that says why.
  */
-void startup_run(struct call *c, const struct startup *what,
-		 void (*next)(struct call *c));
+void startup_run(struct call *c, const char *sandbox_id,
+		 const struct startup *what, void (*next)(struct call *c));

@@ -4,6 +4,7 @@ import contextlib
 import os
 import random
 import socket
+import uuid
 
 import httpx
 import pytest
@@ -133,6 +134,29 @@ def test_a_build_outlives_the_server_and_is_cached(start, origins):
     assert "  begun" in outcome(e2b.api, begin(e2b.api, wait, force=True))["logs"]
 
 
+def test_a_fork_without_memory_runs_the_start_command(start):
+    e2b = start()
+    commands = {
+        "startCmd": "[ ! -e ~/broken ] || exit 3; echo up >>~/starts; echo $E2B_SANDBOX_ID >~/id",
+        "readyCmd": 'grep -qx "$E2B_SANDBOX_ID" ~/id',
+    }
+    assert outcome(e2b.api, begin(e2b.api, **commands))["status"] == "ready"
+    name = e2b.create(templateID="app")["sandboxID"]
+
+    def run(name, command):
+        return e2b.server.run(f"sbx_{uuid.UUID(name)}", "sh", "-c", command).stdout
+
+    def fork():
+        return e2b.api.post(f"/sandboxes/{name}/fork", json={"count": 2, "timeout": 300}).json()
+
+    assert [run(f["sandbox"]["sandboxID"], "cat ~/starts") for f in fork()] == ["up\nup\n"] * 2
+    run(name, "touch ~/broken")
+    assert ["status 3" in f["error"]["message"] for f in fork()] == [True, True]
+    snapshot = e2b.api.post(f"/sandboxes/{name}/snapshots").json()["snapshotID"]
+    assert "status 3" in e2b.api.post("/v2/sandboxes", json={"templateID": snapshot}).text
+    wait_until(lambda: len(e2b.api.get("/v2/sandboxes").json()) == 3, "the failures to go")
+
+
 def test_failures_name_their_step(start):
     api = start().api
     copy = {"type": "COPY", "args": ["a", "b"], "filesHash": "ab"}
@@ -143,6 +167,9 @@ def test_failures_name_their_step(start):
         reason = outcome(api, begin(api, **plan))["reason"]
         assert (reason["step"], words in reason["message"]) == (step, True), reason
     assert api.get("/templates/aliases/app").status_code == 404
+    slow = "echo >>~/tries; [ $(wc -l <~/tries) -gt 40 ] || nosuch"
+    logs = outcome(api, begin(api, name="slow", readyCmd=slow))["logs"]
+    assert sum("nosuch: command not found" in line for line in logs) == 1
 
     for body in {"name": "a/b"}, {"name": "host"}, {"name": "a", "tags": ["b/c"]}, {}:
         assert api.post("/v3/templates", json=body).status_code == 400, body
