@@ -13,7 +13,6 @@
 
 #define SHORT_DIGEST_LEN 12
 
-
 static bool is_word(struct slice s, struct slice punctuation)
 {
 	for (size_t i = 0; i < s.len; i++)

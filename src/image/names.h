@@ -22,7 +22,8 @@ MUST_CHECK int label_parse(const char *text, struct label *out, struct err *e);
 /* With no tag and no digest, it means the tag "latest". */
 void label_complete(struct label *r);
 /* Both of those, for a name that is to be given: NAME or NAME:TAG. */
-MUST_CHECK int label_parse_new(const char *name, struct label *out, struct err *e);
+MUST_CHECK int label_parse_new(const char *name, struct label *out,
+			       struct err *e);
 
 /*
  * Calls visit for each of the tenant's tags that agrees with every part that

@@ -46,14 +46,19 @@ static int not_found(int shelf, const char *tenant, const char *name,
 		       (struct name_visitor){on_other_tag, &tags}, e) < 0)
 		return -1;
 	if (has_recipe(wanted))
-		return err_set(e, ERR_NOT_FOUND,
-			"no template \"%s\"; make it with `airlock template build %s`", name, name);
+		return err_set(
+			e, ERR_NOT_FOUND,
+			"no template \"%s\"; make it with `airlock template build %s`",
+			name, name);
 	if (buf_len(&tags) > 0)
 		return err_set(
 			e, ERR_NOT_FOUND,
 			"no template \"%s\"; the tags of that name are: %.*s",
 			name, SLICE_FMT(buf_slice(&tags)));
-	return err_set(e, ERR_NOT_FOUND, "no template \"%s\"; `airlock template list` shows those there are", name);
+	return err_set(
+		e, ERR_NOT_FOUND,
+		"no template \"%s\"; `airlock template list` shows those there are",
+		name);
 }
 
 static int on_match(void *arg, const struct label *found, UNUSED int folder,
@@ -252,7 +257,7 @@ int template_list(const struct home *home, const char *tenant,
 }
 
 static int on_unpinned(UNUSED void *arg, const struct label *found, int folder,
-		      struct err *e)
+		       struct err *e)
 {
 	if (unlinkat(folder, found->tag, 0) < 0 && errno != ENOENT)
 		return err_sys(e, "remove the pin %s", found->tag);
@@ -305,7 +310,8 @@ static int label_pin(const char *pin, struct label *out, struct err *e)
 	AUTO(freep) char *text = xasprintf("pin:%s", pin);
 
 	if (strpbrk(pin, "/@") != NULL || label_parse(text, out, e) < 0)
-		return err_set(e, ERR_INVALID, "\"%.200s\" cannot be a pin", pin);
+		return err_set(e, ERR_INVALID, "\"%.200s\" cannot be a pin",
+			       pin);
 	snprintf(out->name, sizeof(out->name), NAME_OF_PINS);
 	return 0;
 }
@@ -326,15 +332,16 @@ int template_pin(const struct home *home, const char *tenant,
 	return names_set(shelf, tenant, &l, e);
 }
 
-int template_unpin(const struct home *home, const char *tenant,
-		   const char *pin, struct err *e)
+int template_unpin(const struct home *home, const char *tenant, const char *pin,
+		   struct err *e)
 {
 	AUTO(closep) int shelf = home_subfolder(home->fd, SHELF, e);
 	struct label l;
 
 	if (shelf < 0 || label_pin(pin, &l, e) < 0)
 		return -1;
-	return names_each(shelf, tenant, &l, (struct name_visitor){on_unpinned}, e);
+	return names_each(shelf, tenant, &l, (struct name_visitor){on_unpinned},
+			  e);
 }
 
 int template_collect(const struct home *home, struct err *e)

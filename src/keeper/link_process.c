@@ -3,9 +3,8 @@
 
 #include "base/mem.h"
 
-#define BACKLOG_COMMANDS                                                       \
-	(2 * GUEST_INPUT_MAX) /* that the guest has not read                   \
-			       */
+/* That the guest has not read. */
+#define BACKLOG_COMMANDS (2 * GUEST_INPUT_MAX)
 
 struct link_process *link_process_add(struct link *l, uint32_t id)
 {

@@ -5,8 +5,7 @@
 #include "server/server.h"
 
 #define LISTENER_ADDRESS "127.0.0.1:8080" /* by default */
-#define LISTENER_URL_FILE "server.url" /* in the state folder, while it runs   \
-					*/
+#define LISTENER_URL_FILE "server.url"	  /* in the state folder */
 
 struct listener;
 

@@ -12,8 +12,7 @@
 
 #define POOL_SIZE_MAX 256
 #define TICK_MS 1000
-#define CLAIM_MS 30000 /* a create that has not been bound by then has failed  \
-			*/
+#define CLAIM_MS 30000 /* by then, its create has failed */
 #define REFILL_MS 200  /* leaves the processors to the one just taken */
 #define BACKOFF_MS_MAX 60000
 

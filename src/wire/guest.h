@@ -33,9 +33,9 @@
  *
  * SAVE writes it to standard output. The processes that run when it starts are
  * stopped until it ends, or for longer under PAUSE. RESTORE reads it from
- * standard input, in a new sandbox on the same template, before any command
- * and best before TRUST or TRUST_LATER. With a folder as their argument, they
- * work on all that it holds instead, and at any time.
+ * standard input, in a new sandbox on the same template, before any command. A
+ * TRUST or TRUST_LATER that follows takes effect when it ends. With a folder as
+ * their argument, they work on all that it holds instead, and at any time.
  */
 #define GUEST_SERVICE_SAVE "save-files"
 #define GUEST_SERVICE_RESTORE "restore-files"

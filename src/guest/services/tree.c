@@ -1,6 +1,7 @@
 #include "guest/services/tree.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/inotify.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -180,6 +181,10 @@ static void on_named(struct tree *t, const struct watched *w,
 		t->on_change(t, CHANGE_UNKNOWN, w->path);
 		return;
 	}
+	/* The kernel calls a file that has no name yet "#INODE". */
+	if (ev->name[0] == '#' && ev->mask & IN_ATTRIB &&
+	    faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+		return;
 	t->on_change(t, kind_of(t, ev), path);
 	if (t->recursive && ev->mask & IN_ISDIR)
 		follow_folder(t, ev->mask, path);

@@ -37,9 +37,9 @@
  */
 #define KERNEL_OPTIONS                                                         \
 	VM_KERNEL_OPTIONS                                                      \
-		" reboot=k i8042.noaux i8042.nomux i8042.dumbkbd "             \
-		"8250.nr_uarts=1 pci=off swiotlb=noforce nosoftlockup "        \
-		"rcupdate.rcu_cpu_stall_suppress=1"
+	" reboot=k i8042.noaux i8042.nomux i8042.dumbkbd "                     \
+	"8250.nr_uarts=1 pci=off swiotlb=noforce nosoftlockup "                \
+	"rcupdate.rcu_cpu_stall_suppress=1"
 
 /* A member of a drive, for so many bytes a second. 0 is no limit. */
 #define RATE_LIMITER                                                           \

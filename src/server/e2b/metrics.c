@@ -8,9 +8,8 @@
 #include "server/sandboxes.h"
 
 #define SPAN_MS 200 /* over which the use of the processor is measured */
-#define PERIOD_S                                                               \
-	5 /* of E2B's samples: a range that ends so lately has ours            \
-	   */
+/* Of E2B's samples: a range that ends so lately has ours. */
+#define PERIOD_S 5
 
 /* What the guest's service reports, in order. */
 enum usage {

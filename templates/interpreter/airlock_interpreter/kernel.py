@@ -69,7 +69,7 @@ class Kernel:
                 raise KernelError(
                     "the context was restarted or removed"
                     if self.stopped
-                    else f"the {self.name} kernel has ended, perhaps for lack of memory"
+                    else f"the {self.name} kernel has exited, or was killed for lack of memory"
                 ) from None
             return None
         return message

@@ -168,6 +168,14 @@ def test_watches(e2b, envd):
         assert list(events)[-1]["error"]["code"] == "deadline_exceeded"
 
 
+def test_a_watcher_hears_only_of_the_file_that_is_overwritten(envd):
+    envd.sh("echo old >note")
+    watcher = envd.files("CreateWatcher", path="~").json()
+    assert envd.upload("note", b"new").status_code == 200
+    events = envd.files("GetWatcherEvents", **watcher).json()["events"]
+    assert {event["name"] for event in events} == {"note"}
+
+
 @pytest.mark.parametrize("mib", [64, pytest.param(1024, marks=pytest.mark.soak)])
 def test_transfers_take_flat_memory(airlock, serve_e2b, small_template, mib):
     def form():
