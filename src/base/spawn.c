@@ -49,7 +49,9 @@ char *const *spawn_environment(void)
 	static char *kept[ARRAY_LEN(passed) + 1];
 	size_t n = 0;
 
-	for (char **var = environ; SANITIZED && *var != NULL; var++)
+	if (!SANITIZED)
+		return kept;
+	for (char **var = environ; *var != NULL; var++)
 		for (size_t i = 0; i < ARRAY_LEN(passed); i++)
 			if (n < ARRAY_LEN(passed) &&
 			    slice_starts(slice_str(*var), slice_str(passed[i])))

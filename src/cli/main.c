@@ -4,7 +4,7 @@
 #define ELSEWHERE(group, helper, text)                                         \
 	&(const struct cli_command)                                            \
 	{                                                                      \
-		group, .summary = text, .program = helper                      \
+		group, .summary = (text), .program = (helper)                  \
 	}
 
 static const struct cli_command *const commands[] = {

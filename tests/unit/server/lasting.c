@@ -23,9 +23,9 @@ TEST(a_week_of_minutes_thins_to_about_ninety)
 	}
 	for (size_t k = 0; k < count; k++) {
 		last_hour += now - kept[k] < 60 * MINUTE;
-		last_day += now - kept[k] < 24 * 60 * MINUTE;
+		last_day += now - kept[k] < MINUTE * 24 * 60;
 		assert_true(k == 0 ||
-			    kept[k] - kept[k - 1] <= 24 * 60 * MINUTE);
+			    kept[k] - kept[k - 1] <= MINUTE * 24 * 60);
 	}
 	assert_int_equal(last_hour, 60);
 	assert_int_equal(last_day, 60 + 23);
