@@ -140,9 +140,28 @@ static int begin(struct call *c, struct replay *replay)
 	return r->slow != NULL && !is_replayed(c, replay) ? r->slow(c) : 0;
 }
 
-int steps_begin(struct call *c, struct replay *replay)
+/* Parsers and formatters leave pieces of what they read on the stack. */
+static __attribute__((noinline)) void wipe_stack(void)
+{
+	uint8_t below[64 * KIB];
+
+	explicit_bzero(below, sizeof(below));
+}
+
+/* Not inlined, so that its frame lies in what is wiped. */
+static __attribute__((noinline)) int begin_apart(struct call *c,
+						 struct replay *replay)
 {
 	return answer_failure(c, begin(c, replay));
+}
+
+int steps_begin(struct call *c, struct replay *replay)
+{
+	int result = begin_apart(c, replay);
+
+	if (c->body.wipe)
+		wipe_stack();
+	return result;
 }
 
 int steps_continue(struct call *c, int (*more)(struct call *c))

@@ -118,11 +118,11 @@ def test_unread_input_is_bounded(envd):
     def send(tag):
         return envd.send(bytes(11 * MIB), tag=tag).status_code
 
-    for tag in "abc":
+    for tag in "abcd":
         with envd.start("sleep 600", tag=tag) as events:
             next(events)
     with ThreadPoolExecutor() as pool:
-        sendings = [pool.submit(send, tag) for tag in "abc"]
+        sendings = [pool.submit(send, tag) for tag in "abcd"]
         try:
             assert next(as_completed(sendings, PATIENCE)).result() == 429
         finally:

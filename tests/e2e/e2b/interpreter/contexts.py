@@ -68,7 +68,7 @@ assert "no folder /none" in refusal(box.create_code_context, cwd="/none")
 assert "must be one of" in refusal(box.run_code, "1", language="cobol")
 assert "no kernel called ir" in box.run_code("1", language="r").error.value
 
-assert "has ended" in box.run_code("os._exit(1)").error.value
+assert "has exited" in box.run_code("os._exit(1)").error.value
 assert text("import os; 'x' in dir()") == "False"
 box.commands.run(f"kill -9 {text('os.getppid()')}", user="root")
 box.commands.run("while curl -s localhost:49999/health; do sleep 0.1; done")
