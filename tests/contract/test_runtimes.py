@@ -240,7 +240,7 @@ class TestAnOrdinarySandbox:
             assert os.statvfs(root / name).f_flag & os.ST_RDONLY
         assert Path(f"/proc/{pid}/environ").read_bytes() == b""
 
-    def test_the_vmm_is_limited(self, machine_only, sandbox):
+    def test_the_vmm_is_limited(self, machine_only, sandbox, runtime):
         pid = vmm_of(sandbox)
         limits = Path(f"/proc/{pid}/limits").read_text()
         assert int(re.search(r"Max file size +\d+ +(\d+)", limits)[1]) < 11 << 30
@@ -248,7 +248,9 @@ class TestAnOrdinarySandbox:
             pytest.skip("airlock cannot make a cgroup here")
         (memory,) = knobs(sandbox, "memory.max", "memory.limit_in_bytes")
         ram = (1024 + 32 + 80) << 20
-        assert int(memory) - ram - ram // 128 in (64 << 20, 128 << 20, 384 << 20)
+        # Once it has been saved, as the first machine is, Firecracker has room for that file.
+        spare = {64 << 20, (64 << 20) + ram} if runtime == "firecracker" else {128 << 20, 384 << 20}
+        assert int(memory) - ram - ram // 128 in spare
         assert knobs(sandbox, "pids.max") <= {"257", "258"}
 
     def test_its_memory_is_not_merged_with_others(self, machine_only, sandbox):

@@ -4,6 +4,7 @@ import base64
 import json
 import signal
 import subprocess
+import time
 import uuid
 
 import httpx
@@ -76,7 +77,12 @@ class Server:
             assert accepted.status_code == 202, accepted.text
             accepted = accepted.json()["operation_id"]
         path, api = f"/v1/operations/{accepted}", api or self.api
-        api.get(f"{path}/events", headers={"accept": "text/event-stream"}, timeout=timeout)
+        deadline = time.monotonic() + timeout
+        with api.stream(
+            "GET", f"{path}/events", headers={"accept": "text/event-stream"}, timeout=timeout
+        ) as events:
+            for _ in events.iter_raw():  # keep-alives would outlast the timeout
+                assert time.monotonic() < deadline, f"still unfinished: {api.get(path).text}"
         operation = api.get(path).json()
         assert operation["state"] in ENDED, operation
         return operation

@@ -60,10 +60,9 @@ static int prepare_image(struct vm *vm, struct err *e)
 
 static int write_snapshot(struct vm *vm, int api, struct err *e)
 {
-	/* After a failure, it may have lost track of what it has written. */
 	const char *type = vm->image_in_doubt ? "Full" : "Diff";
 
-	vm->paused = vm->base.stream_broken = vm->image_in_doubt = true;
+	vm->paused = vm->base.stream_broken = true;
 	if (set_state(vm, api, "Paused", e) < 0 ||
 	    api_put(vm, api, "/snapshot/create", e,
 		    "{\"snapshot_type\":\"%s\","
@@ -76,8 +75,7 @@ static int write_snapshot(struct vm *vm, int api, struct err *e)
 }
 
 /* The guest runs for a moment, but is quiesced. */
-int firecracker_save(struct vm *vm, int memory, struct buf *machine,
-		     struct err *e)
+static int save(struct vm *vm, int memory, struct buf *machine, struct err *e)
 {
 	if (prepare_image(vm, e) < 0)
 		return -1;
@@ -89,6 +87,21 @@ int firecracker_save(struct vm *vm, int memory, struct buf *machine,
 	if (sparse_copy(vm->image, memory, vm->stamp.ram_mib * MIB) < 0)
 		return err_sys(e, "copy the memory");
 	return 0;
+}
+
+/*
+ * After a failure the image is given up, and the next save writes all of it:
+ * Firecracker may have lost track of it, and it may be what has filled the
+ * disk.
+ */
+int firecracker_save(struct vm *vm, int memory, struct buf *machine,
+		     struct err *e)
+{
+	if (save(vm, memory, machine, e) == 0)
+		return 0;
+	vm->image_in_doubt = true;
+	UNUSED int emptied = ftruncate(vm->image, 0);
+	return -1;
 }
 
 int firecracker_load(struct vm *vm, int api, struct err *e)
