@@ -178,15 +178,26 @@ static void on_skip_vault(struct deferred *d)
 	adopt(CONTAINER_OF(d, struct egress, skip_vault));
 }
 
+/*
+ * Whether to have a gateway and roots before the guest asks. Many of a server's
+ * sandboxes never use the network that they are allowed.
+ */
+static bool starts_early(const struct context *ctx, const struct policy *p)
+{
+	return ctx->spec->resident ? policy_binding(p, 0) != NULL
+				   : policy_allows_anything(p);
+}
+
 /* Not if it can be helped: taking access away must work without the vault. */
 static void consult_vault(struct egress *g, const struct policy *p,
 			  struct slice json)
 {
 	const struct context *ctx = g->ctx;
 	/* An old guest cannot be told to wait for its roots. */
-	bool needs_ca =
-		buf_len(&g->ca) == 0 && (g->job == JOB_WAKE || ctx->resumed ||
-					 policy_allows_anything(p));
+	bool needs_ca = buf_len(&g->ca) == 0 &&
+			(g->job == JOB_WAKE || ctx->resumed ||
+			 (g->job == JOB_START ? starts_early(ctx, p)
+					      : policy_allows_anything(p)));
 
 	if (needs_ca || policy_binding(p, 0) != NULL)
 		g->call =
@@ -290,7 +301,7 @@ void egress_start(struct egress *g, const struct runtime *rt, struct link *link)
 		watch_init(&g->packets[i].io, g->ctx->loop, sockets[i],
 			   on_first_packet);
 	}
-	if (policy_allows_anything(g->ctx->policy))
+	if (starts_early(g->ctx, g->ctx->policy))
 		supervisor_start(g->supervisor);
 }
 

@@ -1,7 +1,8 @@
 /*
  * A sandbox's way out: puts policies in force, first at the vault, then at the
- * gateway and in the guest's roots. While the policy allows nothing, neither
- * vault nor gateway is started before the guest sends a packet.
+ * gateway and in the guest's roots. While the policy allows nothing, or a
+ * resident's has no credentials, neither vault nor gateway is started before
+ * the guest sends a packet.
  */
 #pragma once
 
