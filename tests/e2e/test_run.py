@@ -299,4 +299,4 @@ def test_policies_that_are_set_at_once_take_turns(airlock):
     path = airlock.policy_file(policy(API))
     changes = [airlock.popen("policy", "set", "latest", path) for _ in range(4)]
     assert [change.wait() for change in changes] == [0] * 4
-    assert airlock.audit(reason="policy 5 is in force")
+    wait_until(lambda: airlock.audit(reason="policy 5 is in force"), "the log to be written")

@@ -12,6 +12,7 @@
 #define MESSAGE_WEIGHT_MAX (16 * MIB)
 #define SENT_MAX MIB /* more than any message of ours */
 #define KEEPALIVE_USUAL_S 90
+#define KEEPALIVE_LEAST_MS 250
 
 int rpc_read_user(struct call *c, const char **out)
 {
@@ -108,6 +109,10 @@ int rpc_stream_read_head(struct rpc_stream *s)
 		return -1;
 	s->keepalive_ms =
 		(keepalive_s > 0 ? keepalive_s : KEEPALIVE_USUAL_S) * 1000;
+	/* An SDK reads with the same timeout, and must hear of ours first. */
+	if (s->timeout_ms > 0)
+		s->keepalive_ms = MIN(s->keepalive_ms, MAX(s->timeout_ms / 2,
+							   KEEPALIVE_LEAST_MS));
 	return 0;
 }
 
