@@ -182,6 +182,7 @@ def test_git_clones_and_pushes_20_mib_with_basic_auth(airlock, origins, tmp_path
     wanted = "Basic " + base64.b64encode(f"robot:{airlock.secret('token')}".encode()).decode()
     size = 20 << 20
     project = registries.repository(tmp_path / "project", {"old": random.Random(3).randbytes(size)})
+    registries.git(project, "config", "core.fsync", "none")  # other tests keep the disk busy
     host = registries.git_host(tmp_path)
 
     def handler(request):
