@@ -10,6 +10,7 @@ base_sources = files(
   'home.c',
   'host.c',
   'jail.c',
+  'json_scan.c',
   'json_weight.c',
   'key_paths.c',
   'landlock.c',
@@ -23,6 +24,7 @@ base_sources = files(
   'spawn.c',
   'text.c',
   'units.c',
+  'url.c',
   'workers.c',
 )
 

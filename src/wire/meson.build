@@ -2,8 +2,10 @@ wire_sources = files(
   'action.c',
   'channel.c',
   'guest.c',
+  'provider.c',
   'resident.c',
   'service.c',
+  'source.c',
   'ustar.c',
   'vault.c',
 )
