@@ -96,10 +96,21 @@ static bool is_watched(const struct policy *p, const struct place *at,
 
 		if (concerns_host(s, at) &&
 		    (selector_has_port(s, at->port) ||
-		     (port_is_web(at->port) && !exempt)))
+		     (port_is_web(at->port) && !exempt &&
+		      !rule_is_login(&p->rules[i]))))
 			return true;
 	}
 	return false;
+}
+
+static const struct binding *login_at(const struct policy *p,
+				      const struct place *at)
+{
+	for (size_t i = 0; i < p->nrules; i++)
+		if (rule_is_login(&p->rules[i]) &&
+		    covers(&p->rules[i].where, at))
+			return p->rules[i].bindings;
+	return NULL;
 }
 
 static bool allows_raw(const struct selector *s, uint16_t port)
@@ -113,7 +124,7 @@ void policy_admit(const struct policy *p, struct destination d,
 		  struct admission *out)
 {
 	struct place at = place_of(d);
-	bool raw = p->default_allow;
+	bool raw = p->default_allow, whole = p->default_allow;
 
 	*out = (struct admission){.verdict = by_default(p, &at),
 				  .reset = p->resets &&
@@ -134,6 +145,7 @@ void policy_admit(const struct policy *p, struct destination d,
 		if (out->verdict.by_default)
 			out->verdict = allowed_by(s);
 		raw |= allows_raw(s, at.port);
+		whole |= !selector_narrows(s);
 	}
 	if (!out->verdict.allow)
 		return;
@@ -143,6 +155,7 @@ void policy_admit(const struct policy *p, struct destination d,
 	out->reset = false;
 	out->intercept = p->intercept && (watched || !exempt);
 	out->raw = raw && !watched;
+	out->login = whole ? login_at(p, &at) : NULL;
 }
 
 const char *policy_denies_addr(const struct policy *p, const struct addr *a,
@@ -267,7 +280,7 @@ static enum miss rule_miss(const struct credential_rule *r, struct trial *t)
 							      : miss;
 }
 
-/* For each header, the earliest rule wins. */
+/* For each header, parameter and other kind, the earliest rule wins. */
 static void add_bindings(const struct credential_rule *r, struct decision *out)
 {
 	size_t earlier = out->nbindings;
@@ -276,8 +289,7 @@ static void add_bindings(const struct credential_rule *r, struct decision *out)
 		const struct binding *b = &r->bindings[i];
 		size_t j = 0;
 
-		while (j < earlier &&
-		       strcmp(out->bindings[j]->header, b->header) != 0)
+		while (j < earlier && binding_compare(out->bindings[j], b) != 0)
 			j++;
 		if (j < earlier)
 			continue;
@@ -300,7 +312,7 @@ static void apply_rules(const struct policy *p, struct trial *t,
 	for (size_t i = 0; i < p->nrules; i++) {
 		const struct credential_rule *r = &p->rules[i];
 
-		if (!concerns_host(&r->where, &t->at))
+		if (!concerns_host(&r->where, &t->at) || rule_is_login(r))
 			continue;
 		enum miss miss = rule_miss(r, t);
 
@@ -339,5 +351,20 @@ void policy_decide(const struct policy *p, const struct policy_request *req,
 			.reason =
 				"CONNECT would open a tunnel that no rule can see into",
 		};
+	if (out->verdict.allow && login_at(p, &t.at) != NULL)
+		out->verdict = (struct verdict){
+			.rule = RULE_BUILT_IN,
+			.reason =
+				"a credential rule keeps this port for a protocol other than HTTP",
+		};
 	apply_rules(p, &t, out);
+}
+
+const struct binding *decision_binding(const struct decision *d,
+				       enum binding_kind kind)
+{
+	for (size_t i = 0; i < d->nbindings; i++)
+		if (d->bindings[i]->kind == kind)
+			return d->bindings[i];
+	return NULL;
 }

@@ -17,9 +17,10 @@ static const char *home_of(const char *key)
 		{"version egress tls_interception tls_interception_exemptions network_credential_rules",
 		 "at the top level"},
 		{"default_action allow deny refusal", "under egress"},
-		{"rule_id destination credential_header_bindings supported_http_methods placeholder_env foreign_credentials",
+		{"rule_id destination credential_header_bindings credential_query_bindings client_certificate aws_sigv4 postgres smtp supported_http_methods placeholder_env foreign_credentials",
 		 "directly in a credential rule"},
-		{"exact_host", "under a credential rule's destination"},
+		{"exact_host wildcard_host",
+		 "under a credential rule's destination"},
 		{"path_prefix",
 		 "in an allow or deny entry, or under a credential rule's destination"},
 		{"header_name credential_reference_id format basic_user",
@@ -106,6 +107,45 @@ bool field_is_word(struct slice s, const char *others)
 			return false;
 	}
 	return true;
+}
+
+const char *field_lower(struct arena *arena, struct slice s)
+{
+	char *copy = arena_str(arena, s);
+
+	for (size_t i = 0; i < s.len; i++)
+		copy[i] = (char)ascii_lower(s.ptr[i]);
+	return copy;
+}
+
+static bool is_uuid(struct slice s)
+{
+	struct slice form = S("xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx");
+
+	for (size_t i = 0; i < MIN(s.len, form.len); i++)
+		if (form.ptr[i] == '-' ? s.ptr[i] != '-'
+				       : text_hex_digit(s.ptr[i]) < 0)
+			return false;
+	return s.len == form.len;
+}
+
+int field_reference(const struct doc *map, struct arena *arena,
+		    const char **out, struct err *e)
+{
+	const struct doc *d = NULL;
+	struct slice name;
+
+	if (doc_require(map, "credential_reference_id", &d, e) < 0 ||
+	    field_text(d, FIELD_NAME_LEN, &name, e) < 0)
+		return -1;
+	if (!field_is_word(name, "_-.") ||
+	    !field_is_word(slice_head(name, 1), "_"))
+		return doc_fail(
+			d, e,
+			"expected a secret's name or UUID, as `airlock secret list` shows them");
+	*out = is_uuid(name) ? field_lower(arena, name)
+			     : arena_str(arena, name);
+	return 0;
 }
 
 int field_host(const struct doc *d, enum selector_kind kind,

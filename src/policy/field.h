@@ -7,6 +7,8 @@
 #include "base/doc.h"
 #include "policy/selector.h"
 
+#define FIELD_NAME_LEN 128 /* of a header, a secret or a variable */
+
 /* As doc_map(), but a key that is known elsewhere is told where it belongs. */
 MUST_CHECK int field_map(const struct doc *d, const char *const *keys,
 			 struct err *e);
@@ -25,6 +27,13 @@ MUST_CHECK int field_text(const struct doc *d, size_t max, struct slice *out,
 			  struct err *e);
 /* Whether s holds only ASCII letters, digits and these others. */
 bool field_is_word(struct slice s, const char *others);
+
+/* A copy in lower case. */
+const char *field_lower(struct arena *arena, struct slice s);
+
+/* The map's credential_reference_id, which no error quotes: it may be a key. */
+MUST_CHECK int field_reference(const struct doc *map, struct arena *arena,
+			       const char **out, struct err *e);
 
 MUST_CHECK int field_host(const struct doc *d, enum selector_kind kind,
 			  struct arena *arena, struct selector *out,

@@ -69,11 +69,26 @@ static bool set_add(const char **set, size_t *count, size_t max,
 	return true;
 }
 
+/* As set_add(), for the headers and parameters that a request may get. */
+static bool add_place(const struct binding *set[static POLICY_BINDINGS_MAX],
+		      size_t *count, const struct binding *b)
+{
+	if (!binding_kinds[b->kind]->is_list)
+		return true;
+	for (size_t i = 0; i < *count; i++)
+		if (binding_compare(set[i], b) == 0)
+			return true;
+	if (*count == POLICY_BINDINGS_MAX)
+		return false;
+	set[(*count)++] = b;
+	return true;
+}
+
 /* The first rule for a host answers for the headers of all of them. */
 static int check_headers(const struct policy *p, size_t index, struct err *e)
 {
 	struct slice host = p->rules[index].where.text;
-	const char *headers[POLICY_BINDINGS_MAX];
+	const struct binding *places[POLICY_BINDINGS_MAX];
 	size_t count = 0;
 
 	for (size_t i = 0; i < p->nrules; i++) {
@@ -84,13 +99,26 @@ static int check_headers(const struct policy *p, size_t index, struct err *e)
 		if (i < index)
 			break;
 		for (size_t j = 0; j < r->nbindings; j++)
-			if (!set_add(headers, &count, ARRAY_LEN(headers),
-				     r->bindings[j].header))
+			if (!add_place(places, &count, &r->bindings[j]))
 				return fail_at(
 					&r->where, e, ERR_LIMIT,
-					"more than %d different headers for one host",
+					"more than %d different headers and parameters for one host",
 					POLICY_BINDINGS_MAX);
 	}
+	return 0;
+}
+
+static int check_login(const struct policy *p, const struct credential_rule *r,
+		       struct err *e)
+{
+	for (size_t i = 0; rule_is_login(r) && i < p->nrules; i++)
+		if (&p->rules[i] != r &&
+		    selector_overlaps(&p->rules[i].where, &r->where))
+			return fail_at(
+				&r->where, e, ERR_INVALID,
+				"%s takes the whole port, which %s names too; keep one, or make up a second name for the host with --connect-to",
+				binding_name(r->bindings),
+				p->rules[i].where.place);
 	return 0;
 }
 
@@ -157,7 +185,7 @@ int policy_finish(struct policy *p, struct err *e)
 
 		if (check_intercepted(p, &r->where, "a credential rule", e) <
 			    0 ||
-		    check_headers(p, i, e) < 0 ||
+		    check_headers(p, i, e) < 0 || check_login(p, r, e) < 0 ||
 		    gather_placeholders(p, r, e) < 0)
 			return -1;
 	}

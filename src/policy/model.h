@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/doc.h"
-#include "policy/policy.h"
+#include "policy/kind.h"
 #include "policy/selector.h"
 
 #define POLICY_PLACEHOLDERS_MAX 256
@@ -23,14 +23,20 @@ struct selectors {
 
 struct credential_rule {
 	const char *id;
-	/* A domain with one port, and some methods. */
+	/* A name with one port and, unless it is for a login, some methods. */
 	struct selector where;
-	const struct binding *bindings; /* in order of header name */
+	const struct binding *bindings; /* as binding_compare() orders them */
 	size_t nbindings;
 	const char **placeholders;
 	size_t nplaceholders;
 	bool foreign_allowed;
 };
+
+/* Such a rule has that one binding. */
+static inline bool rule_is_login(const struct credential_rule *r)
+{
+	return binding_kinds[r->bindings[0].kind]->is_login;
+}
 
 struct policy {
 	struct arena arena; /* holds all but the growing arrays */

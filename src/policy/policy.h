@@ -11,7 +11,7 @@
 
 #define POLICY_TEXT_MAX MIB    /* of a document, also once normalised */
 #define POLICY_SECRETS_MAX 64  /* distinct references */
-#define POLICY_BINDINGS_MAX 16 /* distinct header names for one host */
+#define POLICY_BINDINGS_MAX 16 /* headers and parameters for one host */
 
 /* Where host actions go. No policy can name it, or lead to it. */
 #define POLICY_RESERVED_HOST "airlock.internal"
@@ -69,12 +69,30 @@ void policy_advise(const struct policy *p, struct buf *out);
 /* The normalised document, which policy_parse() reads back the same. */
 void policy_write_json(const struct policy *p, struct buf *out);
 
-/* One header that carries a secret. */
+enum binding_kind {
+	BINDING_HEADER,
+	BINDING_QUERY,
+	BINDING_CERTIFICATE,
+	BINDING_AWS,
+	/* With these the gateway logs in, and the port carries no HTTP. */
+	BINDING_POSTGRES,
+	BINDING_SMTP,
+	BINDING_KINDS,
+};
+
+/* One use of a secret. */
 struct binding {
+	enum binding_kind kind;
 	const char *rule_id;
-	const struct host *host; /* where its rule sends it */
-	const char *header;	 /* lower case */
-	const char *reference;	 /* the secret's name or UUID */
+	/* Where its rule sends it. For BINDING_AWS, perhaps "*.example.com". */
+	const struct host *host;
+	uint16_t port;
+	const char *reference; /* the secret's name or UUID */
+	const char *parameter; /* of BINDING_QUERY */
+	const void *terms;     /* as policy/kind_NAME.h has them, if at all */
+
+	/* The rest is for BINDING_HEADER, and otherwise NULL. */
+	const char *header; /* lower case */
 	/* The value is: prefix, secret, suffix. Either may be empty. */
 	const char *prefix, *suffix;
 	/* If not NULL, the value is Basic, with the secret as password. */
@@ -118,6 +136,11 @@ struct admission {
 	bool raw;
 	/* It is denied, and is to be broken off with no explanation. */
 	bool reset;
+	/*
+	 * If not NULL, it is allowed, and speaks this binding's protocol and no
+	 * other.
+	 */
+	const struct binding *login;
 };
 
 /* Allows if any request to the destination could be allowed. */
@@ -152,8 +175,11 @@ struct decision {
 	bool credentialed;
 	/* And the guest's own credentials must go. */
 	bool guarded;
-	/* The headers to set: only if allowed, over TLS, and to a name. */
-	const struct binding *bindings[POLICY_BINDINGS_MAX];
+	/*
+	 * What to add, of every kind: only if allowed, over TLS, and to a name.
+	 * A certificate and a signature come on top of the limit.
+	 */
+	const struct binding *bindings[POLICY_BINDINGS_MAX + 2];
 	size_t nbindings;
 	/* If credentialed with no bindings: the nearest rule, and its miss. */
 	const char *near_rule, *near_reason;
@@ -162,3 +188,7 @@ struct decision {
 /* The one decision on a request, whichever way it came in. */
 void policy_decide(const struct policy *p, const struct policy_request *req,
 		   struct decision *out);
+
+/* The decision's first binding of this kind, or NULL. */
+const struct binding *decision_binding(const struct decision *d,
+				       enum binding_kind kind);

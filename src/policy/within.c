@@ -200,52 +200,49 @@ static int check_interception(const struct policy *p,
 }
 
 static const struct binding *binding_of(const struct credential_rule *r,
-					const char *header)
+					const struct binding *like)
 {
 	for (size_t i = 0; i < r->nbindings; i++)
-		if (strcmp(r->bindings[i].header, header) == 0)
+		if (binding_compare(&r->bindings[i], like) == 0)
 			return &r->bindings[i];
 	return NULL;
 }
 
-static bool same_value(const struct binding *a, const struct binding *b)
+static bool is_within(const struct binding *b, const struct binding *limit)
 {
-	if (strcmp(a->reference, b->reference) != 0)
-		return false;
-	if (a->basic_user != NULL || b->basic_user != NULL)
-		return a->basic_user != NULL && b->basic_user != NULL &&
-		       strcmp(a->basic_user, b->basic_user) == 0;
-	return strcmp(a->prefix, b->prefix) == 0 &&
-	       strcmp(a->suffix, b->suffix) == 0;
+	const struct kind *kind = binding_kinds[b->kind];
+
+	return strcmp(b->reference, limit->reference) == 0 &&
+	       (kind->within == NULL || kind->within(b, limit));
 }
 
-/* Whether a rule of p before r sets the header for all the requests of s. */
+/* Whether a rule of p before r fills b's place in all the requests of s. */
 static bool is_set_earlier(const struct policy *p,
-			   const struct credential_rule *r, const char *header,
-			   const struct selector *s)
+			   const struct credential_rule *r,
+			   const struct binding *b, const struct selector *s)
 {
 	for (const struct credential_rule *q = p->rules; q < r; q++)
-		if (includes(&q->where, s) && binding_of(q, header) != NULL)
+		if (includes(&q->where, s) && binding_of(q, b) != NULL)
 			return true;
 	return false;
 }
 
-/* For each header the earliest rule wins, in the ceiling as in p. */
+/* For each place the earliest rule wins, in the ceiling as in p. */
 static bool grants_binding(const struct policy *ceiling, const struct policy *p,
 			   const struct credential_rule *r,
 			   const struct binding *b)
 {
 	for (size_t i = 0; i < ceiling->nrules; i++) {
 		const struct credential_rule *c = &ceiling->rules[i];
-		const struct binding *granted = binding_of(c, b->header);
+		const struct binding *granted = binding_of(c, b);
 
 		if (granted == NULL)
 			continue;
-		if (same_value(granted, b)) {
+		if (is_within(b, granted)) {
 			if (includes(&c->where, &r->where))
 				return true;
 		} else if (rules_meet(&c->where, &r->where) &&
-			   !is_set_earlier(p, r, b->header, &c->where)) {
+			   !is_set_earlier(p, r, b, &c->where)) {
 			return false;
 		}
 	}
@@ -291,7 +288,7 @@ static int check_rule(const struct policy *p, const struct policy *ceiling,
 				e, ERR_DENIED,
 				"%s (%s) sends secret %s in %s where, or in a form that, the ceiling does not",
 				r->where.place, describe(&r->where, text),
-				b->reference, b->header);
+				b->reference, binding_name(b));
 	}
 	if (r->foreign_allowed && !grants_foreign(ceiling, p, r))
 		return exceeds(
@@ -314,7 +311,7 @@ static bool keeps_guard(const struct policy *p, const struct credential_rule *c)
 		if (selector_includes(&p->rules[i].where, &c->where) &&
 		    (c->foreign_allowed || !p->rules[i].foreign_allowed))
 			return true;
-	return !may_reach(p, &host);
+	return !may_reach(p, rule_is_login(c) ? &c->where : &host);
 }
 
 static int check_rules(const struct policy *p, const struct policy *ceiling,

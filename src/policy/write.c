@@ -71,43 +71,44 @@ static void put_selectors(struct buf *out, const struct policy *p,
 	put_end(out, list->count, indent);
 }
 
-static void put_binding(struct buf *out, const struct binding *b)
+/* Those of a kind lie together. Returns how many it has written. */
+static size_t put_bindings(struct buf *out, const struct binding *all,
+			   size_t count)
 {
-	AUTO(buf_fini) struct buf format = buf_new(POLICY_TEXT_MAX);
+	const struct kind *kind = binding_kinds[all->kind];
+	size_t n = 0;
 
-	buf_str(out, "{\"header_name\": ");
-	put_string(out, b->header);
-	buf_str(out, ", \"credential_reference_id\": ");
-	put_string(out, b->reference);
-	if (b->basic_user != NULL) {
-		buf_str(out, ", \"basic_user\": ");
-		put_string(out, b->basic_user);
-	} else if (b->prefix[0] != '\0' || b->suffix[0] != '\0') {
-		buf_printf(&format, "%s" SECRET_MARK "%s", b->prefix,
-			   b->suffix);
-		buf_str(out, ", \"format\": ");
-		text_json(out, buf_slice(&format));
+	buf_printf(out, ",\n      \"%s\": ", kind->key);
+	if (!kind->is_list) {
+		kind->write(out, all);
+		return 1;
 	}
-	buf_str(out, "}");
+	buf_str(out, "[");
+	for (; n < count && all[n].kind == all->kind; n++) {
+		put_entry(out, n, 6);
+		kind->write(out, &all[n]);
+	}
+	put_end(out, n, 6);
+	return n;
 }
 
 static void put_rule(struct buf *out, const struct credential_rule *r)
 {
 	buf_str(out, "{\n      \"rule_id\": ");
 	put_string(out, r->id);
-	buf_str(out, ",\n      \"destination\": {\"exact_host\": ");
+	buf_printf(out, ",\n      \"destination\": {\"%s_host\": ",
+		   r->where.kind == SELECT_WILDCARD ? "wildcard" : "exact");
 	text_json(out, r->where.text);
-	if (r->where.ports.items[0] != PORT_HTTPS)
+	if (r->where.ports.items[0] != PORT_HTTPS || rule_is_login(r))
 		buf_printf(out, ", \"port\": %u", r->where.ports.items[0]);
 	put_path_prefix(out, &r->where);
-	buf_str(out, "},\n      \"credential_header_bindings\": [");
-	for (size_t i = 0; i < r->nbindings; i++) {
-		put_entry(out, i, 6);
-		put_binding(out, &r->bindings[i]);
+	buf_str(out, "}");
+	for (size_t i = 0; i < r->nbindings;)
+		i += put_bindings(out, &r->bindings[i], r->nbindings - i);
+	if (!rule_is_login(r)) {
+		buf_str(out, ",\n      \"supported_http_methods\": ");
+		put_methods(out, &r->where.methods);
 	}
-	put_end(out, r->nbindings, 6);
-	buf_str(out, ",\n      \"supported_http_methods\": ");
-	put_methods(out, &r->where.methods);
 	for (size_t i = 0; i < r->nplaceholders; i++) {
 		buf_str(out, i > 0 ? ", " : ",\n      \"placeholder_env\": [");
 		put_string(out, r->placeholders[i]);
