@@ -6,10 +6,12 @@ secret_dep = declare_dependency(
 
 crypto_sources = files(
   'aead.c',
+  'aws_key.c',
   'ca.c',
   'crypto.c',
   'mac.c',
   'p256.c',
+  'sigv4.c',
 )
 crypto_needs = [secret_dep, dependency('libcrypto', version: '>=3.0')]
 
