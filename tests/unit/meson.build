@@ -19,6 +19,7 @@ unit_tests = {
   'crypto/aead': crypto_dep,
   'crypto/ca': crypto_dep,
   'crypto/secret': secret_dep,
+  'crypto/sigv4': crypto_dep,
   'gateway/credentials': gateway_dep,
   'gateway/dial': gateway_dep,
   'gateway/dns': gateway_dep,
