@@ -12,6 +12,9 @@ struct credential {
 	enum lease_state state;
 	struct secret *secret;
 	bool fits_a_header;
+	uint64_t until_ms; /* after which the vault must be asked */
+	char *failure;	   /* of its source, or NULL */
+	bool asked;
 };
 
 struct credentials {
@@ -35,6 +38,7 @@ void credentials_clear(struct credentials *c)
 {
 	for (size_t i = 0; i < c->count; i++) {
 		free(c->all[i].reference);
+		free(c->all[i].failure);
 		secret_free(c->all[i].secret);
 	}
 	c->count = 0;
@@ -60,26 +64,105 @@ static size_t find(const struct credentials *c, struct slice reference)
 	return i;
 }
 
-int credentials_set(struct credentials *c, struct slice reference,
-		    enum lease_state state, struct slice value, struct err *e)
+/* However many values come and go, those in use are the last to be dropped. */
+void credentials_scrub(struct credentials *c, struct slice part)
+{
+	scrubber_add(c->scrubber, part);
+	for (size_t i = 0; i < c->count; i++)
+		if (c->all[i].secret != NULL)
+			scrubber_add(c->scrubber,
+				     secret_expose(c->all[i].secret));
+}
+
+int credentials_set_fetched(struct credentials *c, struct slice reference,
+			    enum lease_state state, struct slice text,
+			    uint64_t until_ms, struct err *e)
 {
 	size_t i = find(c, reference);
 
-	if (i == ARRAY_LEN(c->all) || value.len > SECRET_LEN_MAX)
+	if (i == ARRAY_LEN(c->all) || text.len > SECRET_LEN_MAX)
 		return err_set(e, ERR_LIMIT, "too many secrets, or too long");
 	if (i == c->count)
 		c->all[c->count++] = (struct credential){slice_dup(reference)};
 
 	struct credential *it = &c->all[i];
 
-	secret_free(TAKE(it->secret));
-	it->state = state;
-	if (state == LEASE_PRESENT && value.len > 0) {
-		scrubber_add(c->scrubber, value);
-		it->secret = secret_new(value);
-		it->fits_a_header = http_is_value(value);
+	secret_free(it->secret);
+	free(it->failure);
+	*it = (struct credential){it->reference, state, .until_ms = until_ms};
+	if (state == LEASE_UNAVAILABLE) {
+		it->failure = slice_dup(text);
+	} else if (state == LEASE_PRESENT && text.len > 0) {
+		credentials_scrub(c, text);
+		it->secret = secret_new(text);
+		it->fits_a_header = http_is_value(text);
 	}
 	return 0;
+}
+
+int credentials_set(struct credentials *c, struct slice reference,
+		    enum lease_state state, struct slice value, struct err *e)
+{
+	return credentials_set_fetched(c, reference, state, value, UINT64_MAX,
+				       e);
+}
+
+static int refuse(const struct binding *b, const char *fault,
+		  struct refusal *why)
+{
+	refusal_fill(why, 403, "the secret %s %s", b->reference, fault);
+	refusal_advise(why, "run `airlock secret set %s`", b->reference);
+	return -1;
+}
+
+int credentials_stand(const struct credentials *c, const struct binding *b,
+		      struct refusal *why)
+{
+	size_t i = find(c, slice_str(b->reference));
+
+	if (i == c->count)
+		return refuse(b, "is not set", why);
+	if (c->all[i].state == LEASE_FORBIDDEN)
+		return refuse(b, "may not be sent to this host", why);
+	if (c->all[i].state == LEASE_DAMAGED)
+		return refuse(b, "is damaged", why);
+	if (c->all[i].secret == NULL && c->all[i].failure == NULL)
+		return refuse(b, "is not set", why);
+	return 0;
+}
+
+enum loan credentials_get(struct credentials *c, const struct binding *b,
+			  uint64_t now_ms, struct slice *value, bool *ask,
+			  struct refusal *why)
+{
+	if (credentials_stand(c, b, why) < 0)
+		return LOAN_REFUSED;
+
+	struct credential *it = &c->all[find(c, slice_str(b->reference))];
+
+	if (now_ms >= it->until_ms) {
+		*ask = !it->asked;
+		it->asked = true;
+		return LOAN_WAIT;
+	}
+	if (it->failure != NULL) {
+		refusal_fill(why, 503, "the secret %s could not be fetched: %s",
+			     b->reference, it->failure);
+		refusal_advise(why,
+			       "try again, or run `airlock secret check %s`",
+			       b->reference);
+		return LOAN_REFUSED;
+	}
+	*value = secret_expose(it->secret);
+	return LOAN_READY;
+}
+
+bool credentials_awaited(const struct credentials *c)
+{
+	for (size_t i = 0; i < c->count; i++)
+		if (c->all[i].asked)
+			return true;
+	return false;
 }
 
 static size_t value_len(const struct binding *b, const struct secret *s)
@@ -92,24 +175,10 @@ static size_t value_len(const struct binding *b, const struct secret *s)
 	return strlen(b->prefix) + len + strlen(b->suffix);
 }
 
-/* What is wrong with the binding's secret, or NULL. */
-static const char *fault_of(const struct credentials *c,
-			    const struct binding *b)
+static bool fits(const struct credential *it, const struct binding *b)
 {
-	size_t i = find(c, slice_str(b->reference));
-
-	if (i == c->count)
-		return "is not set";
-	if (c->all[i].state == LEASE_FORBIDDEN)
-		return "may not be sent to this host";
-	if (c->all[i].state == LEASE_DAMAGED)
-		return "is damaged";
-	if (c->all[i].secret == NULL)
-		return "is not set";
-	if ((!c->all[i].fits_a_header && b->basic_user == NULL) ||
-	    value_len(b, c->all[i].secret) > VALUE_MAX)
-		return "cannot be put in a header";
-	return NULL;
+	return (it->fits_a_header || b->basic_user != NULL) &&
+	       value_len(b, it->secret) <= VALUE_MAX;
 }
 
 int credentials_check(const struct credentials *c, const struct decision *d,
@@ -117,14 +186,14 @@ int credentials_check(const struct credentials *c, const struct decision *d,
 {
 	for (size_t i = 0; i < d->nbindings; i++) {
 		const struct binding *b = d->bindings[i];
-		const char *fault = fault_of(c, b);
 
-		if (fault == NULL)
-			continue;
-		refusal_fill(why, 403, "the secret %s %s", b->reference, fault);
-		refusal_advise(why, "run `airlock secret set %s`",
-			       b->reference);
-		return -1;
+		if (credentials_stand(c, b, why) < 0)
+			return -1;
+
+		const struct credential *it =
+			&c->all[find(c, slice_str(b->reference))];
+		if (it->secret != NULL && !fits(it, b))
+			return refuse(b, "cannot be put in a header", why);
 	}
 	return 0;
 }

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "gateway/credentials.h"
 #include "gateway/gateway.h"
-#include "gateway/refusal.h"
 
 /* How long a request or a handshake waits for the vault. */
 #define LEASE_WAIT_MS 5000
@@ -22,7 +22,28 @@ void lease_drop(struct lease *l);
 /* Whether every secret has arrived. A review follows when they do. */
 bool lease_is_ready(const struct lease *l);
 
-/* For when it is. The answer goes to leaves_deliver(), if the lease lasts. */
+/*
+ * Yields the secret of a binding of any kind. *value dies when the caller's
+ * callback returns. After LOAN_WAIT every activity is reviewed, and should ask
+ * again; it needs no timer, for waiting in vain ends in LOAN_REFUSED.
+ */
+MUST_CHECK enum loan lease_borrow(struct lease *l, const struct binding *b,
+				  struct slice *value, struct refusal *why);
+/* The same for all of a decision's headers, ahead of credentials_inject(). */
+MUST_CHECK enum loan lease_borrow_headers(struct lease *l,
+					  const struct decision *d,
+					  struct refusal *why);
+
+/*
+ * For reviewing what has used a secret already. Fails if that has been removed
+ * or bound elsewhere; not if it has a new value, or its source or the vault is
+ * away.
+ */
+MUST_CHECK int lease_stands(const struct lease *l, const struct binding *b,
+			    struct refusal *why);
+
+/* For when it is ready. The answer goes to leaves_deliver(), if the lease
+ * lasts. */
 void lease_ask_certificate(struct lease *l, uint32_t id,
 			   const struct host *host, struct slice point);
 

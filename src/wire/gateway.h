@@ -20,6 +20,7 @@ enum {
 /* Hosts that a secret was ever bound to. With so many, any host may be one. */
 #define GATEWAY_RECIPIENTS_MAX 1024
 #define GATEWAY_FINISH_MS 1000
+#define LEASE_FETCH_MS 60000
 /* The longest body that it sends, and the longest that it accepts. */
 #define GATEWAY_FRAME_MAX (ACTION_FIELDS_MAX + ACTION_REQUEST_MAX)
 #define GATEWAY_INPUT_MAX (4 * MIB)
@@ -82,8 +83,8 @@ enum gateway_frame {
 
 /*
  * Vault to gateway, on a channel bound to one tenant, sandbox and policy. It
- * starts with a SECRET for each of the policy's references, then SYNC, and
- * repeats both for a reference whose secret changes.
+ * starts with a SECRET or a FETCHED for each of the policy's references, then
+ * SYNC, and repeats both for a reference whose secret changes.
  */
 enum lease_frame {
 	/* str8 reference, u8 enum lease_state, str32 value or empty */
@@ -92,6 +93,14 @@ enum lease_frame {
 	LEASE_SYNC,
 	/* be32 id, the certificate in DER; nothing after id if it is refused */
 	LEASE_CERTIFICATE,
+	/*
+	 * Of a secret with a source: str8 reference, u8 enum lease_state, be64
+	 * until when that holds, in ms of the wall clock, str32 the value or
+	 * why there is none. After that time it takes a LEASE_WANT.
+	 */
+	LEASE_FETCHED,
+	/* A value that an upstream may still repeat: only to be scrubbed. */
+	LEASE_RETIRED,
 };
 
 enum lease_state {
@@ -99,6 +108,7 @@ enum lease_state {
 	LEASE_MISSING,	 /* never set, or removed */
 	LEASE_FORBIDDEN, /* bound to other hosts than the policy sends it to */
 	LEASE_DAMAGED,	 /* does not open under the master key */
+	LEASE_UNAVAILABLE, /* its source has not yielded a value */
 };
 
 /* Gateway to vault. */
@@ -106,4 +116,7 @@ enum lease_request {
 	LEASE_SYNCED = 1,
 	/* be32 id, str8 host, str8 P-256 public key as an uncompressed point */
 	LEASE_SIGN,
+	/* The rest is a reference. Answered within LEASE_FETCH_MS, with a SYNC.
+	 */
+	LEASE_WANT,
 };
