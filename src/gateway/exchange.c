@@ -360,6 +360,13 @@ static void proceed(struct exchange *x)
 		return;
 	}
 	timer_stop(&x->patience);
+
+	enum loan loan = lease_borrow_headers(g->lease, &d, &why);
+
+	if (loan == LOAN_REFUSED)
+		refuse(x, &why);
+	if (loan != LOAN_READY)
+		return;
 	x->upstream = pool_open(g->pool, key, &x->wait);
 	if (x->upstream != NULL)
 		send_request(x, &d);
