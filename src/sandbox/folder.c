@@ -14,6 +14,7 @@
 #include "base/home.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "sandbox/kept.h"
 
 #define LIVE "live"
 #define ENDED "ended"
@@ -451,7 +452,7 @@ static int no_such_sandbox(const char *name, struct err *e)
 {
 	return err_set(
 		e, ERR_NOT_FOUND,
-		"there is no sandbox \"%s\"; give an id, the start of one, or \"latest\"",
+		"there is no sandbox \"%s\"; give a name, an id, the start of one, or \"latest\"",
 		name);
 }
 
@@ -475,6 +476,24 @@ static int find_prefix(int home, const char *prefix,
 	return found[0] == '\0' ? no_such_sandbox(prefix, e) : 0;
 }
 
+bool folder_is_reserved(const char *word)
+{
+	char id[SANDBOX_ID_LEN + 1];
+
+	return strcmp(word, LATEST) == 0 || is_id(word) ||
+	       folder_id_of(word, id);
+}
+
+/* The last run of a kept sandbox. */
+static bool find_kept(int home, const char *name,
+		      char id[static SANDBOX_ID_LEN + 1])
+{
+	AUTO(freep) char *path = xasprintf(KEPT_SHELF "/%s/" KEPT_LAST, name);
+
+	return strchr(name, '/') == NULL &&
+	       readlinkat(home, path, id, SANDBOX_ID_LEN) > 0 && is_id(id);
+}
+
 static int find_id(int home, const char *name,
 		   char id[static SANDBOX_ID_LEN + 1], struct err *e)
 {
@@ -482,7 +501,7 @@ static int find_id(int home, const char *name,
 		return find_latest(home, id, e);
 	if (is_id(name))
 		memcpy(id, name, SANDBOX_ID_LEN + 1);
-	else if (!folder_id_of(name, id))
+	else if (!folder_id_of(name, id) && !find_kept(home, name, id))
 		return find_prefix(home, name, id, e);
 	return 0;
 }

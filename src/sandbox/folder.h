@@ -60,7 +60,12 @@ MUST_CHECK bool folder_id_of(const char *name,
 /* Moves a folder that we hold to the ended ones, and closes it. */
 void folder_retire(int home, struct folder *f);
 
-/* Opens by id, API id, unique prefix or "latest", whether live or ended. */
+/* Whether the word is an id, an API id or "latest". */
+bool folder_is_reserved(const char *word);
+/*
+ * Opens by any of those, by a kept sandbox's name or by a unique prefix,
+ * whether live or ended.
+ */
 MUST_CHECK int folder_find(int home, const char *name, struct folder *out,
 			   struct err *e);
 void folder_close(struct folder *f);

@@ -1,6 +1,7 @@
 sandbox_sources = files(
   'folder.c',
   'hide.c',
+  'kept.c',
   'resident_call.c',
   'resident_start.c',
   'resident_sweep.c',
