@@ -16,6 +16,7 @@ cli_sources = files(
   'policy_set.c',
   'ps.c',
   'run.c',
+  'run_kept.c',
   'secret.c',
 )
 

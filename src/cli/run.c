@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/run_kept.h"
 #include "command/policy_options.h"
 #include "command/settings_options.h"
 #include "policy/policy.h"
@@ -17,6 +18,7 @@ static const struct cli_option options[] = {
 	{"env", "K=V", "Set a variable; none is inherited", .repeatable = true,
 	 .letter = 'e'},
 	{"workdir", "DIR", "The working folder inside (default: the home)"},
+	OPTIONS_KEPT,
 	{"user", "USER", "Run as user (the default) or root"},
 	{"timeout", "TIME", "End the command after this long, such as 30s"},
 	{"template", "NAME",
@@ -76,6 +78,7 @@ static int run(const struct cli_args *args, struct err *e)
 
 	spec_init(&spec);
 	if (open_closed_streams(e) < 0 ||
+	    run_take_secrets(args, &spec, e) < 0 ||
 	    refuse_missing_features(args, e) < 0 ||
 	    settings_from_options(args, &spec.settings, e) < 0 ||
 	    read_command(args, &spec, e) < 0 || spec_load_roots(&spec, e) < 0 ||
@@ -83,6 +86,8 @@ static int run(const struct cli_args *args, struct err *e)
 		    0)
 		return -1;
 	spec.policy = buf_slice(&policy);
+	if (run_read_kept(args, &spec, e) < 0)
+		return -1;
 	return spec_exec_keeper(&spec, e);
 }
 

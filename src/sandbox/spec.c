@@ -22,6 +22,7 @@ void spec_init(struct spec *s)
 void spec_fini(struct spec *s)
 {
 	settings_fini(&s->settings);
+	secret_free(s->lent);
 	arena_fini(&s->arena);
 }
 
@@ -231,6 +232,35 @@ static void get_residence(struct reader *in, struct spec *s)
 	in->bad |= s->pooled && (s->restore != NULL || s->volumes.n > 0);
 }
 
+static void put_foreground(struct buf *out, const struct spec *s)
+{
+	buf_str32(out, slice_str(s->kept));
+	put_strings(out, &s->terms);
+	buf_u8(out, (uint8_t)s->nports);
+	for (size_t i = 0; i < s->nports; i++) {
+		buf_be16(out, s->ports[i].host);
+		buf_be16(out, s->ports[i].guest);
+	}
+	buf_str32(out, s->lent != NULL ? secret_expose(s->lent) : S(""));
+	buf_u8(out, s->fail_on_deny);
+}
+
+static void get_foreground(struct reader *in, struct spec *s)
+{
+	s->kept = get_optional(in, &s->arena);
+	get_strings(in, &s->arena, &s->terms);
+	s->nports = rd_u8(in);
+	in->bad |= s->nports > SPEC_PORTS_MAX || s->terms.n % 2 != 0;
+	for (size_t i = 0; i < s->nports && !in->bad; i++) {
+		s->ports[i].host = rd_be16(in);
+		s->ports[i].guest = rd_be16(in);
+	}
+
+	struct slice lent = rd_str32(in);
+	s->lent = lent.len > 0 ? secret_new(lent) : NULL;
+	s->fail_on_deny = rd_u8(in);
+}
+
 void spec_encode(const struct spec *s, struct buf *out)
 {
 	buf_str8(out, S(SPEC_MAGIC));
@@ -245,6 +275,7 @@ void spec_encode(const struct spec *s, struct buf *out)
 		buf_u8(out, s->mounts[i].writable);
 	}
 	put_residence(out, s);
+	put_foreground(out, s);
 }
 
 int spec_decode(struct spec *s, struct slice bytes, struct err *e)
@@ -267,6 +298,7 @@ int spec_decode(struct spec *s, struct slice bytes, struct err *e)
 		s->mounts[i].writable = rd_u8(&in);
 	}
 	get_residence(&in, s);
+	get_foreground(&in, s);
 	if (!rd_done(&in) || s->nmounts > RUNTIME_MOUNTS_MAX ||
 	    (s->argv.n == 0) != s->resident)
 		return err_set(e, ERR_INVALID, "it is malformed");

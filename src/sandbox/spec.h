@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "crypto/secret.h"
 #include "runtime/runtime.h"
 #include "sandbox/folder.h"
 #include "sandbox/settings.h"
@@ -11,12 +12,20 @@
 #define SPEC_KEEPER "airlock-keeper"
 #define SPEC_MAX (16 * MIB)
 #define SPEC_ROOTS_MAX (2 * MIB)
+#define SPEC_PORTS_MAX 32
 #define SPEC_POLICY_NOTHING                                                    \
 	"{\"version\":\"v1\",\"egress\":{\"default_action\":\"deny\"}}"
 
 /* What `airlock run` exits with, unless that is the command's own status. */
+#define STATUS_DENIED 123
 #define STATUS_TIMEOUT 124
 #define STATUS_FAILED 125
+
+/* On loopback, on both sides. */
+struct spec_port {
+	uint16_t host; /* 0 for any that is free */
+	uint16_t guest;
+};
 
 struct spec {
 	struct settings settings;
@@ -31,6 +40,16 @@ struct spec {
 	const char *tenant;
 	const char *template_tenant; /* if the template is another's; or NULL */
 	struct strings actions;	     /* the host actions that it may ask for */
+
+	/* These are `airlock run`'s alone. */
+	const char *kept; /* its --name, or NULL */
+	/* Options and values in turn, that a terminal which joins must share.
+	 */
+	struct strings terms;
+	struct spec_port ports[SPEC_PORTS_MAX];
+	size_t nports;
+	struct secret *lent; /* each a str8 name and a str32 value; or NULL */
+	bool fail_on_deny;
 
 	/* A resident has no argv, and ignores the timeout in its settings. */
 	bool resident;
