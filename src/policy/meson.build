@@ -1,6 +1,14 @@
 # Each preset is compiled in as a row of a table: its name, then its text.
 preset_rows = []
-foreach name : ['anthropic', 'github', 'openai', 'stripe']
+foreach name : [
+  'anthropic',
+  'gemini',
+  'github',
+  'gitlab',
+  'openai',
+  'slack',
+  'stripe',
+]
   text = import('fs').read(meson.project_source_root() / 'presets' / name + '.yaml')
   text = text.replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n')
   preset_rows += '{"' + name + '", "' + text + '"}'

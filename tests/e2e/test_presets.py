@@ -11,8 +11,8 @@ def bearer(key):
     return "authorization", f"Bearer {key}"
 
 
-def basic(key):
-    return "authorization", "Basic " + base64.b64encode(f"x-access-token:{key}".encode()).decode()
+def basic(key, user="x-access-token"):
+    return "authorization", "Basic " + base64.b64encode(f"{user}:{key}".encode()).decode()
 
 
 def status(url, *flags):
@@ -45,6 +45,44 @@ def test_a_preset_swaps_the_stand_in_for_the_key(airlock, origins, preset, varia
         headers = servers[host].last.headers
         assert headers.get(name) == value
         assert "placeholder" not in str(headers)
+
+
+GEMINI = "generativelanguage.googleapis.com"
+
+
+@pytest.mark.parametrize(
+    ("preset", "variable", "url", "form"),
+    [
+        ("gemini", "GEMINI_API_KEY", f"{GEMINI}/v1beta/models", lambda k: ("x-goog-api-key", k)),
+        ("gemini", "GEMINI_API_KEY", f"{GEMINI}/v1beta/openai/models", bearer),
+        ("gitlab", "GITLAB_TOKEN", "gitlab.com/api/v4/projects/group%2Fproject", bearer),
+        ("gitlab", "GITLAB_TOKEN", "gitlab.com/g/p.git/info/refs", lambda k: basic(k, "oauth2")),
+        ("slack", "SLACK_BOT_TOKEN", "slack.com/api/auth.test", bearer),
+        ("slack", "SLACK_BOT_TOKEN", "files.slack.com/files-pri/T1-F1/a.txt", bearer),
+    ],
+)
+def test_a_preset_sends_the_key_as_the_path_wants_it(airlock, origins, preset, variable, url, form):
+    server = origins.https(url.split("/")[0])
+    name, value = form(airlock.secret(preset))
+    own = [f'-H "{field}: ${variable}"' for field in ("Private-Token", "X-Goog-Api-Key")]
+    script = status(f'"https://{url}?key=${variable}"', *own) + f"echo ${variable}"
+    assert airlock.sh(script, "--with", preset).stdout == "200 sk_airlock_placeholder\n"
+    assert server.last.headers.get(name) == value
+    assert "placeholder" not in f"{server.last.target} {server.last.headers}"
+
+
+def test_gitlabs_token_cannot_be_traded_for_a_new_one(airlock, origins):
+    api = origins.https("gitlab.com")
+    airlock.secret("gitlab")
+    own = "https://gitlab.com/api/v4/personal_access_tokens/self"
+    script = (
+        status(f"{own}/rotate", "-d x")
+        + status("https://gitlab.com/api/v4/user/personal_access_tokens", "-d x")
+        + status("https://gitlab.com/jwt/auth")
+        + status(own)
+    )
+    assert airlock.sh(script, "--with", "gitlab").stdout == "403 403 403 200 "
+    assert len(api.requests) == 1
 
 
 def test_a_download_host_gets_no_key_and_takes_no_upload(airlock, origins):

@@ -134,8 +134,10 @@ TEST(presets_combine_and_repeat)
 	AUTO(policy_freep) struct policy *p = policy_new();
 	AUTO(buf_fini) struct buf names = buf_new(KIB);
 
-	for (size_t i = 0; policy_preset_name(i) != NULL; i++)
-		add_preset(p, policy_preset_name(i));
+	add_preset(p, "anthropic");
+	add_preset(p, "github");
+	add_preset(p, "openai");
+	add_preset(p, "stripe");
 	AUTO(freep) char *once = normal_form(p);
 	add_preset(p, "github");
 	AUTO(freep) char *twice = normal_form(p);
@@ -146,6 +148,15 @@ TEST(presets_combine_and_repeat)
 	assert_slice(buf_slice(&names),
 		     "ANTHROPIC_API_KEY GH_TOKEN GITHUB_TOKEN "
 		     "OPENAI_API_KEY STRIPE_API_KEY STRIPE_SECRET_KEY ");
+}
+
+TEST(all_presets_go_together)
+{
+	AUTO(policy_freep) struct policy *p = policy_new();
+
+	for (size_t i = 0; policy_preset_name(i) != NULL; i++)
+		add_preset(p, policy_preset_name(i));
+	assert_int_equal(decide(p, "gitlab.com", "GET", "/api").nbindings, 1);
 }
 
 TEST(the_files_denies_and_default_still_hold)
@@ -167,7 +178,7 @@ TEST(a_preset_that_cannot_apply_is_refused)
 		const char *policy, *name, *message;
 	} cases[] = {
 		{ALLOW(""), "githb", "did you mean \"github\""},
-		{ALLOW(""), "aws", "one of: anthropic, github, openai, stripe"},
+		{ALLOW(""), "nothing", "one of: anthropic, "},
 		{ALLOW("") EXEMPT("{wildcard_domain: '*.openai.com'}"),
 		 "openai", "api.openai.com cannot be applied"},
 	};
