@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support import PATIENCE, hosts, kernel, machine, runtimes, templates
+from support import PATIENCE, hosts, machine, runtimes, templates
 from support.building import Builder, layer_entries, layers
 from support.messages import Response
 from support.origins import Origins
@@ -24,7 +24,7 @@ INSTALL = f"""
 def base_tar(stage, pytestconfig):
     if stage.sanitized and not pytestconfig.getoption("runtimes"):
         pytest.skip("base is large, so only the release pass uses it")
-    cache = kernel.CACHE
+    cache = machine.CACHE
     if not (cache / "base.tar").exists():
         machine.missing("base.tar, which ./dev test makes,")
     copy = stage.folder / "base.tar"

@@ -1,7 +1,6 @@
 """E2B's real SDKs, each in a process of its own, aimed at a server of the test's."""
 
 import itertools
-import os
 import shlex
 import subprocess
 import textwrap
@@ -11,8 +10,7 @@ import httpx
 import pytest
 
 from support import PATIENCE, machine
-
-CACHE = Path(os.environ.get("AIRLOCK_DEV_CACHE", ".cache")).resolve()
+from support.machine import CACHE
 
 
 def read_exports(text):

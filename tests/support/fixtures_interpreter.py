@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import PATIENCE, kernel, machine
+from support import PATIENCE, machine
 from support.airlock import Airlock
 
 
@@ -15,7 +15,7 @@ def interpreter_home(stage, pytestconfig):
     """A state folder with the template, built with a stand-in for mmdebstrap's network."""
     if stage.sanitized and not pytestconfig.getoption("runtimes"):
         pytest.skip("the interpreter is large, so only the release pass uses it")
-    root = kernel.CACHE / "interpreter.tar"
+    root = machine.CACHE / "interpreter.tar"
     if not root.exists():
         machine.missing("interpreter.tar, which ./dev test makes,")
     airlock = Airlock(stage, Path(tempfile.mkdtemp(dir=stage.folder)), 0, None)

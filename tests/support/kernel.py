@@ -1,13 +1,9 @@
 """Debian's cloud kernel, which `./dev test` leaves in its cache, for guests to boot."""
 
-import os
 import subprocess
-from pathlib import Path
 
 from support import machine
-
-CHECKOUT = Path(__file__).resolve().parents[2]
-CACHE = Path(os.environ.get("AIRLOCK_DEV_CACHE", CHECKOUT / ".cache"))
+from support.machine import CACHE
 
 
 def package():

@@ -19,6 +19,8 @@ CLONE_NEWNET = 0x40000000
 PR_SET_CHILD_SUBREAPER = 36
 SIOCSIFFLAGS = 0x8914
 IFF_UP = 1
+CHECKOUT = Path(__file__).resolve().parents[2]
+CACHE = Path(os.environ.get("AIRLOCK_DEV_CACHE", CHECKOUT / ".cache")).resolve()
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -34,7 +36,8 @@ def missing(what):
 
 def need(command, path=None):
     """The full path of a command that the test cannot do without."""
-    return shutil.which(command, path=path) or missing(command)
+    conda = shutil.which(command, path=CACHE / "conda/bin")
+    return shutil.which(command, path=path) or conda or missing(command)
 
 
 def leave_network():
