@@ -140,6 +140,7 @@ static int read_top(struct policy *p, const struct doc *d, struct err *e)
 					   "tls_interception",
 					   "tls_interception_exemptions",
 					   "network_credential_rules",
+					   PUSH_RULES_KEY,
 					   NULL};
 	static const char *const versions[] = {"v1", NULL};
 	const struct doc *version = doc_get(d, "version");
@@ -156,7 +157,8 @@ static int read_top(struct policy *p, const struct doc *d, struct err *e)
 	    doc_require(d, "egress", &egress, e) < 0 ||
 	    read_egress(p, egress, e) < 0 ||
 	    read_each(p, doc_get(d, "tls_interception_exemptions"),
-		      read_exemption, e) < 0)
+		      read_exemption, e) < 0 ||
+	    read_each(p, doc_get(d, PUSH_RULES_KEY), push_rule_read, e) < 0)
 		return -1;
 	return read_each(p, doc_get(d, "network_credential_rules"),
 			 policy_read_rule, e);
