@@ -7,6 +7,7 @@
 #include "gateway/journal.h"
 #include "gateway/lease.h"
 #include "gateway/pool.h"
+#include "gateway/push.h"
 #include "gateway/response.h"
 #include "gateway/upload.h"
 
@@ -22,6 +23,7 @@ struct exchange {
 	struct treatment treatment;
 	struct upload upload;
 	struct download download;
+	struct push *push;	    /* if a rule on git pushes applies */
 	struct audit_record record; /* its texts live in the head's arena */
 
 	const struct refusal *flaw; /* that it came with; in that arena too */
@@ -49,7 +51,9 @@ static void finish(struct exchange *x)
 	x->record.bytes_received = x->download.bytes;
 	if (x->download.filter != NULL)
 		x->record.scrubbed += filter_hits(x->download.filter);
+	push_record(x->push, &x->record);
 	journal_add(gateway_of(x)->journal, &x->record);
+	push_free(x->push);
 	activity_end(&x->activity);
 	timer_stop(&x->patience);
 	pool_cancel(&x->wait);
@@ -208,16 +212,21 @@ static void on_upstream_error(void *owner, const struct err *e,
 
 /* The verdict. */
 
-static int judge(const struct exchange *x, struct decision *d,
-		 struct treatment *t, struct refusal *why)
+static struct policy_request request_of(const struct exchange *x)
 {
-	const struct gateway *g = gateway_of(x);
-	const struct policy_request request = {
+	return (struct policy_request){
 		.dest = route_destination(x->route, &x->name),
 		.tls = route_is_tls(x->route),
 		.method = x->head.method,
 		.target = x->head.target,
 	};
+}
+
+static int judge(const struct exchange *x, struct decision *d,
+		 struct treatment *t, struct refusal *why)
+{
+	const struct gateway *g = gateway_of(x);
+	const struct policy_request request = request_of(x);
 
 	policy_decide(g->policy, &request, d);
 	*t = (struct treatment){
@@ -232,6 +241,9 @@ static int judge(const struct exchange *x, struct decision *d,
 		refusal_of_verdict(why, &d->verdict, &x->route->to);
 		return -1;
 	}
+	if (d->push && x->tries > 0 &&
+	    push_review(x->push, g->policy, &request, why) < 0)
+		return -1;
 	return lease_is_ready(g->lease)
 		       ? credentials_check(g->credentials, d, why)
 		       : 0;
@@ -337,6 +349,25 @@ static enum carrier carrier_of(const struct exchange *x)
 							     : CARRIER_HTTP1;
 }
 
+/* False if the push has to wait, or the exchange is over. */
+static bool push_may_go(struct exchange *x)
+{
+	const struct policy_request request = request_of(x);
+	struct refusal why;
+
+	if (x->push == NULL)
+		x->push = push_new(&x->head, &x->upload);
+
+	enum push_step step =
+		push_advance(x->push, gateway_of(x)->policy, &request, &why);
+
+	if (step == PUSH_UNFIT)
+		refuse(x, &why);
+	else if (step == PUSH_ANSWERED)
+		finish(x);
+	return step == PUSH_GO;
+}
+
 /* Judges, and then sends or waits. Each wait ends by coming back here. */
 static void proceed(struct exchange *x)
 {
@@ -352,6 +383,8 @@ static void proceed(struct exchange *x)
 		refuse(x, x->flaw != NULL ? x->flaw : &why);
 		return;
 	}
+	if ((d.push || x->push != NULL) && !push_may_go(x))
+		return;
 	/* Even with nothing to inject, the scrubber has to know the secrets. */
 	if ((d.credentialed || x->treatment.scrubbed) &&
 	    !lease_is_ready(g->lease) && policy_binding(g->policy, 0) != NULL) {
@@ -399,8 +432,9 @@ static void on_request_body(void *owner, struct slice data)
 		refusal_fill(&why, 413,
 			     "too much came before the upstream was ready");
 		refuse(x, &why);
-	} else if (x->upload.blocked) {
-		is_shed(x, 2 * data.len);
+	} else if (x->upload.blocked && !is_shed(x, 2 * data.len) &&
+		   push_is_waiting(x->push)) {
+		proceed(x);
 	}
 }
 
@@ -411,7 +445,10 @@ static void on_request_end(void *owner, struct http_msg *trailers)
 	request_clean(trailers, &x->treatment, gateway_of(x)->policy, &x->name,
 		      NULL);
 	upload_end(&x->upload, trailers);
-	finish_if_done(x);
+	if (push_is_waiting(x->push))
+		proceed(x);
+	else
+		finish_if_done(x);
 }
 
 static void on_guest_drain(void *owner)

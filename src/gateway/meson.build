@@ -16,6 +16,8 @@ gateway_sources = files(
   'lookup.c',
   'names.c',
   'pool.c',
+  'push.c',
+  'push_reader.c',
   'refusal.c',
   'relay.c',
   'request.c',

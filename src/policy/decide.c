@@ -152,6 +152,7 @@ void policy_admit(const struct policy *p, struct destination d,
 
 	bool exempt = is_exempt(p, &at), watched = is_watched(p, &at, exempt);
 
+	watched |= push_rules_watch(p, d);
 	out->reset = false;
 	out->intercept = p->intercept && (watched || !exempt);
 	out->raw = raw && !watched;
@@ -357,6 +358,7 @@ void policy_decide(const struct policy *p, const struct policy_request *req,
 			.reason =
 				"a credential rule keeps this port for a protocol other than HTTP",
 		};
+	push_rules_decide(p, req, out);
 	apply_rules(p, &t, out);
 }
 

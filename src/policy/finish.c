@@ -189,5 +189,9 @@ int policy_finish(struct policy *p, struct err *e)
 		    gather_placeholders(p, r, e) < 0)
 			return -1;
 	}
+	for (const struct push_rule *r = p->pushes; r != NULL; r = r->next)
+		if (check_intercepted(p, &r->where, "a push rule", e) < 0 ||
+		    check_intercepted(p, &r->api, "a push rule", e) < 0)
+			return -1;
 	return gather_bindings(p, e);
 }

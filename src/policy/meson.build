@@ -30,6 +30,8 @@ policy_sources = files(
   'kind_query.c',
   'path.c',
   'policy.c',
+  'push.c',
+  'push_read.c',
   'reach.c',
   'read.c',
   'read_rule.c',

@@ -3,6 +3,7 @@
 
 #include "base/doc.h"
 #include "policy/kind.h"
+#include "policy/push_rule.h"
 #include "policy/selector.h"
 
 #define POLICY_PLACEHOLDERS_MAX 256
@@ -46,7 +47,8 @@ struct policy {
 	struct selectors allow, deny, exempt;
 	struct credential_rule *rules;
 	size_t nrules;
-	uint32_t presets; /* a bit for each that was added */
+	struct push_rule *pushes; /* a list, in the arena */
+	uint32_t presets;	  /* a bit for each that was added */
 
 	/* Gathered from the rules by policy_finish(). */
 	const struct binding **bindings;

@@ -171,6 +171,8 @@ struct decision {
 	struct verdict verdict;
 	/* A rule on methods or paths applies, so overriding headers must go. */
 	bool narrowed;
+	/* It is a git push, whose commands need policy_allows_push(). */
+	bool push;
 	/* The host has a credential rule, whether or not it matched. */
 	bool credentialed;
 	/* And the guest's own credentials must go. */

@@ -329,11 +329,25 @@ static int check_rules(const struct policy *p, const struct policy *ceiling,
 	return 0;
 }
 
+static int check_pushes(const struct policy *p, const struct policy *ceiling,
+			struct err *e)
+{
+	for (const struct push_rule *c = ceiling->pushes; c != NULL;
+	     c = c->next)
+		if (!push_rules_keep(p, c) &&
+		    (may_reach(p, &c->where) ||
+		     (c->api.text.len > 0 && may_reach(p, &c->api))))
+			return lacks(&c->where,
+				     "or narrowed: it limits pushes there", e);
+	return 0;
+}
+
 int policy_within(const struct policy *p, const struct policy *ceiling,
 		  struct err *e)
 {
 	if (check_allows(p, ceiling, e) < 0 ||
 	    check_denies(p, ceiling, e) < 0 ||
+	    check_pushes(p, ceiling, e) < 0 ||
 	    check_interception(p, ceiling, e) < 0)
 		return -1;
 	return check_rules(p, ceiling, e);

@@ -146,5 +146,6 @@ void policy_write_json(const struct policy *p, struct buf *out)
 		}
 		put_end(out, p->nrules, 2);
 	}
+	push_rules_write(p, out);
 	buf_str(out, "\n}\n");
 }
