@@ -101,7 +101,7 @@ static int write_hosts(struct cli_list hosts, struct buf *out, struct err *e)
 		if (!vault_put_host(out, slice_str(hosts.items[i])))
 			return err_set(
 				e, ERR_INVALID,
-				"--host takes one exact name, such as api.github.com: no scheme, port, path, wildcard or address");
+				"--host takes one exact name, such as api.github.com, or *.NAME: no scheme, port, path or address");
 	return 0;
 }
 

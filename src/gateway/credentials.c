@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "crypto/secret.h"
+#include "wire/vault.h"
 
 #define VALUE_MAX (24 * KIB) /* the longest secret, in base64 */
 #define HOSTS_MAX GATEWAY_RECIPIENTS_MAX
@@ -192,7 +193,8 @@ int credentials_check(const struct credentials *c, const struct decision *d,
 
 		const struct credential *it =
 			&c->all[find(c, slice_str(b->reference))];
-		if (it->secret != NULL && !fits(it, b))
+		if (b->kind == BINDING_HEADER && it->secret != NULL &&
+		    !fits(it, b))
 			return refuse(b, "cannot be put in a header", why);
 	}
 	return 0;
@@ -234,6 +236,8 @@ void credentials_inject(const struct credentials *c, const struct decision *d,
 		const struct binding *b = d->bindings[i];
 		size_t at = find(c, slice_str(b->reference));
 
+		if (b->kind != BINDING_HEADER)
+			continue;
 		REQUIRE(at < c->count && c->all[at].secret != NULL);
 		http_add(head, slice_str(b->header),
 			 render(b, c->all[at].secret, &head->arena))
@@ -249,7 +253,7 @@ const struct scrubber *credentials_scrubber(const struct credentials *c)
 bool credentials_may_be_at(const struct credentials *c, const struct host *host)
 {
 	for (size_t i = 0; i < c->nhosts; i++)
-		if (strcmp(c->hosts[i], host->text) == 0)
+		if (vault_host_covers(slice_str(c->hosts[i]), host))
 			return true;
 	return c->nhosts == HOSTS_MAX;
 }

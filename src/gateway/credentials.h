@@ -42,7 +42,7 @@ bool credentials_awaited(const struct credentials *c);
 MUST_CHECK int credentials_stand(const struct credentials *c,
 				 const struct binding *b, struct refusal *why);
 
-/* Whether every header's secret stands, and fits in a header. */
+/* Whether every binding's secret stands, and a header's fits in one. */
 MUST_CHECK int credentials_check(const struct credentials *c,
 				 const struct decision *d, struct refusal *why);
 /*

@@ -29,7 +29,7 @@ bool lease_is_ready(const struct lease *l);
  */
 MUST_CHECK enum loan lease_borrow(struct lease *l, const struct binding *b,
 				  struct slice *value, struct refusal *why);
-/* The same for all of a decision's headers, ahead of credentials_inject(). */
+/* The same for all of a decision's bindings, ahead of credentials_inject(). */
 MUST_CHECK enum loan lease_borrow_headers(struct lease *l,
 					  const struct decision *d,
 					  struct refusal *why);

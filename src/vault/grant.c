@@ -61,7 +61,7 @@ static bool may_go_to(const struct secret_row *row, const struct host *host)
 	if (rest.len == 0)
 		return true;
 	while (rest.len > 0)
-		if (slice_eq(slice_cut(&rest, ','), slice_str(host->text)))
+		if (vault_host_covers(slice_cut(&rest, ','), host))
 			return true;
 	return false;
 }
@@ -74,7 +74,8 @@ static bool is_blank(uint8_t c)
 /* Why the value cannot go in a header (RFC 9110, section 5.5), or NULL. */
 static const char *header_flaw(const struct binding *b, struct slice value)
 {
-	if (b->basic_user != NULL || value.len == 0)
+	if (b->kind != BINDING_HEADER || b->basic_user != NULL ||
+	    value.len == 0)
 		return NULL;
 	if (slice_has(value, '\n') || slice_has(value, '\r'))
 		return "a line end";

@@ -26,8 +26,9 @@ static int read_hosts(struct reader *r, struct arena *a, const char **out,
 			return err_set(e, ERR_LIMIT,
 				       "a secret is bound to at most %d hosts",
 				       VAULT_HOSTS_MAX);
-		if (host_parse(rd_str8(r), &host, e) < 0)
-			return -1;
+		if (!vault_host_parse(rd_str8(r), &host))
+			return err_set(e, ERR_INVALID,
+				       "a secret is bound to NAME or *.NAME");
 		buf_str(&text, n > 0 ? "," : "");
 		buf_str(&text, host.text);
 	}

@@ -5,8 +5,6 @@
 
 #include "base/text.h"
 
-#include "base/host.h"
-
 static bool is_name_char(uint8_t c, bool first)
 {
 	c = ascii_lower(c);
@@ -77,13 +75,38 @@ bool vault_next_listed(struct reader *r, struct vault_listed *out)
 	return !r->bad;
 }
 
-bool vault_put_host(struct buf *out, struct slice name)
+bool vault_host_parse(struct slice text, struct host *out)
 {
-	struct host host;
+	size_t star = slice_starts(text, S("*.")) ? 2 : 0;
 	struct err unsaid; /* it would quote what may be a secret */
 
-	if (host_parse(name, &host, &unsaid) < 0 || host.is_addr)
+	if (host_parse(slice_skip(text, star), out, &unsaid) < 0 ||
+	    out->is_addr)
+		return false;
+	if (star == 0)
+		return true;
+
+	size_t size = strlen(out->text) + 1;
+	if (star + size > sizeof(out->text) || strchr(out->text, '.') == NULL)
+		return false;
+	memmove(out->text + star, out->text, size);
+	memcpy(out->text, text.ptr, star);
+	return true;
+}
+
+bool vault_put_host(struct buf *out, struct slice text)
+{
+	struct host host;
+
+	if (!vault_host_parse(text, &host))
 		return false;
 	buf_str8(out, slice_str(host.text));
 	return true;
+}
+
+bool vault_host_covers(struct slice bound, const struct host *host)
+{
+	if (slice_starts(bound, S("*.")))
+		return slice_ends(slice_str(host->text), slice_skip(bound, 1));
+	return slice_eq(slice_str(host->text), bound);
 }

@@ -6,6 +6,7 @@
 
 #include "base/buf.h"
 #include "base/err.h"
+#include "base/host.h"
 #include "base/reader.h"
 
 /*
@@ -92,10 +93,12 @@ struct vault_listed {
 /* False after the last row, and if r has gone bad. */
 MUST_CHECK bool vault_next_listed(struct reader *r, struct vault_listed *out);
 
-/*
- * Appends a host that a secret is bound to. False unless it is an exact name.
- */
-MUST_CHECK bool vault_put_host(struct buf *out, struct slice name);
+/* A host that a secret is bound to. False unless it is NAME or *.NAME. */
+MUST_CHECK bool vault_host_parse(struct slice text, struct host *out);
+/* The same, appending it. */
+MUST_CHECK bool vault_put_host(struct buf *out, struct slice text);
+/* Whether such a host takes in another, which may be *.NAME too. */
+bool vault_host_covers(struct slice bound, const struct host *host);
 
 /* Whether the other end of a Unix socket belongs to our own user. */
 bool vault_peer_is_us(int fd);

@@ -85,7 +85,7 @@ def test_bad_input_is_explained_is_not_repeated_and_loses_nothing(airlock):
         (["token", f"--value={slip}"], "x", "unknown option --value"),
         (["token", "--id", slip], "x", "--id takes a UUID"),
         (["token", "--host", slip], "x", "--host takes one exact name"),
-        (["token", "--host", "*.example.com"], "x", "--host takes one exact name"),
+        (["token", "--host", "*.com"], "x", "--host takes one exact name"),
         (["token", "--host", f"https://{API}"], "x", "--host takes one exact name"),
         (["token", "--host", f"{API}:443"], "x", "--host takes one exact name"),
         (["token", "--host", "192.0.2.1"], "x", "--host takes one exact name"),

@@ -236,7 +236,7 @@ static int put_value_and_hosts(struct inquiry *q, json_t *body,
 		if (!vault_put_host(fields, slice_str(hosts.items[i])))
 			return call_fail_field(
 				c, API_INVALID, "hosts",
-				"hosts[%zu] must be one exact name, such as api.github.com: no scheme, port, path, wildcard or address",
+				"hosts[%zu] must be one exact name, such as api.github.com, or *.NAME: no scheme, port, path or address",
 				i);
 	q->fields = arena_copy(&c->arena, buf_slice(fields));
 	return 0;

@@ -61,7 +61,7 @@ int header_values_add(struct call *c, struct header_values *v, const char *host,
 	buf_str8(&fields, slice_str(own));
 	buf_str8(&fields, S("")); /* any id */
 	buf_str32(&fields, value);
-	if (!vault_put_host(&fields, slice_str(host)))
+	if (host[0] == '*' || !vault_put_host(&fields, slice_str(host)))
 		return call_fail(
 			c, API_INVALID,
 			"network.rules: %.300s must be one exact name, with no port",

@@ -87,7 +87,7 @@ def test_a_bad_secret_is_refused_by_field(server):
         (400, "value", {"value": ""}),
         (400, "value", {"value": "x" * 16385}),
         (422, "value", {"value": 7}),
-        (400, "hosts", {"hosts": ["*.example.com"]}),
+        (400, "hosts", {"hosts": ["*.com"]}),
         (422, None, {"host": API}),
     ]:
         response = server.api.post(SECRETS, json={"name": "a", "value": "x"} | change)
