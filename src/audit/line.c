@@ -15,7 +15,8 @@ static const char *const kinds[] = {
 	[AUDIT_DNS] = "dns",	   [AUDIT_TCP] = "tcp",
 	[AUDIT_TLS] = "tls",	   [AUDIT_HTTP] = "http",
 	[AUDIT_DIAL] = "dial",	   [AUDIT_SANDBOX] = "sandbox",
-	[AUDIT_ACTION] = "action",
+	[AUDIT_ACTION] = "action", [AUDIT_POSTGRES] = "postgres",
+	[AUDIT_SMTP] = "smtp",
 };
 
 static const char *const verdicts[] = {
@@ -106,6 +107,8 @@ static void put_field(struct buf *out, const struct audit_record *r,
 
 static uint64_t version_of(const struct audit_record *r)
 {
+	if (r->kind == AUDIT_POSTGRES || r->kind == AUDIT_SMTP)
+		return 3;
 	return r->kind == AUDIT_ACTION ? 2 : 1;
 }
 

@@ -6,7 +6,7 @@
 #include "base/err.h"
 
 /* The newest. A line bears the oldest version that has its kind. */
-#define AUDIT_VERSION 2
+#define AUDIT_VERSION 3
 /* Escaping makes at most six bytes of one. */
 #define AUDIT_LINE_MAX (6 * AUDIT_ENCODED_MAX)
 

@@ -41,7 +41,8 @@ bool audit_decode(struct reader *in, struct audit_record *out)
 	uint8_t kind = rd_u8(in);
 	uint8_t verdict = rd_u8(in);
 
-	in->bad |= kind < AUDIT_DNS || kind > AUDIT_SANDBOX;
+	in->bad |=
+		kind < AUDIT_DNS || kind > AUDIT_SMTP || kind == AUDIT_ACTION;
 	in->bad |= verdict < AUDIT_ALLOW || verdict > AUDIT_ERROR;
 	out->seq = 0;
 	out->kind = (enum audit_kind)kind;

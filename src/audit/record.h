@@ -18,6 +18,8 @@ enum audit_kind {
 	AUDIT_DIAL,    /* the keeper's own: a connection made for the gateway */
 	AUDIT_SANDBOX, /* likewise: start, end, restarts, new policies */
 	AUDIT_ACTION,  /* likewise: a host action. It is never encoded */
+	AUDIT_POSTGRES, /* a connection on which the gateway logs in */
+	AUDIT_SMTP,	/* likewise */
 };
 
 enum audit_verdict {

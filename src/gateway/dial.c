@@ -88,7 +88,8 @@ static struct dial *take_answered(struct dialler *dl, uint32_t id)
 int dialler_on_dialled(struct dialler *dl, struct frame *f, struct err *e)
 {
 	uint32_t id = rd_be32(&f->body);
-	struct peer peer = {.known = rd_more(&f->body)};
+	struct peer peer = {.known = rd_more(&f->body),
+			    .tls_waived = f->type == KEEPER_DIALLED_WAIVED};
 	struct slice addr =
 		rd_take(&f->body, peer.known ? sizeof(peer.addr.bytes) : 0);
 

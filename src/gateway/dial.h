@@ -14,6 +14,7 @@ struct dialler;
 struct peer {
 	bool known; /* not behind a proxy or --connect-to */
 	struct addr addr;
+	bool tls_waived; /* by the operator, for a login */
 };
 
 /* Embedded in its owner, and zeroed while idle. */

@@ -225,6 +225,7 @@ static const struct frame_rule keeper_may_send[] = {
 	{KEEPER_POLICY, false, on_policy},
 	{KEEPER_VAULT, true, on_vault},
 	{KEEPER_DIALLED, true, on_dialled},
+	{KEEPER_DIALLED_WAIVED, true, on_dialled},
 	{KEEPER_DIAL_FAILED, false, on_dial_failed},
 	{KEEPER_ACTION_RESULT, false, on_action_result},
 	{KEEPER_ACTION_FAILED, false, on_action_failed},

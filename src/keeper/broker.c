@@ -83,11 +83,16 @@ static void answer(struct errand *r, struct dial_result *result)
 	audit_dial(r, result);
 	buf_be32(&body, r->id);
 	if (result->fd >= 0) {
+		bool waived = net_patterns_match(
+			&r->broker->ctx->spec->settings.net.tls_waivers,
+			&r->to);
+
 		if (result->checked)
 			buf_put(&body,
 				slice_of(&result->peer, sizeof(result->peer)));
-		channel_send_fd(ch, KEEPER_DIALLED, buf_slice(&body),
-				TAKE_FD(result->fd));
+		channel_send_fd(ch,
+				waived ? KEEPER_DIALLED_WAIVED : KEEPER_DIALLED,
+				buf_slice(&body), TAKE_FD(result->fd));
 	} else {
 		buf_u8(&body, (uint8_t)result->error.code);
 		buf_str16(&body, slice_str(result->error.text));

@@ -10,6 +10,7 @@ void net_config_fini(struct net_config *c)
 {
 	free(c->grants.items);
 	free(c->no_proxy.items);
+	free(c->tls_waivers.items);
 	free(c->redirects);
 	explicit_bzero(c, sizeof(*c));
 }
@@ -75,14 +76,24 @@ static void patterns_add(struct net_patterns *list, const struct net_pattern *p)
 	list->items[list->n++] = *p;
 }
 
-int net_add_grant(struct net_config *c, struct slice s, struct err *e)
+static int add_pattern(struct net_patterns *list, struct slice s, struct err *e)
 {
 	struct net_pattern p = {0};
 
 	if (parse_pattern(s, &p, host_parse, e) < 0)
 		return -1;
-	patterns_add(&c->grants, &p);
+	patterns_add(list, &p);
 	return 0;
+}
+
+int net_add_grant(struct net_config *c, struct slice s, struct err *e)
+{
+	return add_pattern(&c->grants, s, e);
+}
+
+int net_add_tls_waiver(struct net_config *c, struct slice s, struct err *e)
+{
+	return add_pattern(&c->tls_waivers, s, e);
 }
 
 int net_add_no_proxy(struct net_config *c, struct slice s, struct err *e)

@@ -39,7 +39,7 @@ struct net_proxy {
 
 /* A zeroed one lifts nothing, dials directly and asks the system's resolver. */
 struct net_config {
-	struct net_patterns grants, no_proxy;
+	struct net_patterns grants, no_proxy, tls_waivers;
 	struct net_redirect *redirects;
 	size_t nredirects;
 	struct net_proxy proxy;
@@ -51,6 +51,9 @@ void net_config_fini(struct net_config *c);
 /* HOST[:PORT], where HOST may be *.NAME, an address or a range. */
 MUST_CHECK int net_add_grant(struct net_config *c, struct slice s,
 			     struct err *e);
+/* The same, for where a login may do without verified TLS. */
+MUST_CHECK int net_add_tls_waiver(struct net_config *c, struct slice s,
+				  struct err *e);
 /* The same, or "*". As in NO_PROXY, a name stands for its subdomains too. */
 MUST_CHECK int net_add_no_proxy(struct net_config *c, struct slice s,
 				struct err *e);

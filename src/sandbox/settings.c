@@ -145,6 +145,7 @@ static int parse_pool(struct settings *s, UNUSED const struct setting *row,
 	}
 
 NET_PARSER(parse_grant, net_add_grant)
+NET_PARSER(parse_tls_waiver, net_add_tls_waiver)
 NET_PARSER(parse_redirect, net_add_redirect)
 NET_PARSER(parse_resolver, net_set_resolver)
 NET_PARSER(parse_proxy, net_set_proxy)
@@ -161,6 +162,7 @@ const struct setting setting_table[] = {
 	{"pids", parse_count, FIELD(pids), 2, 4194304},
 	{"cgroup", parse_text, FIELD(cgroup), .is_path = true},
 	{"allow_private", parse_grant, .is_list = true},
+	{"waive_tls", parse_tls_waiver, .is_list = true},
 	{"connect_to", parse_redirect, .is_list = true},
 	{"upstream_ca", parse_text, FIELD(upstream_ca), .is_list = true,
 	 .is_path = true},

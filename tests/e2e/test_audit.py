@@ -234,10 +234,10 @@ def test_version_1_is_still_read(airlock, old_log):
 
 
 def test_a_later_version_is_refused_by_name(airlock, old_log):
-    (old_log / "audit.jsonl").write_text('{"v":3,"anything":[]}\n')
+    (old_log / "audit.jsonl").write_text('{"v":99,"anything":[]}\n')
     result = airlock.cli("audit", ID)
     assert result.returncode == 1
-    assert "version 3" in result.stderr and "newer airlock" in result.stderr
+    assert "version 99" in result.stderr and "newer airlock" in result.stderr
 
 
 def test_damage_is_reported_in_place_and_costs_no_other_record(airlock, old_log):

@@ -190,7 +190,7 @@ TEST(damage_is_not_a_record)
 		S_INIT(DENIAL ",\"host\":1}"),
 		S_INIT(DENIAL ",\"host\":\"\\u00zz\"}"),
 		S_INIT(DENIAL ",\"host\":\"a\",\"host\":\"b\"}"),
-		S_INIT(OPENING "\"kind\":\"smtp\",\"verdict\":\"deny\"}"),
+		S_INIT(OPENING "\"kind\":\"ftp\",\"verdict\":\"deny\"}"),
 	};
 
 	for (size_t i = 0; i < ARRAY_LEN(lines); i++)
@@ -202,10 +202,10 @@ TEST(damage_is_not_a_record)
 
 TEST(a_later_version_is_named)
 {
-	struct err e = failure_of(S("{\"v\":3,\"anything\":[]}"));
+	struct err e = failure_of(S("{\"v\":99,\"anything\":[]}"));
 
 	assert_int_equal(e.code, ERR_FAILED);
-	assert_contains(e.text, "has version 3");
+	assert_contains(e.text, "has version 99");
 }
 
 int main(void)

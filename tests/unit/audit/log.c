@@ -261,7 +261,7 @@ TEST(a_later_version_stops_the_reading)
 	struct outline o = {0};
 	struct err e;
 
-	append_raw("{\"v\":3,\"seq\":1}\n");
+	append_raw("{\"v\":99,\"seq\":1}\n");
 	assert_int_equal(audit_log_read(world.dir, on_record, &o, &e), -1);
 	assert_contains(e.text, "use a newer airlock");
 }
@@ -307,7 +307,7 @@ TEST(what_lies_well_before_the_start_is_not_read)
 	struct outline o = {buf_new(MIB), .accounted = 599};
 	struct err e;
 
-	append_raw("{\"v\":3,\"seq\":1}\n");
+	append_raw("{\"v\":99,\"seq\":1}\n");
 	add(AUDIT_ALLOW, "a", 600);
 	assert_int_equal(
 		audit_log_read_after(world.dir, 599, on_record, &o, &e), 0);
