@@ -11,6 +11,7 @@ crypto_sources = files(
   'crypto.c',
   'mac.c',
   'p256.c',
+  'scram.c',
   'sigv4.c',
 )
 crypto_needs = [secret_dep, dependency('libcrypto', version: '>=3.0')]

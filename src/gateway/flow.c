@@ -7,6 +7,7 @@
 #include "gateway/journal.h"
 #include "gateway/lookup.h"
 #include "gateway/names.h"
+#include "gateway/postgres/session.h"
 #include "gateway/relay.h"
 
 /* Where any protocol may pass, silence could be a wait for the server. */
@@ -72,6 +73,24 @@ static bool can_be_served(const struct flow *f)
 	       (p == PROTOCOL_TLS && !f->ended);
 }
 
+/* Where the gateway logs in, the rule picks the protocol. May free f. */
+static bool hand_to_login(struct flow *f)
+{
+	static void (*const starts[BINDING_KINDS])(
+		struct gateway * g, struct conn * guest,
+		const struct endpoint *to, struct slice heard) = {
+		[BINDING_POSTGRES] = postgres_start,
+	};
+	const struct binding *login = admit(f).login;
+
+	if (login == NULL)
+		return false;
+	starts[login->kind](f->activity.gateway, TAKE(f->conn), &f->route.to,
+			    buf_slice(&f->heard));
+	flow_free(f);
+	return true;
+}
+
 /* Acts on the greeting as it stands. */
 static void dispatch(struct flow *f)
 {
@@ -79,6 +98,8 @@ static void dispatch(struct flow *f)
 	const char *rule = NULL;
 	struct refusal why;
 
+	if (!f->ended && hand_to_login(f))
+		return;
 	if (relay_judge(g->policy, &f->route, &rule, &why) == 0) {
 		watch_stop(&f->probe_io);
 		relay_start(g, &(struct relay_start){
@@ -91,6 +112,10 @@ static void dispatch(struct flow *f)
 			       });
 	} else if (can_be_served(f) && !admit(f).reset) {
 		client_start(g, &f->route, TAKE(f->conn), buf_slice(&f->heard));
+	} else if (postgres_is_heard(buf_slice(&f->heard)) && !f->ended &&
+		   !admit(f).reset) {
+		postgres_start(g, TAKE(f->conn), &f->route.to,
+			       buf_slice(&f->heard));
 	} else {
 		refuse(f, &why);
 		return;
@@ -249,7 +274,7 @@ void flow_start(struct gateway *g, int fd, uint32_t address, uint16_t port)
 	} else if (!is_known || port == 0) {
 		refusal_fill(&why, 403, "no lookup gave out this address");
 		refuse(f, &why);
-	} else {
+	} else if (!hand_to_login(f)) {
 		timer_start(&f->patience, first_patience_ms(f));
 	}
 }

@@ -27,6 +27,7 @@ policy_sources = files(
   'kind.c',
   'kind_certificate.c',
   'kind_header.c',
+  'kind_postgres.c',
   'kind_query.c',
   'path.c',
   'policy.c',

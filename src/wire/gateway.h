@@ -58,6 +58,8 @@ enum keeper_frame {
 	KEEPER_ACTION_RESULT,
 	/* be32 id, be16 HTTP status, str16 reason, str16 remedy */
 	KEEPER_ACTION_FAILED,
+	/* As KEEPER_DIALLED, where the operator has waived verified TLS. */
+	KEEPER_DIALLED_WAIVED,
 };
 
 /* Gateway to keeper. */
