@@ -17,18 +17,11 @@
 
 #include "base/jail_filter.h"
 #include "base/landlock.h"
+#include "base/sanitized.h"
 
 /* Just below the sandboxes' ids, and no account's. */
 #define JAIL_ID 0x6fffffff
 #define NOBODY_ID 65534
-
-#if defined(__SANITIZE_ADDRESS__)
-#define SANITIZED 1
-#elif defined(__has_feature)
-#define SANITIZED __has_feature(address_sanitizer)
-#else
-#define SANITIZED 0
-#endif
 
 static bool jailed;
 

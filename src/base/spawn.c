@@ -10,14 +10,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-
-#if defined(__SANITIZE_ADDRESS__)
-#define SANITIZED true
-#elif defined(__has_feature)
-#define SANITIZED __has_feature(address_sanitizer)
-#else
-#define SANITIZED false
-#endif
+#include "base/sanitized.h"
 
 int spawn_find(const char *program, char path[static PATH_MAX], struct err *e)
 {
