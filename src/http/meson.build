@@ -23,6 +23,7 @@ http_sources = files(
   'h2_fields.c',
   'h2_setup.c',
   'msg.c',
+  'single.c',
   'sse.c',
   'verify.c',
   'websocket.c',

@@ -12,7 +12,7 @@ static bool is_one_word(struct slice s)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct webhook_url url;
+	struct url url;
 	struct in_addr lenient;
 	struct err e;
 

@@ -160,7 +160,7 @@ static void pass_answer_on(struct action *a)
 }
 
 static void fail_to_deliver(struct action *a,
-			    const struct webhook_answer *answer)
+			    const struct single_answer *answer)
 {
 	AUTO(freep) char *reason = NULL;
 
@@ -171,7 +171,7 @@ static void fail_to_deliver(struct action *a,
 	fail(a, answer->error->code == ERR_DENIED ? 403 : 502, reason);
 }
 
-static void on_webhook_answer(void *owner, const struct webhook_answer *answer)
+static void on_webhook_answer(void *owner, const struct single_answer *answer)
 {
 	struct action *a = owner;
 

@@ -1,12 +1,10 @@
 #include "server/tasks/webhook.h"
 
-#include <openssl/err.h>
 #include <openssl/ssl.h>
 
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "http/session.h"
 #include "http/verify.h"
 #include "net/dial.h"
 #include "sandbox/vault.h"
@@ -28,17 +26,12 @@ struct webhooks {
 struct webhook {
 	struct webhooks *all;
 	struct webhook_message message;
-	void (*on_answer)(void *owner, const struct webhook_answer *a);
-	void *owner; /* NULL once it has been told */
+	void (*on_answer)(void *owner, const struct single_answer *a);
+	void *owner;
 	struct vault_call *vault;
 	struct http_msg head;
 	struct dial *dial;
-	struct conn *conn; /* until the session takes it */
-	struct http_session *session;
-	struct http_stream *stream;
-	struct webhook_answer answer;
-	struct buf body;
-	struct deferred reap;
+	struct single *single;
 };
 
 struct webhooks *webhooks_new(const struct server *s)
@@ -63,144 +56,41 @@ void webhooks_free(struct webhooks *all)
 	free(all);
 }
 
-static void add_roots(X509_STORE *store, struct slice pem)
-{
-	BIO *in = BIO_new_mem_buf(pem.ptr, (int)pem.len);
-	X509 *root = NULL;
-
-	while (in != NULL && (root = PEM_read_bio_X509(in, NULL, NULL, NULL))) {
-		X509_STORE_add_cert(store, root);
-		X509_free(root);
-	}
-	BIO_free(in);
-	ERR_clear_error();
-}
-
 static SSL_CTX *tls_context(struct webhooks *all)
 {
 	if (all->tls != NULL)
 		return all->tls;
-	verify_init();
-	all->tls = SSL_CTX_new(TLS_client_method());
-	REQUIRE(all->tls != NULL &&
-		SSL_CTX_set_min_proto_version(all->tls, TLS1_2_VERSION));
-	verify_servers(all->tls);
+	all->tls = single_tls_new(all->server->upstream_roots);
 	SSL_CTX_set_default_verify_paths(all->tls);
-	add_roots(SSL_CTX_get_cert_store(all->tls),
-		  all->server->upstream_roots);
 	return all->tls;
 }
 
-/* e is NULL if the answer is whole. */
-static void report(struct webhook *w, const struct err *e)
+static void fail(struct webhook *w, const struct err *e)
 {
-	w->answer.error = e;
-	w->answer.body = buf_slice(&w->body);
-	if (w->owner != NULL)
-		w->on_answer(TAKE(w->owner), &w->answer);
-}
-
-static void on_head(void *owner, struct http_msg *head)
-{
-	struct webhook *w = owner;
-
-	if (http_is_interim(head))
-		return;
-	w->answer.status = head->status;
-	if (!head->has_body)
-		report(w, NULL);
-}
-
-static void on_body(void *owner, struct slice data)
-{
-	struct webhook *w = owner;
-	struct err e;
-
-	buf_put(&w->body, data);
-	if (!w->body.bad)
-		return;
-	err_fill(&e, ERR_LIMIT, "its answer is over %zu bytes", w->body.cap);
-	report(w, &e);
-}
-
-static void on_end(void *owner, UNUSED struct http_msg *trailers)
-{
-	report(owner, NULL);
-}
-
-static void on_room(UNUSED void *owner)
-{
-}
-
-static void on_stream_error(void *owner, const struct err *e,
-			    UNUSED enum http_fate fate)
-{
-	struct webhook *w = owner;
-
-	w->stream = NULL;
-	report(w, e);
-}
-
-static void on_session_close(void *owner)
-{
-	((struct webhook *)owner)->session = NULL;
-}
-
-static void on_connected(void *owner)
-{
-	static const struct http_session_events session_events = {
-		.on_room = on_room,
-		.on_close = on_session_close,
-	};
-	static const struct http_stream_events events = {
-		on_head, on_body, on_end, on_room, on_stream_error};
-	struct webhook *w = owner;
-
-	w->session = h1_new(TAKE(w->conn), HTTP_CLIENT, &session_events, w);
-	w->stream = w->session->ops->open(w->session);
-	REQUIRE(w->stream != NULL);
-	w->stream->events = &events;
-	w->stream->owner = w;
-	w->answer.sent = true;
-	w->stream->ops->send_head(w->stream, &w->head);
-	w->stream->ops->send_body(w->stream, w->message.body);
-	w->stream->ops->send_end(w->stream, &(struct http_msg){0});
-}
-
-static void on_handshake_error(void *owner, const struct err *e)
-{
-	struct err why = *e;
-
-	why.code = ERR_FAILED;
-	report(owner, &why);
+	w->on_answer(w->owner, &(struct single_answer){e, .body = S("")});
 }
 
 static void on_dialled(void *owner, struct dial_result *r)
 {
-	static const struct conn_events handshake = {
-		.on_secure = on_connected,
-		.on_error = on_handshake_error,
-	};
 	struct webhook *w = owner;
-	const struct webhook_url *url = &w->message.url;
+	const struct url *url = &w->message.url;
 
 	if (r->fd < 0) {
 		if (r->error.code == ERR_DENIED)
 			err_prefix(
 				&r->error,
 				"only a key's own --webhook-url may be private");
-		report(w, &r->error);
+		fail(w, &r->error);
 		return;
 	}
-	w->conn = conn_new(w->all->server->loop, TAKE_FD(r->fd));
-	if (!url->tls) {
-		on_connected(w);
-		return;
-	}
-	conn_own(w->conn, &handshake, w);
-	conn_start_tls(w->conn,
-		       verify_connection(tls_context(w->all), &url->to.host),
-		       S(""));
+
+	struct single_request request = {&w->head, w->message.body,
+					 .answer_max = ACTION_RESULT_MAX};
+	if (url->tls)
+		request.ssl =
+			verify_connection(tls_context(w->all), &url->to.host);
+	w->single = single_start(w->all->server->loop, TAKE_FD(r->fd), &request,
+				 w->on_answer, w->owner);
 }
 
 static void add_field(struct http_msg *head, struct slice name,
@@ -243,7 +133,7 @@ static void on_secret(void *owner, struct vault_answer *a)
 
 		server_log_error("webhook_unsigned", a->error);
 		err_fill(&why, ERR_UNAVAILABLE, "it could not be signed");
-		report(w, &why);
+		fail(w, &why);
 		return;
 	}
 	sign(w, a->body);
@@ -254,7 +144,7 @@ static void on_secret(void *owner, struct vault_answer *a)
 
 static void make_head(struct http_msg *head, const struct webhook_message *m)
 {
-	AUTO(buf_fini) struct buf target = buf_new(WEBHOOK_URL_MAX);
+	AUTO(buf_fini) struct buf target = buf_new(URL_MAX);
 
 	buf_put(&target, m->url.path);
 	buf_put(&target, m->url.query);
@@ -270,7 +160,7 @@ static void make_head(struct http_msg *head, const struct webhook_message *m)
 
 struct webhook *
 webhook_send(struct webhooks *all, const struct webhook_message *m,
-	     void (*on_answer)(void *owner, const struct webhook_answer *a),
+	     void (*on_answer)(void *owner, const struct single_answer *a),
 	     void *owner)
 {
 	const struct settings *settings = all->server->settings;
@@ -282,36 +172,19 @@ webhook_send(struct webhooks *all, const struct webhook_message *m,
 	w->message = *m;
 	w->on_answer = on_answer;
 	w->owner = owner;
-	w->body = buf_new(ACTION_RESULT_MAX);
 	make_head(&w->head, m);
 	w->vault = vault_webhook_secret(all->server->loop, &access, m->key_id,
 					(struct vault_handler){on_secret, w});
 	return w;
 }
 
-/* A session still reports its close after the event in which we are freed. */
-static void on_reap(struct deferred *d)
-{
-	struct webhook *w = CONTAINER_OF(d, struct webhook, reap);
-	struct err done;
-
-	err_fill(&done, ERR_FAILED, "the webhook is over");
-	if (w->session != NULL)
-		w->session->ops->end(w->session, &done);
-	http_msg_fini(&w->head);
-	buf_fini(&w->body);
-	free(w);
-}
-
 void webhook_free(struct webhook *w)
 {
 	if (w == NULL)
 		return;
-	w->owner = NULL;
 	vault_call_free(w->vault);
 	dial_free(w->dial);
-	conn_abort(w->conn);
-	if (w->stream != NULL)
-		w->stream->ops->close(w->stream);
-	loop_defer(w->all->server->loop, &w->reap, on_reap);
+	single_free(w->single);
+	http_msg_fini(&w->head);
+	free(w);
 }

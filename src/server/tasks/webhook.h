@@ -5,18 +5,12 @@
  */
 #pragma once
 
+#include "base/url.h"
+#include "http/single.h"
 #include "server/server.h"
 
-#define WEBHOOK_URL_MAX 2048
-
-struct webhook_url {
-	bool tls;
-	struct endpoint to;
-	struct slice authority, path, query; /* borrowed; the last has its ? */
-};
-
 /* Neither quotes the path or the query, which may be a credential. */
-MUST_CHECK int webhook_url_parse(struct slice text, struct webhook_url *out,
+MUST_CHECK int webhook_url_parse(struct slice text, struct url *out,
 				 struct err *e);
 MUST_CHECK int webhook_url_check(const char *text, struct err *e);
 
@@ -28,28 +22,21 @@ MUST_CHECK struct webhooks *webhooks_new(const struct server *s);
 void webhooks_free(struct webhooks *all);
 
 struct webhook_message {
-	struct webhook_url url;
+	struct url url;
 	bool trusted; /* the URL is the operator's: no guardrail applies */
 	const char *tenant, *key_id; /* whose secret signs */
 	const char *id;
 	struct slice body;
 };
 
-struct webhook_answer {
-	/* If there was none, or none whole. ERR_DENIED is a guardrail's. */
-	const struct err *error;
-	bool sent; /* the application may have the message */
-	uint16_t status;
-	struct slice body; /* at most ACTION_RESULT_MAX */
-};
-
 /*
  * What m points to must outlive the webhook. on_answer runs once, from the
- * loop, and may free it. There is no deadline but the owner's.
+ * loop, and may free it. There is no deadline but the owner's. An error of
+ * ERR_DENIED is a guardrail's, and a body is at most ACTION_RESULT_MAX.
  */
 MUST_CHECK struct webhook *
 webhook_send(struct webhooks *all, const struct webhook_message *m,
-	     void (*on_answer)(void *owner, const struct webhook_answer *a),
+	     void (*on_answer)(void *owner, const struct single_answer *a),
 	     void *owner);
 /* Cancels it if it is under way. NULL is harmless. */
 void webhook_free(struct webhook *w);

@@ -18,7 +18,7 @@ TEST(a_url_is_split)
 
 	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
 		char text[ENDPOINT_TEXT_SIZE];
-		struct webhook_url url;
+		struct url url;
 		struct err e;
 
 		assert_return_code(
