@@ -57,7 +57,7 @@ programs = {}
 foreach folder : [
   'base', 'wire', 'crypto', 'policy', 'net', 'http', 'scrub', 'audit', 'store',
   'image', 'runtime', 'sandbox', 'command',
-  'guest', 'init', 'keeper', 'gateway', 'vault', 'snapshot', 'builder',
+  'guest', 'init', 'keeper', 'gateway', 'vault', 'provider', 'snapshot', 'builder',
   'server', 'client', 'cli',
 ]
   subdir('src' / folder)
