@@ -179,8 +179,6 @@ static int read_url(const struct source *s, const char *what, struct url *out,
 /* One spelling for each path, so that none escapes a granted prefix. */
 static bool is_plain_path(struct slice path)
 {
-	if (slice_ends(path, S("/")))
-		return false;
 	for (struct slice rest = slice_skip(path, 1); rest.len > 0;) {
 		struct slice segment = slice_cut(&rest, '/');
 
@@ -198,7 +196,8 @@ static int check_hashicorp(const struct source *s, struct err *e)
 
 	if (read_url(s, "the URL", &url, e) < 0)
 		return -1;
-	if (!slice_starts(url.path, S("/v1/")) || !is_plain_path(url.path))
+	if (!slice_starts(url.path, S("/v1/")) ||
+	    slice_ends(url.path, S("/")) || !is_plain_path(url.path))
 		return err_set(
 			e, ERR_INVALID,
 			"the URL must be the secret's in Vault's API, such as https://vault.example.com/v1/secret/data/NAME, with only letters, digits and _+=.@~- between its slashes");
@@ -503,13 +502,23 @@ void source_describe(const struct source *s, struct buf *out)
 		buf_printf(out, "#%.*s", SLICE_FMT(s->parts[SOURCE_FIELD]));
 }
 
+static bool has_plain_path(struct slice text)
+{
+	struct url url;
+	struct err e;
+
+	return url_parse(text, "", &url, &e) == 0 && is_plain_path(url.path);
+}
+
 bool source_is_under(const struct source *s, struct slice prefix)
 {
 	struct slice target = s->parts[SOURCE_TARGET];
+	struct slice kind = slice_cut(&prefix, ':');
 
-	if (!source_needs_login(s) ||
-	    find_kind(slice_cut(&prefix, ':'), false) != s->kind ||
-	    prefix.len == 0 || !slice_starts(target, prefix))
+	if (source_is_local(s) ||
+	    !slice_eq(kind, slice_str(kinds[s->kind].name)) ||
+	    prefix.len == 0 || !slice_starts(target, prefix) ||
+	    (s->kind != SOURCE_AWS && !has_plain_path(target)))
 		return false;
 	struct slice rest = slice_skip(target, prefix.len);
 	return rest.len == 0 || slice_has(S("/?"), rest.ptr[0]) ||

@@ -84,9 +84,9 @@ struct endpoint source_server(const struct source *s);
 void source_describe(const struct source *s, struct buf *out);
 
 /*
- * Whether s is a reference to a secret manager that lies under the prefix, such
- * as hashicorp-vault:https://vault.example.com/v1/secret/data/acme. A prefix
- * ends at a / or a :, so that one does not cover .../acme2.
+ * Whether s lies under a KIND:TARGET, such as oauth2:https://login.example.com
+ * or hashicorp-vault:https://vault.example.com/v1/secret/data/acme, which does
+ * not cover .../acme2. Never if s is local, or its path has a second spelling.
  */
 bool source_is_under(const struct source *s, struct slice prefix);
 

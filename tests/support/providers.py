@@ -203,14 +203,14 @@ class SecretsManager:
         assert fields.get("content-type") == "application/x-amz-json-1.1"
         sent = datetime.datetime.strptime(fields.get("x-amz-date"), "%Y%m%dT%H%M%S%z").timestamp()
         if fields.get("x-amz-security-token") != self.token:
-            return reply(400, **{"__type": "UnrecognizedClientException"})
+            return reply(400, __type="UnrecognizedClientException")
         authorization = fields.get("authorization").replace(", ", ",")
         if authorization != self.expected(request) or abs(sent - time.time()) > 300:
             kind = "com.amazon.coral.service#InvalidSignatureException"
-            return reply(400, **{"__type": kind, "message": str(fields)})
+            return reply(400, __type=kind, message=str(fields))
         arn = json.loads(request.body)["SecretId"]
         if arn not in self.secrets:
-            return reply(400, **{"__type": "ResourceNotFoundException"})
+            return reply(400, __type="ResourceNotFoundException")
         return reply(ARN=arn, VersionStages=["AWSCURRENT"], **self.secrets[arn])
 
 
