@@ -64,6 +64,7 @@ static void stop_if_idle(struct activity *a)
 void gateway_review(struct gateway *g)
 {
 	visit_all(g, review);
+	pool_revoke(g->pool);
 }
 
 bool gateway_wind_down(struct gateway *g, bool all)

@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "gateway/dial.h"
+#include "gateway/identity.h"
 #include "gateway/tls.h"
 #include "http/alpn.h"
 
@@ -26,6 +27,7 @@ struct origin {
 	struct endpoint to;
 	struct host name;
 	enum carrier carrier;
+	struct identity *identity; /* or NULL */
 	SSL_SESSION *tls_session;
 	bool speaks_http1; /* so each request needs a link of its own */
 
@@ -191,10 +193,18 @@ static void on_dialled(struct dial *d, int fd, const struct refusal *why)
 	}
 	conn_own(l->conn, &handshake, l);
 	conn_set_idle(l->conn, POOL_HANDSHAKE_MS);
-	conn_start_tls(l->conn,
-		       tls_client(g->tls, &o->name, o->carrier == CARRIER_TLS,
-				  &o->tls_session),
-		       S(""));
+
+	SSL *ssl = tls_client(g->tls, &o->name, o->carrier == CARRIER_TLS,
+			      &o->tls_session);
+	struct refusal unusable;
+
+	if (o->identity != NULL &&
+	    identity_offer(o->identity, ssl, &unusable) < 0) {
+		SSL_free(ssl);
+		link_fail(l, &unusable);
+		return;
+	}
+	conn_start_tls(l->conn, ssl, S(""));
 }
 
 static bool is_idle(const struct link *l)
@@ -257,13 +267,15 @@ static void origin_free(struct origin *o)
 	TAILQ_REMOVE(&o->pool->origins, o, in_pool);
 	deferred_cancel(&o->tend);
 	SSL_SESSION_free(o->tls_session);
+	identity_free(o->identity);
 	free(o);
 }
 
 static bool origin_is(const struct origin *o, struct origin_key key)
 {
 	return o->carrier == key.carrier && endpoint_eq(&o->to, key.to) &&
-	       host_eq(&o->name, key.name);
+	       host_eq(&o->name, key.name) &&
+	       identity_is(o->identity, key.certificate, key.bundle);
 }
 
 static struct origin *origin_for(struct pool *p, struct origin_key key)
@@ -280,6 +292,8 @@ static struct origin *origin_for(struct pool *p, struct origin_key key)
 		o->to = *key.to;
 		o->name = *key.name;
 		o->carrier = key.carrier;
+		if (key.certificate != NULL)
+			o->identity = identity_new(key.certificate, key.bundle);
 		o->speaks_http1 = key.carrier == CARRIER_HTTP1 ||
 				  key.carrier == CARRIER_TLS_HTTP1;
 		TAILQ_INIT(&o->waiting);
@@ -328,6 +342,7 @@ static void close_links(struct pool *p,
 	}
 }
 
+/* A private key is not kept for the sake of a session. */
 static void drop_spare_origins(struct pool *p, size_t kept)
 {
 	for (struct origin *o = TAILQ_FIRST(&p->origins), *next; o != NULL;
@@ -335,7 +350,7 @@ static void drop_spare_origins(struct pool *p, size_t kept)
 		next = TAILQ_NEXT(o, in_pool);
 		if (o->nlinks > 0 || o->nwaiting > 0)
 			continue;
-		if (kept > 0)
+		if (kept > 0 && o->identity == NULL)
 			kept--;
 		else
 			origin_free(o);
@@ -348,6 +363,16 @@ static const char *if_denied(const struct link *l)
 
 	return dial_is_denied(&l->dial, l->origin->pool->gateway->policy, &why)
 		       ? "the policy now denies the address of this host"
+		       : NULL;
+}
+
+static const char *if_revoked(const struct link *l)
+{
+	const struct origin *o = l->origin;
+
+	return o->identity != NULL && !identity_stands(o->identity,
+						       o->pool->gateway, &o->to)
+		       ? "the client certificate has been revoked"
 		       : NULL;
 }
 
@@ -367,6 +392,12 @@ static const char *always(UNUSED const struct link *l)
 void pool_review(struct pool *p)
 {
 	close_links(p, if_denied);
+}
+
+void pool_revoke(struct pool *p)
+{
+	close_links(p, if_revoked);
+	drop_spare_origins(p, SPARE_ORIGINS_MAX);
 }
 
 static void on_sweep(struct timer *t)

@@ -26,6 +26,9 @@ struct origin_key {
 	const struct endpoint *to;
 	const struct host *name; /* that its certificate must bear */
 	enum carrier carrier;
+	/* The client certificate to show, or NULL; and its secret's value. */
+	const struct binding *certificate;
+	struct slice bundle;
 };
 
 /* A request's place in a queue. Embedded in it, and zeroed but for on_turn. */
@@ -48,3 +51,8 @@ void pool_cancel(struct pool_wait *w);
 
 /* Closes the connections whose real address the policy denies. */
 void pool_review(struct pool *p);
+/*
+ * Closes the connections, and forgets the TLS sessions, whose client
+ * certificate has been revoked. The requests must have been reviewed first.
+ */
+void pool_revoke(struct pool *p);

@@ -124,6 +124,8 @@ static bool is_listed(struct slice squeezed, const struct slice *list)
 
 struct cleaning {
 	const struct treatment *treatment;
+	const struct policy *policy;
+	const struct host *host;
 	struct buf *removed;
 };
 
@@ -182,16 +184,31 @@ static void remove_bound_fields(struct http_msg *m, const struct policy *p,
 	const struct binding *b;
 
 	for (size_t i = 0; (b = policy_binding(p, i)) != NULL; i++)
-		if (host_eq(b->host, host))
+		if (b->kind == BINDING_HEADER && host_eq(b->host, host))
 			request_remove(m, b->header);
+}
+
+/* So is a parameter. The guest's goes too where ours may take its place. */
+static bool is_bound_key(struct slice squeezed, const struct cleaning *c)
+{
+	const struct binding *b;
+
+	if (!c->treatment->guarded && !c->treatment->carries_secret)
+		return false;
+	for (size_t i = 0; (b = policy_binding(c->policy, i)) != NULL; i++)
+		if (b->kind == BINDING_QUERY && host_eq(b->host, c->host) &&
+		    is_named(slice_str(b->parameter), &squeezed))
+			return true;
+	return false;
 }
 
 static bool is_unwanted_key(struct slice key, const struct cleaning *c)
 {
 	uint8_t room[KEY_LEN_MAX];
+	struct slice squeezed = squeeze(key, room);
 
-	return is_barred(c, key, squeeze(key, room), credential_keys,
-			 override_keys);
+	return is_bound_key(squeezed, c) ||
+	       is_barred(c, key, squeezed, credential_keys, override_keys);
 }
 
 static bool is_unwanted_pair(struct slice pair, const struct cleaning *c)
@@ -274,7 +291,7 @@ void request_clean(struct http_msg *m, const struct treatment *t,
 		   const struct policy *p, const struct host *host,
 		   struct buf *removed)
 {
-	const struct cleaning cleaning = {t, removed};
+	const struct cleaning cleaning = {t, p, host, removed};
 
 	http_remove_if(m, is_unwanted_field, &cleaning);
 	if (t->guarded)

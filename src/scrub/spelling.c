@@ -197,15 +197,38 @@ static void spell_base64(const struct speller *to, struct slice secret,
 	offer(to, sp);
 }
 
+/*
+ * Whether this line is PEM's framing, or is in a certificate. Those are public,
+ * and masking them would damage every other certificate in a response.
+ */
+static bool is_public(struct slice line, bool *in_certificate)
+{
+	struct slice label = slice_skip(line, strlen("-----"));
+	bool frames =
+		slice_starts(line, S("-----")) &&
+		(slice_starts(label, S("BEGIN ")) ||
+		 slice_starts(label, S("END "))) &&
+		slice_eq(slice_skip(label, slice_find(label, '-')), S("-----"));
+
+	if (frames)
+		*in_certificate =
+			slice_eq(line, S("-----BEGIN CERTIFICATE-----"));
+	return frames || *in_certificate;
+}
+
 /* Line by line, because nothing is ever held back past a line end. */
 static void spell_plain(const struct speller *to, struct slice secret)
 {
+	bool in_certificate = false;
+
 	for (struct slice rest = secret; rest.len > 0;) {
 		size_t len =
 			MIN(slice_find(rest, '\n'), slice_find(rest, '\r'));
+		struct slice line = slice_head(rest, len);
 
-		if (len == secret.len || len >= LINE_LEN_MIN)
-			offer(to, (struct spelling){slice_head(rest, len)});
+		if (len == secret.len ||
+		    (len >= LINE_LEN_MIN && !is_public(line, &in_certificate)))
+			offer(to, (struct spelling){line});
 		rest = slice_skip(rest, len + 1);
 	}
 }

@@ -56,10 +56,10 @@ class Authority:
             builder = builder.add_extension(extension, extension in critical)
         return builder.sign(self._key, hashes.SHA256()).public_bytes(PEM)
 
-    def issue(self, *hosts, expired=False, subject="Test origin", key=None):
+    def issue(self, *hosts, expired=False, subject="Test origin", key=None, usage=None):
         """Returns the paths of a new certificate and its key."""
         key = key or ec.generate_private_key(ec.SECP256R1())
-        extensions = [x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH])]
+        extensions = [x509.ExtendedKeyUsage([usage or ExtendedKeyUsageOID.SERVER_AUTH])]
         if hosts:
             extensions.append(x509.SubjectAlternativeName(map(_alternative_name, hosts)))
         base = self.folder / str(next(self._numbers))
