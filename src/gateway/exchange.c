@@ -8,6 +8,7 @@
 #include "gateway/lease.h"
 #include "gateway/pool.h"
 #include "gateway/push.h"
+#include "gateway/query.h"
 #include "gateway/response.h"
 #include "gateway/upload.h"
 
@@ -310,7 +311,8 @@ static void clean_request(struct exchange *x, const struct decision *d)
 	struct buf note = buf_over(sentence, sizeof(sentence));
 
 	for (size_t i = 0; i < d->nbindings; i++)
-		request_remove(&x->head, d->bindings[i]->header);
+		if (d->bindings[i]->kind == BINDING_HEADER)
+			request_remove(&x->head, d->bindings[i]->header);
 	request_clean(&x->head, &x->treatment, p, &x->name, &removed);
 	request_clean(&x->upload.trailers, &x->treatment, p, &x->name, NULL);
 	if (buf_len(&removed) == 0)
@@ -334,6 +336,7 @@ static void send_request(struct exchange *x, const struct decision *d)
 	AUTO(http_msg_fini) struct http_msg sent = http_msg_borrow(&x->head);
 
 	credentials_inject(g->credentials, d, &sent);
+	query_inject(g, d, &sent);
 	x->tries++;
 	x->upstream->events = &events;
 	x->upstream->owner = x;
@@ -396,6 +399,12 @@ static void proceed(struct exchange *x)
 
 	enum loan loan = lease_borrow_headers(g->lease, &d, &why);
 
+	key.certificate = decision_binding(&d, BINDING_CERTIFICATE);
+	if (loan == LOAN_READY && key.certificate != NULL)
+		loan = lease_borrow(g->lease, key.certificate, &key.bundle,
+				    &why);
+	if (loan == LOAN_READY)
+		loan = query_borrow(g, &d, &why);
 	if (loan == LOAN_REFUSED)
 		refuse(x, &why);
 	if (loan != LOAN_READY)
