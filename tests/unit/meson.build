@@ -10,6 +10,7 @@ unit_tests = {
   'base/doc': doc_dep,
   'base/home': base_dep,
   'base/host': base_dep,
+  'base/json_scan': base_dep,
   'base/loop': base_dep,
   'base/spawn': base_dep,
   'base/text': base_dep,
@@ -80,6 +81,7 @@ unit_tests = {
   'server/webhook_url': server_dep,
   'snapshot/depot': snapshot_dep,
   'wire/channel': wire_dep,
+  'wire/source': wire_dep,
   'wire/vault': wire_dep,
 }
 
