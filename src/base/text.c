@@ -182,3 +182,19 @@ void text_unpercent(struct buf *out, struct slice s)
 		}
 	}
 }
+
+void text_shell(struct buf *out, struct slice s)
+{
+	bool plain = s.len > 0;
+
+	for (size_t i = 0; i < s.len; i++)
+		plain &= ascii_is_alnum(s.ptr[i]) ||
+			 slice_has(S("+,-./:@_"), s.ptr[i]);
+	buf_str(out, plain ? "" : "'");
+	for (size_t i = 0; i < s.len; i++)
+		if (s.ptr[i] == '\'')
+			buf_str(out, "'\\''");
+		else
+			buf_u8(out, s.ptr[i]);
+	buf_str(out, plain ? "" : "'");
+}

@@ -12,6 +12,9 @@ void text_printable(struct buf *out, struct slice s);
 /* A JSON string with its quotes. Invalid UTF-8 becomes U+FFFD. */
 void text_json(struct buf *out, struct slice s);
 
+/* One word for a shell, in quotes if it needs them. */
+void text_shell(struct buf *out, struct slice s);
+
 /* Lower-case hexadecimal, and padded base64 (RFC 4648, section 4). */
 void text_hex(struct buf *out, struct slice s);
 void text_base64(struct buf *out, struct slice s);

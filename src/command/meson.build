@@ -1,7 +1,10 @@
 command_sources = files(
   'dispatch.c',
   'help.c',
+  'indexes.c',
+  'indexes_ask.c',
   'options.c',
+  'packages.c',
   'policy_options.c',
   'prompt.c',
   'settings_options.c',

@@ -50,10 +50,10 @@ static int read_policy(const char *path, struct policy **out, struct err *e)
 	return 0;
 }
 
-int policy_load_options(const struct cli_args *args, const char *path,
-			struct policy **out, struct err *e)
+int policy_load_with(const struct cli_args *args, const char *path,
+		     struct cli_list presets, struct policy **out,
+		     struct err *e)
 {
-	struct cli_list presets = cli_values(args, "with");
 	struct cli_list hosts = cli_values(args, "allow");
 	AUTO(policy_freep) struct policy *p = NULL;
 
@@ -69,6 +69,12 @@ int policy_load_options(const struct cli_args *args, const char *path,
 	return 0;
 }
 
+int policy_load_options(const struct cli_args *args, const char *path,
+			struct policy **out, struct err *e)
+{
+	return policy_load_with(args, path, cli_values(args, "with"), out, e);
+}
+
 int policy_from_options(const struct cli_args *args, const char *path,
 			struct buf *out, struct err *e)
 {
@@ -76,6 +82,11 @@ int policy_from_options(const struct cli_args *args, const char *path,
 
 	if (policy_load_options(args, path, &p, e) < 0)
 		return -1;
+	return policy_hand_over(p, out, e);
+}
+
+int policy_hand_over(const struct policy *p, struct buf *out, struct err *e)
+{
 	if (policy_advice_cost(p) <= QUICK_ADVICE_COST)
 		policy_warn(p);
 	policy_write_json(p, out);

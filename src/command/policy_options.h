@@ -7,8 +7,9 @@
 #define POLICY_HELP_ALLOW                                                      \
 	"Allow a name, *.name, address or range; ports 80 and 443 by default"
 #define POLICY_HELP_WITH                                                        \
-	"Allow anthropic, github, openai or stripe, and send it the secret of " \
-	"that name"
+	"Allow a service and send it the secret of that name: anthropic, "      \
+	"claude-code, codex, gemini, github[:OWNER/REPO[:read|:push=BRANCH]], " \
+	"gitlab, openai, slack or stripe. For run, also packages"
 
 /* Rows for the options of a command that calls the functions below. */
 #define POLICY_OPTION_ALLOW                                                    \
@@ -31,6 +32,13 @@ MUST_CHECK int policy_load_options(const struct cli_args *args,
 MUST_CHECK int policy_from_options(const struct cli_args *args,
 				   const char *path, struct buf *out,
 				   struct err *e);
+
+/* The two halves of the latter, with other presets in place of --with's. */
+MUST_CHECK int policy_load_with(const struct cli_args *args, const char *path,
+				struct cli_list presets, struct policy **out,
+				struct err *e);
+MUST_CHECK int policy_hand_over(const struct policy *p, struct buf *out,
+				struct err *e);
 
 /* Whether there is a file, a --with or an --allow. */
 bool policy_is_given(const struct cli_args *args, const char *path);

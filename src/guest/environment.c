@@ -84,6 +84,16 @@ static void prepend(struct variables *v, const struct list_variable *list)
 	set(v, list->name, value);
 }
 
+static void add_tools(struct variables *v)
+{
+	const char *key = "PATH=";
+	char ***slot = tfind(&key, &v->by_name, compare_names);
+	AUTO(freep)
+	char *value = xasprintf("%s:" GUEST_TOOLS, **slot + strlen(key));
+
+	set(v, "PATH", value);
+}
+
 static size_t length_of(char *const *list)
 {
 	size_t n = 0;
@@ -127,6 +137,8 @@ char **environment_for(const struct environment *shared,
 	for (size_t i = 0; shared->trusting && i < ARRAY_LEN(list_variables);
 	     i++)
 		prepend(&v, &list_variables[i]);
+	if (shared->has_tools)
+		add_tools(&v);
 	tdestroy(v.by_name, keep);
 	return v.entries;
 }

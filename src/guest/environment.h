@@ -9,6 +9,7 @@
 struct environment {
 	char *const *bound; /* K=V up to a NULL, from the keeper */
 	bool trusting;	    /* the files of guest/trust.h exist */
+	bool has_tools;	    /* GUEST_TOOLS holds some */
 };
 
 /*

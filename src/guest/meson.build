@@ -12,6 +12,7 @@ guest_sources = files(
   'account.c',
   'environment.c',
   'export.c',
+  'files.c',
   'input.c',
   'keystore.c',
   'output.c',

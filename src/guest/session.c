@@ -1,6 +1,7 @@
 #include "guest/session.h"
 
 #include "base/mem.h"
+#include "guest/files.h"
 #include "guest/hold.h"
 #include "guest/machine.h"
 #include "guest/process.h"
@@ -85,6 +86,23 @@ static int on_bind(struct session *s, struct frame *f, struct err *e)
 		return -1;
 	s->phase = PHASE_BOUND;
 	return launch_name_host(name, e);
+}
+
+static int on_files(struct session *s, struct frame *f, struct err *e)
+{
+	AUTO(arena_fini) struct arena arena = {0};
+	char *const *files = guest_get_list(&f->body, &arena);
+
+	if (frame_done(f, e) < 0)
+		return -1;
+	for (; *files != NULL; files++) {
+		struct slice file = slice_str(*files);
+
+		s->environment.has_tools |= slice_starts(file, S(GUEST_TOOLS));
+		if (files_place(s->roots.trust.root, file, e) < 0)
+			return -1;
+	}
+	return 0;
 }
 
 static int on_trust(struct session *s, struct frame *f, struct err *e)
@@ -332,6 +350,7 @@ static const struct {
 	[LINK_THAW] = {PHASE_GREETED | PHASE_BOUND, on_thaw},
 	[LINK_CLOCK] = {PHASE_GREETED | PHASE_BOUND, on_clock},
 	[LINK_RENEW] = {PHASE_GREETED | PHASE_BOUND, on_renew},
+	[LINK_FILES] = {PHASE_BOUND, on_files},
 };
 
 static int on_frame(void *owner, struct frame *f, struct err *e)
@@ -383,6 +402,7 @@ static const struct frame_rule rules[] = {
 	{LINK_THAW, .on_frame = on_frame},
 	{LINK_CLOCK, .on_frame = on_frame},
 	{LINK_RENEW, .on_frame = on_frame},
+	{LINK_FILES, .on_frame = on_frame},
 };
 
 static const struct channel_ops channel_ops = {

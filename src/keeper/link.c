@@ -299,6 +299,17 @@ int link_bind(struct link *l, const char *hostname, char *const *env,
 	return 0;
 }
 
+int link_files(struct link *l, char *const *files, struct err *e)
+{
+	AUTO(buf_fini) struct buf body = buf_new(GUEST_INPUT_MAX);
+
+	guest_put_list(&body, files);
+	if (body.bad)
+		return err_set(e, ERR_LIMIT, "the presets' files are too long");
+	link_send(l, LINK_FILES, buf_slice(&body));
+	return 0;
+}
+
 void link_trust(struct link *l, struct slice bundle)
 {
 	l->bundles_pending++;

@@ -42,6 +42,9 @@ void link_free(struct link *l);
 MUST_CHECK int link_bind(struct link *l, const char *hostname, char *const *env,
 			 struct err *e);
 
+/* Has a new sandbox write some files: see LINK_FILES. After link_bind(). */
+MUST_CHECK int link_files(struct link *l, char *const *files, struct err *e);
+
 /* Installs a bundle from trust_bundle(). Repeat when the policy changes. */
 void link_trust(struct link *l, struct slice bundle);
 

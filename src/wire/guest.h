@@ -40,6 +40,9 @@
 #define GUEST_SERVICE_SAVE "save-files"
 #define GUEST_SERVICE_RESTORE "restore-files"
 
+/* Commands among LINK_FILES go here, at the end of PATH. */
+#define GUEST_TOOLS "/etc/airlock/bin"
+
 #define GUEST_SEED_LEN 32
 
 #define GUEST_PROCESSES_MAX 256	   /* at one time */
@@ -133,6 +136,12 @@ enum link_frame {
 	 * id and boot id. After RESUME, or once its files are back.
 	 */
 	LINK_RENEW,
+	/*
+	 * A list of files to write, each "PATH\nRELEASE\nCONTENT". PATH is
+	 * below /etc. RELEASE is empty, or a line that /etc/os-release must
+	 * have. Never for a guest that a snapshot preserved.
+	 */
+	LINK_FILES,
 };
 
 /* Guest to keeper. */
