@@ -17,6 +17,7 @@ cli_sources = files(
   'ps.c',
   'run.c',
   'run_kept.c',
+  'run_presets.c',
   'secret.c',
 )
 

@@ -15,11 +15,18 @@
 #include "policy/kind_postgres.h"
 #include "runtime/volume.h"
 #include "sandbox/hide.h"
+#include "sandbox/install.h"
 
 #define STATUS_KILLED (128 + SIGKILL)
+#define STATUS_NOT_FOUND 127
 
 static void on_command_exit(void *owner, int status, const char *cause)
 {
+	const struct keeper *k = owner;
+	AUTO(freep) char *advised = NULL;
+
+	if (status == STATUS_NOT_FOUND && cause != NULL)
+		cause = advised = install_advise(k->ctx.spec, cause);
 	keeper_end(owner, status, cause);
 }
 
@@ -327,6 +334,9 @@ static int bind_sandbox(struct keeper *k, struct err *e)
 		strings_add(&env, &arena, slice_str(given->items[i]));
 	if (link_bind(k->link, TEMPLATE_HOST_NAME, (char *const *)env.items,
 		      e) < 0)
+		return -1;
+	if (k->ctx.spec->files.n > 0 &&
+	    link_files(k->link, (char *const *)k->ctx.spec->files.items, e) < 0)
 		return -1;
 	egress_start(k->egress, k->runtime, k->link);
 	return k->ctx.spec->resident ? move_in(k, e) : 0;

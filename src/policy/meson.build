@@ -2,6 +2,8 @@
 preset_rows = []
 foreach name : [
   'anthropic',
+  'claude-code',
+  'codex',
   'gemini',
   'github',
   'gitlab',
@@ -31,6 +33,7 @@ policy_sources = files(
   'kind_query.c',
   'path.c',
   'policy.c',
+  'preset_github.c',
   'push.c',
   'push_read.c',
   'reach.c',

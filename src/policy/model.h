@@ -49,6 +49,7 @@ struct policy {
 	size_t nrules;
 	struct push_rule *pushes; /* a list, in the arena */
 	uint32_t presets;	  /* a bit for each that was added */
+	bool confines_github;	  /* github:OWNER/REPO was */
 
 	/* Gathered from the rules by policy_finish(). */
 	const struct binding **bindings;

@@ -1,6 +1,8 @@
 sandbox_sources = files(
   'folder.c',
+  'furnish.c',
   'hide.c',
+  'install.c',
   'kept.c',
   'resident_call.c',
   'resident_start.c',

@@ -243,6 +243,7 @@ static void put_foreground(struct buf *out, const struct spec *s)
 	}
 	buf_str32(out, s->lent != NULL ? secret_expose(s->lent) : S(""));
 	buf_u8(out, s->fail_on_deny);
+	put_strings(out, &s->files);
 }
 
 static void get_foreground(struct reader *in, struct spec *s)
@@ -259,6 +260,7 @@ static void get_foreground(struct reader *in, struct spec *s)
 	struct slice lent = rd_str32(in);
 	s->lent = lent.len > 0 ? secret_new(lent) : NULL;
 	s->fail_on_deny = rd_u8(in);
+	get_strings(in, &s->arena, &s->files);
 }
 
 void spec_encode(const struct spec *s, struct buf *out)

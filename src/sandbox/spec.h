@@ -50,6 +50,7 @@ struct spec {
 	size_t nports;
 	struct secret *lent; /* each a str8 name and a str32 value; or NULL */
 	bool fail_on_deny;
+	struct strings files; /* as LINK_FILES has them */
 
 	/* A resident has no argv, and ignores the timeout in its settings. */
 	bool resident;
