@@ -78,6 +78,18 @@ static void put_missing_rule(struct buf *out, const struct endpoint *to,
 	buf_str(out, "}");
 }
 
+/* Where an option would have allowed it, a command still can. */
+static void put_remedy_now(struct buf *out, struct slice remedy)
+{
+	char command[REFUSAL_TEXT_SIZE + sizeof("airlock allow SANDBOX")];
+
+	if (!slice_eq(slice_cut(&remedy, ' '), S("--allow")))
+		return;
+	snprintf(command, sizeof(command), "airlock allow SANDBOX %.*s",
+		 SLICE_FMT(remedy));
+	put_member(out, "remedy_while_running", command);
+}
+
 void refusal_json(const struct refusal *r, const struct endpoint *to,
 		  struct buf *out)
 {
@@ -88,6 +100,7 @@ void refusal_json(const struct refusal *r, const struct endpoint *to,
 	if (r->lacks_rule)
 		put_missing_rule(out, to, r->lacks_port);
 	put_member(out, "remedy", r->remedy);
+	put_remedy_now(out, slice_str(r->remedy));
 	buf_str(out, "}\n");
 }
 

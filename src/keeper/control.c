@@ -70,6 +70,7 @@ static const struct request {
 } requests[] = {
 	[CONTROL_SET_POLICY] = {peer_set_policy, ROLE_NEW,
 				.for_any_keeper = true},
+	[CONTROL_ALLOW] = {peer_set_policy, ROLE_NEW, .for_any_keeper = true},
 	[CONTROL_WATCH] = {peer_watch, ROLE_NEW, .while_unbound = true},
 	[CONTROL_RESERVE] = {peer_reserve, ROLE_NEW, .changes_sessions = true},
 	[CONTROL_DROP] = {peer_drop, ROLE_NEW, .changes_sessions = true},
@@ -202,6 +203,7 @@ static void on_patience_over(struct timer *t)
 
 static const struct frame_rule rules[] = {
 	{CONTROL_SET_POLICY, .on_frame = on_frame},
+	{CONTROL_ALLOW, .on_frame = on_frame},
 	{CONTROL_WATCH, .on_frame = on_frame},
 	{CONTROL_RESERVE, .on_frame = on_frame},
 	{CONTROL_DROP, .on_frame = on_frame},

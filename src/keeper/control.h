@@ -31,6 +31,8 @@ struct control_ops {
 	void (*on_save)(void *owner, const struct control_save *how);
 	/* As spec_bind(). The first to succeed must lead to control_serve(). */
 	int (*on_bind)(void *owner, struct slice binding, struct err *e);
+	/* As on_set_policy and in its queue, for the body of CONTROL_ALLOW. */
+	int (*on_allow)(void *owner, struct slice hosts, struct err *e);
 };
 
 /* Takes listener, from home_listen(). ops must outlive the control. */

@@ -15,7 +15,8 @@ static void on_next_policy(struct deferred *d)
 		return;
 	c->setting_policy = peer_first(c, ROLE_POLICY);
 	if (c->setting_policy != NULL &&
-	    c->ops->on_set_policy(
+	    (c->setting_policy->widens ? c->ops->on_allow
+				       : c->ops->on_set_policy)(
 		    c->owner, buf_slice(&c->setting_policy->request), &e) < 0)
 		control_answer(c, &e);
 }
@@ -41,6 +42,7 @@ int peer_set_policy(struct peer *p, struct frame *f, UNUSED struct err *e)
 	struct control *c = p->control;
 
 	buf_put(&p->request, rd_rest(&f->body));
+	p->widens = f->type == CONTROL_ALLOW;
 	queue_up(p, ROLE_POLICY);
 	loop_defer(c->loop, &c->next_policy, on_next_policy);
 	return LATER;

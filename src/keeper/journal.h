@@ -23,6 +23,7 @@ void journal_add(struct journal *j, const struct audit_record *r);
 /* Of the records so far. A flow is an HTTP request or another connection. */
 struct journal_totals {
 	uint64_t flows, flows_denied, bytes_sent, bytes_received;
+	uint64_t denials; /* of every kind, lookups too */
 };
 
 struct journal_totals journal_totals(const struct journal *j);

@@ -4,7 +4,9 @@
 #include "keeper/console.h"
 #include "keeper/egress.h"
 #include "keeper/handback.h"
+#include "keeper/keeping.h"
 #include "keeper/origin.h"
+#include "keeper/publish.h"
 #include "keeper/rehearsal.h"
 #include "keeper/residence.h"
 
@@ -18,6 +20,8 @@ struct keeper {
 	struct volumes *volumes;     /* or NULL */
 	struct handback *handback;   /* once it runs, if those are copied */
 	struct rehearsal *rehearsal; /* before it joins a pool */
+	struct keeping *keeping;     /* if it has a name */
+	struct publisher *publisher; /* or NULL */
 	struct runtime *runtime;
 	struct link *link;
 	struct egress *egress;
@@ -30,6 +34,7 @@ struct keeper {
 	uint64_t time_limit_ms;
 	bool timed_out, stopping, ended;
 	int status;
+	uint64_t denials; /* in all, once it has ended */
 	struct resident_status report;
 	struct buf last_words; /* each a str16, said once all else is done */
 };

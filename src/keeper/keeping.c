@@ -153,7 +153,7 @@ bool keeping_delays_end(struct keeper *k, int status, const char *cause)
 	return true;
 }
 
-void keeping_finish(struct keeper *k, uint64_t denials)
+void keeping_finish(struct keeper *k)
 {
 	struct keeping *g = k->keeping;
 	struct err e;
@@ -161,11 +161,11 @@ void keeping_finish(struct keeper *k, uint64_t denials)
 	if (g == NULL)
 		return;
 	/* A first run that never began must not tie the name to anything. */
-	if (g->kept.is_new && g->members == NULL &&
+	if (g->kept.is_new && !g->has_run && g->members == NULL &&
 	    kept_remove(&g->kept, &e) < 0)
 		log_say("%s", e.text);
 	keeping_let_go(g);
 	members_free(TAKE(g->members), k->status, k->report.cause.text,
-		     denials);
+		     k->denials);
 	free(TAKE(g->cause));
 }

@@ -46,4 +46,4 @@ void keeping_give_up(struct keeper *k);
 MUST_CHECK bool keeping_delays_end(struct keeper *k, int status,
 				   const char *cause);
 /* Last of all: frees the name, and then the terminals. */
-void keeping_finish(struct keeper *k, uint64_t denials);
+void keeping_finish(struct keeper *k);

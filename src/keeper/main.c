@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "keeper/front.h"
 #include "keeper/keeper.h"
 
 int main(int argc, char **argv)
@@ -33,5 +34,5 @@ int main(int argc, char **argv)
 		log_say("%s", e.text);
 		return STATUS_FAILED;
 	}
-	return keeper_run(&spec);
+	return spec.kept != NULL ? front_run(&spec) : keeper_run(&spec, NULL);
 }

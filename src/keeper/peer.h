@@ -39,6 +39,7 @@ struct peer {
 	struct timer patience;
 	bool is_lifeline;
 	struct buf request; /* a policy; or a type and a body, if it is early */
+	bool widens;	    /* its request is hosts, and no policy */
 	struct control_save save;
 	struct listing listing;
 	struct job_reader reader;

@@ -191,13 +191,14 @@ int bind_detached(const char *path, struct err *e)
 }
 
 /* Only ever on the sandbox's own file system, and for the parent's owner. */
-static int make_entry(int dir, const char *name, bool folder, struct err *e)
+static int make_entry(int dir, const char *name, bool folder, bool is_own,
+		      struct err *e)
 {
 	struct stat root, parent;
 
 	if (stat("/", &root) < 0 || fstat(dir, &parent) < 0)
 		return err_sys(e, "%s", name);
-	if (parent.st_dev != root.st_dev)
+	if (!is_own && parent.st_dev != root.st_dev)
 		return err_set(
 			e, ERR_NOT_FOUND,
 			"\"%s\" does not exist in the mount that holds it",
@@ -216,16 +217,24 @@ static int open_target(const struct bind *b, struct err *e)
 {
 	AUTO(freep) char *parts = xstrdup(b->target + 1);
 	AUTO(closep) int at = path_open(AT_FDCWD, "/", 0);
+	bool on_kept = b->flags & BIND_ON_KEPT;
 
 	for (char *rest = parts; at >= 0 && rest != NULL;) {
 		const char *name = strsep(&rest, "/");
 		bool folder = rest != NULL || S_ISDIR(b->st.st_mode);
 		AUTO(closep) int dir = TAKE_FD(at);
 
-		at = path_open(dir, name, RESOLVE_NO_MAGICLINKS);
+		at = path_open(dir, name,
+			       on_kept ? RESOLVE_NO_SYMLINKS
+				       : RESOLVE_NO_MAGICLINKS);
+		if (at < 0 && on_kept && errno == ELOOP)
+			return err_set(
+				e, ERR_DENIED,
+				"\"%s\" is a link, which an earlier run may have made; name a place with none",
+				name);
 		if (at >= 0 || errno != ENOENT)
 			continue;
-		if (make_entry(dir, name, folder, e) < 0)
+		if (make_entry(dir, name, folder, on_kept, e) < 0)
 			return -1;
 		at = path_open(dir, name, RESOLVE_NO_SYMLINKS);
 	}

@@ -16,6 +16,9 @@ enum bind_flag {
 	BIND_DEVICE = 2,
 	BIND_OPTIONAL = 4, /* left out if the host lacks it */
 	BIND_VOLUME = 8,   /* in the state folder, and already the sandbox's */
+	/* Its target is among an earlier run's files, and so is never a link.
+	 */
+	BIND_ON_KEPT = 64,
 };
 
 struct bind {

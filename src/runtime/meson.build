@@ -22,6 +22,7 @@ runtime_sources = files(
   'host_template.c',
   'ids.c',
   'inside.c',
+  'kept_files.c',
   'kvm.c',
   'loop_disk.c',
   'mount_table.c',

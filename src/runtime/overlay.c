@@ -18,10 +18,10 @@
 #define ROOT "root"
 #define UPPER WRITTEN "/upper"
 #define WORK WRITTEN "/work"
-/* Unless it is volatile, unmounting syncs the host's whole file system. */
 #define OPTIONS                                                                \
-	"lowerdir=" LOWER ",upperdir=" UPPER ",workdir=" WORK                  \
-	",userxattr,volatile"
+	"lowerdir=" LOWER ",upperdir=" UPPER ",workdir=" WORK ",userxattr"
+/* Or unmounting syncs the host's whole file system. It cannot be used again. */
+#define OPTIONS_SCRATCH OPTIONS ",volatile"
 
 static int add_part(struct binds *parts, int folder, const char *place,
 		    unsigned flags, struct err *e)
@@ -168,6 +168,9 @@ int overlay_plan(struct overlay *o, const struct runtime_shape *shape,
 {
 	if (plan_lower(&o->parts, shape->template, ids, e) < 0)
 		return -1;
+	o->is_kept = shape->is_kept;
+	if (o->is_kept)
+		return plan_disk(&o->parts, shape->kept, ids, e);
 	if (shape->limits.disk_bytes > 0)
 		return plan_limited(o, shape, ids, caveats, e);
 	return plan_disk(&o->parts, shape->folder, ids, e);
@@ -176,7 +179,7 @@ int overlay_plan(struct overlay *o, const struct runtime_shape *shape,
 static int make_folders(const char *const *names, struct err *e)
 {
 	for (; *names != NULL; names++)
-		if (mkdir(*names, 0755) < 0)
+		if (mkdir(*names, 0755) < 0 && errno != EEXIST)
 			return err_sys(e, "make %s", *names);
 	return 0;
 }
@@ -194,7 +197,8 @@ int overlay_mount(const struct overlay *o, struct err *e)
 			return -1;
 	if (make_folders(layers, e) < 0)
 		return -1;
-	if (mount("airlock", ROOT, "overlay", MS_NODEV, OPTIONS) < 0)
+	if (mount("airlock", ROOT, "overlay", MS_NODEV,
+		  o->is_kept ? OPTIONS : OPTIONS_SCRATCH) < 0)
 		return err_sys(
 			e,
 			"mount an overlay on the template, which needs the state folder on a local file system that is no overlay itself");

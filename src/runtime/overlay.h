@@ -16,6 +16,7 @@ struct overlay {
 	struct binds parts;
 	/* For /dev, and for writes that stay in memory; 0 for the default. */
 	uint64_t tmpfs_bytes;
+	bool is_kept;
 };
 
 /* Outside. Adds a line to caveats if the disk limit cannot be held. */

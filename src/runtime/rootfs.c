@@ -12,6 +12,7 @@
 #include "runtime/birth.h"
 #include "runtime/devices.h"
 #include "runtime/host_template.h"
+#include "runtime/kept_files.h"
 #include "runtime/path.h"
 
 /* Where the new root is built. The template takes nothing from below it. */
@@ -117,6 +118,9 @@ int rootfs_plan(struct rootfs *fs, const struct runtime_shape *shape,
 	for (size_t i = 0; i < shape->hidden_count; i++)
 		if (hidden_add(&fs->hidden, shape->hidden[i], table, e) < 0)
 			return -1;
+	if (shape->is_kept &&
+	    kept_files_plan(&fs->mounts, shape, ids, caveats, e) < 0)
+		return -1;
 	if (plan_guest(fs, shape->guest_program, e) < 0)
 		return -1;
 	fs->on_template = shape->template != NULL;

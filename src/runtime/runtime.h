@@ -91,6 +91,12 @@ struct runtime_shape {
 	 * out of it: remove it after runtime_prepare(), whatever the result.
 	 */
 	int restore;
+	/*
+	 * What it writes is kept in that folder, on the file system of its own,
+	 * and found there by the next sandbox of this template and kind.
+	 */
+	bool is_kept;
+	int kept;
 	bool may_freeze;   /* runtime_freeze() may be called */
 	struct loop *loop; /* the caller's, which outlives the sandbox */
 };

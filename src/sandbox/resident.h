@@ -111,6 +111,15 @@ MUST_CHECK struct resident_call *resident_bind(const struct resident *r,
 					       resident_done *on_done,
 					       void *owner);
 
+/*
+ * Adds hosts, each a str16 in the form of --allow, to whatever policy is in
+ * force by then. Done as the next is.
+ */
+MUST_CHECK struct resident_call *resident_allow(const struct resident *r,
+						struct slice hosts,
+						resident_done *on_done,
+						void *owner);
+
 /* Done once no flow has the older policy. */
 MUST_CHECK struct resident_call *resident_set_policy(const struct resident *r,
 						     struct slice policy,

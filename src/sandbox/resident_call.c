@@ -356,6 +356,16 @@ struct resident_call *resident_set_policy(const struct resident *r,
 	return ask(r, CONTROL_SET_POLICY, &body, on_done, owner);
 }
 
+struct resident_call *resident_allow(const struct resident *r,
+				     struct slice hosts, resident_done *on_done,
+				     void *owner)
+{
+	struct buf body = request_for(NULL);
+
+	buf_put(&body, hosts);
+	return ask(r, CONTROL_ALLOW, &body, on_done, owner);
+}
+
 struct resident_call *resident_freeze(const struct resident *r, bool frozen,
 				      resident_done *on_done, void *owner)
 {

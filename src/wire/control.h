@@ -6,7 +6,7 @@
  *
  * A keeper outlives upgrades, so a request starts with a be32: the version that
  * introduced its form. Answers may grow: what follows their last known field is
- * ignored. A keeper that is not resident serves only SET_POLICY.
+ * ignored. A keeper that is not resident serves only SET_POLICY and ALLOW.
  */
 #pragma once
 
@@ -63,6 +63,8 @@ enum control_request {
 	/* As spec_encode_binding() writes it. Answered once the sandbox runs.
 	 */
 	CONTROL_BIND,
+	/* Hosts to add to the policy, each a str16. Answered as SET_POLICY. */
+	CONTROL_ALLOW,
 
 	/* These have no version. The first follows WATCH. */
 	CONTROL_STOP = 64,

@@ -66,7 +66,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		atexit(remove_scratch);
 		folder = open(scratch, O_PATH);
 	}
-	static const struct control_ops ops = {on_request};
+	static const struct control_ops ops = {on_request,
+					       .on_allow = on_request};
 	k.control = control_new(k.loop, home_listen(folder, "control", &e),
 				&ops, &k);
 	control_serve(k.control, NULL);

@@ -108,9 +108,9 @@ static void step(struct keeper *k, unsigned who, struct slice said)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const struct link_ops link_ops = {on_link_close};
-	static const struct control_ops ops = {on_set_policy, on_measure,
-					       on_stop,	      on_freeze,
-					       on_save,	      on_set_policy};
+	static const struct control_ops ops = {
+		on_set_policy, on_measure,    on_stop,	    on_freeze,
+		on_save,       on_set_policy, on_set_policy};
 	struct keeper k = {loop_new(), .fds = {-1, -1, -1, -1}};
 	struct err e;
 	int ends[2];

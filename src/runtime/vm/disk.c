@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,10 +17,12 @@
 #define SPARE_SHARE 30
 
 /* No journal and no copies of the tables: a disk is saved only when frozen. */
-static const char features[] =
-	"none,extent,flex_bg,sparse_super2,uninit_bg,filetype,dir_index,dir_nlink,ext_attr,extra_isize,large_file,huge_file";
+#define FEATURES                                                               \
+	"none,extent,flex_bg,sparse_super2,uninit_bg,filetype,dir_index,dir_nlink,ext_attr,extra_isize,large_file,huge_file"
+/* One that is kept must survive its machine's sudden end. */
+#define FEATURES_KEPT FEATURES ",has_journal"
 static const char options[] =
-	"lazy_itable_init=1,nodiscard,num_backup_sb=0,packed_meta_blocks=1";
+	"lazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0,packed_meta_blocks=1";
 
 uint64_t disk_size_for(uint64_t room_bytes)
 {
@@ -38,9 +41,10 @@ int disk_find_formatter(char path[static PATH_MAX], struct err *e)
 }
 
 /* Returns 0 or an errno. */
-static int start_mke2fs(const char *path, int disk, int output, pid_t *pid)
+static int start_mke2fs(const char *path, const char *features, int disk,
+			int output, pid_t *pid)
 {
-	static const char *const argv[] = {
+	const char *const argv[] = {
 		"mke2fs", "-qF",    "-b4096", "-I256", "-i8192",	  "-m0",
 		"-O",	  features, "-E",     options, "/proc/self/fd/0", NULL};
 	/* The machine's own defaults have no say. */
@@ -58,7 +62,7 @@ static int start_mke2fs(const char *path, int disk, int output, pid_t *pid)
 	return result;
 }
 
-static int format(int disk, struct err *e)
+static int format(int disk, const char *features, struct err *e)
 {
 	AUTO(buf_fini) struct buf said = buf_new(64 * KIB);
 	char path[PATH_MAX];
@@ -69,7 +73,7 @@ static int format(int disk, struct err *e)
 		return -1;
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return err_sys(e, "make a pipe");
-	errno = start_mke2fs(path, disk, ends[1], &pid);
+	errno = start_mke2fs(path, features, disk, ends[1], &pid);
 	closep(&ends[1]);
 	int result = errno != 0 ? err_sys(e, "start %s", path)
 				: fd_read_all(ends[0], &said, e);
@@ -83,7 +87,8 @@ static int format(int disk, struct err *e)
 }
 
 /* It is formatted in memory, or mke2fs would wait for the host's disk. */
-int disk_make(int folder, uint64_t size_bytes, struct err *e)
+static int make(int folder, uint64_t size_bytes, const char *features,
+		struct err *e)
 {
 	AUTO(closep) int blank = memfd_create(DISK_FILE, MFD_CLOEXEC);
 	AUTO(closep)
@@ -92,9 +97,35 @@ int disk_make(int folder, uint64_t size_bytes, struct err *e)
 
 	if (blank < 0 || disk < 0 || ftruncate(blank, (off_t)size_bytes) < 0)
 		return err_sys(e, "make the disk");
-	if (format(blank, e) < 0)
+	if (format(blank, features, e) < 0)
 		return err_wrap(e, "format the disk");
 	if (sparse_copy(blank, disk, size_bytes) < 0)
 		return err_sys(e, "write the disk");
+	return TAKE_FD(disk);
+}
+
+int disk_make(int folder, uint64_t size_bytes, struct err *e)
+{
+	return make(folder, size_bytes, FEATURES, e);
+}
+
+int disk_keep(int folder, int kept, uint64_t *size_bytes, struct err *e)
+{
+	AUTO(closep) int disk = -1;
+	struct stat st;
+
+	if (linkat(kept, DISK_FILE, folder, DISK_FILE, 0) == 0) {
+		disk = openat(folder, DISK_FILE,
+			      O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+		if (disk < 0 || fstat(disk, &st) < 0)
+			return err_sys(e, "open the kept disk");
+		*size_bytes = (uint64_t)st.st_size;
+		return TAKE_FD(disk);
+	}
+	if (errno != ENOENT)
+		return err_sys(e, "take the kept disk");
+	disk = make(folder, *size_bytes, FEATURES_KEPT, e);
+	if (disk >= 0 && linkat(folder, DISK_FILE, kept, DISK_FILE, 0) < 0)
+		return err_sys(e, "keep the disk");
 	return TAKE_FD(disk);
 }

@@ -21,3 +21,10 @@ MUST_CHECK int disk_find_formatter(char path[static PATH_MAX], struct err *e);
 
 /* Makes DISK_FILE in the folder, sparse, with an empty ext4. Returns it. */
 MUST_CHECK int disk_make(int folder, uint64_t size_bytes, struct err *e);
+
+/*
+ * The same for a disk that lasts in the folder `kept`, and has a journal. One
+ * that is there already keeps its size, and *size_bytes becomes that.
+ */
+MUST_CHECK int disk_keep(int folder, int kept, uint64_t *size_bytes,
+			 struct err *e);

@@ -125,10 +125,27 @@ static void say_why_booted(struct vm *vm, const char *what,
 		SLICE_FMT(line));
 }
 
+/* It is booted afresh: a booted snapshot has another disk mounted. */
+static int open_kept_disk(struct vm *vm, struct err *e)
+{
+	const struct runtime_shape *shape = vm->shape;
+	uint64_t asked = vm->stamp.disk_bytes;
+
+	vm->disk =
+		disk_keep(shape->folder, shape->kept, &vm->stamp.disk_bytes, e);
+	if (shape->limits.disk_bytes > 0 && vm->stamp.disk_bytes != asked)
+		return err_set(
+			e, ERR_INVALID,
+			"a kept disk cannot change its size; leave out --disk");
+	return vm->disk < 0 ? -1 : 0;
+}
+
 static int open_disk(struct vm *vm, struct attempt *a, struct err *e)
 {
 	const struct runtime_shape *shape = vm->shape;
 
+	if (shape->is_kept)
+		return open_kept_disk(vm, e);
 	if (shape->restore >= 0)
 		return capture_adopt(vm, shape->restore, false, e);
 	if (!a->cold && booted_open(&a->booted, vm, e) < 0)

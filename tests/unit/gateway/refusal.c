@@ -8,7 +8,8 @@
 #define UNLISTED(host, rule, flag)                                             \
 	DENIED(host)                                                           \
 	"\"denied_by\": \"default_action\", \"rule\": " rule                   \
-	", \"remedy\": \"--allow " flag "\"}\n"
+	", \"remedy\": \"--allow " flag                                        \
+	"\", \"remedy_while_running\": \"airlock allow SANDBOX " flag "\"}\n"
 
 static char *json_of(const struct refusal *r, const char *host)
 {
