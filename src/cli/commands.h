@@ -3,8 +3,11 @@
 
 #include "command/cli.h"
 
+extern const struct cli_command allow_command;
 extern const struct cli_command audit_command;
 extern const struct cli_command doctor_command;
+extern const struct cli_command kept_list_command;
+extern const struct cli_command kept_rm_command;
 extern const struct cli_command policy_check_command;
 extern const struct cli_command policy_set_command;
 extern const struct cli_command ps_command;

@@ -11,6 +11,7 @@ cli_sources = files(
   'audit.c',
   'doctor.c',
   'doctor_machines.c',
+  'kept.c',
   'main.c',
   'policy.c',
   'policy_set.c',

@@ -76,6 +76,7 @@ void journal_close(struct journal *j)
 
 static void count(struct journal_totals *t, const struct audit_record *r)
 {
+	t->denials += r->verdict == AUDIT_DENY;
 	if (r->kind != AUDIT_TCP && r->kind != AUDIT_TLS &&
 	    r->kind != AUDIT_HTTP && r->kind != AUDIT_POSTGRES &&
 	    r->kind != AUDIT_SMTP)

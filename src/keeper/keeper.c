@@ -8,7 +8,9 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/units.h"
+#include "keeper/denials.h"
 #include "keeper/keeper_state.h"
+#include "policy/widen.h"
 #include "sandbox/resident.h"
 #include "wire/control.h"
 
@@ -51,7 +53,7 @@ void keeper_end(struct keeper *k, int status, const char *cause)
 	/* It may belong to the console or the link. */
 	AUTO(freep) char *said = cause != NULL ? xstrdup(cause) : NULL;
 
-	if (k->ended)
+	if (k->ended || keeping_delays_end(k, status, said))
 		return;
 	k->ended = true;
 	k->status = status;
@@ -63,6 +65,7 @@ void keeper_end(struct keeper *k, int status, const char *cause)
 	residence_free(TAKE(k->residence));
 	origin_free(TAKE(k->origin));
 	console_free(TAKE(k->console));
+	publisher_free(TAKE(k->publisher));
 	rehearsal_free(TAKE(k->rehearsal));
 	link_free(TAKE(k->link));
 	if (k->runtime != NULL) {
@@ -158,6 +161,17 @@ static int on_set_policy(void *owner, struct slice policy, struct err *e)
 	return egress_replace(k->egress, policy, e);
 }
 
+static int on_allow(void *owner, struct slice hosts, struct err *e)
+{
+	const struct keeper *k = owner;
+	AUTO(buf_fini) struct buf wider = buf_new(POLICY_TEXT_MAX);
+
+	if (policy_widen_json(buf_slice(&k->ctx.policy_json), hosts, &wider,
+			      e) < 0)
+		return -1;
+	return on_set_policy(owner, buf_slice(&wider), e);
+}
+
 static void on_measure(void *owner)
 {
 	const struct keeper *k = owner;
@@ -199,6 +213,12 @@ static void live(struct keeper *k)
 	runtime_destroy(k->runtime);
 	policy_free(k->ctx.policy);
 	buf_fini(&k->ctx.policy_json);
+	k->denials = journal_totals(k->ctx.journal).denials;
+	if (k->keeping == NULL &&
+	    denials_fail(k->spec, k->status, k->denials)) {
+		k->status = STATUS_DENIED;
+		announce(k, DENIALS_CAUSE);
+	}
 	journal_event(k->ctx.journal, "ended with status %d", k->status);
 }
 
@@ -232,6 +252,7 @@ static void say_last_words(struct keeper *k)
 
 static const struct control_ops control_ops = {
 	.on_set_policy = on_set_policy,
+	.on_allow = on_allow,
 	.on_measure = on_measure,
 	.on_stop = on_stop,
 	.on_freeze = on_freeze,
@@ -245,7 +266,7 @@ static int open_foreground(struct keeper *k, struct err *e)
 
 	k->time_limit_ms = k->settings->timeout_ms;
 	resident_sweep(home, NULL);
-	if (keeper_open_template(k, e) < 0 ||
+	if (keeping_recall(k, e) < 0 || keeper_open_template(k, e) < 0 ||
 	    folder_create(home, &k->folder, e) < 0 ||
 	    journal_open(k->ctx.loop, k->folder.fd, &k->ctx.journal, e) < 0)
 		return -1;
@@ -305,7 +326,7 @@ static void unblock_signals(void)
 	sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-int keeper_run(struct spec *spec)
+int keeper_run(struct spec *spec, struct keeping *keeping)
 {
 	const struct settings *s = &spec->settings;
 	struct keeper k = {
@@ -316,6 +337,7 @@ int keeper_run(struct spec *spec)
 			      spec->tenant != NULL ? spec->tenant
 						   : VAULT_TENANT_DEFAULT},
 		.spec = spec,
+		.keeping = keeping,
 		.settings = s,
 		.folder.fd = -1,
 		.status = STATUS_FAILED,
@@ -336,6 +358,7 @@ int keeper_run(struct spec *spec)
 	folder_retire(s->home.fd, &k.folder);
 	control_free(k.control);
 	say_last_words(&k);
+	keeping_finish(&k);
 	template_free(k.template);
 	buf_fini(&k.last_words);
 	loop_free(k.ctx.loop);

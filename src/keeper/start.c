@@ -36,6 +36,7 @@ static void on_link_close(void *owner, const struct err *e)
 	struct err why = *e;
 	bool starved = runtime_explain(k->runtime, &why);
 
+	keeping_give_up(k);
 	why.code = ERR_FAILED;
 	if (starved)
 		keeper_end(k, STATUS_KILLED, NULL);
@@ -95,8 +96,11 @@ static int run_command(struct keeper *k, struct err *e)
 
 	if (k->runtime->caveats[0] != '\0')
 		log_say("%s", k->runtime->caveats);
-	if (console_start(k->ctx.loop, k->link, &command, on_command_exit, k,
-			  &k->console, e) < 0)
+	publisher_start(k->publisher, k->link);
+	if (k->keeping != NULL)
+		keeping_serve(k, workdir(k), on_command_exit);
+	else if (console_start(k->ctx.loop, k->link, &command, on_command_exit,
+			       k, &k->console, e) < 0)
 		return -1;
 	control_serve(k->control, NULL);
 	return 0;
@@ -175,7 +179,12 @@ static void record_start(const struct keeper *k, const char *runtime)
 {
 	const struct spec *spec = k->ctx.spec;
 
-	if (!spec->resident)
+	if (spec->kept != NULL)
+		journal_event(k->ctx.journal,
+			      "sandbox %s runs %s in the %s runtime, as %s",
+			      k->folder.id, spec->argv.items[0], runtime,
+			      spec->kept);
+	else if (!spec->resident)
 		journal_event(k->ctx.journal,
 			      "sandbox %s runs %s in the %s runtime",
 			      k->folder.id, spec->argv.items[0], runtime);
@@ -241,6 +250,8 @@ static int prepare(struct keeper *k, struct err *e)
 		.machine = {&s->home, s->firecracker, s->emulate,
 			    s->boot_timeout_ms, s->cold_boot},
 		.restore = k->origin != NULL ? k->origin->capture : -1,
+		.is_kept = k->keeping != NULL,
+		.kept = k->keeping != NULL ? k->keeping->kept.fd : -1,
 		.loop = k->ctx.loop,
 	};
 	const char *name =
@@ -255,7 +266,7 @@ static int prepare(struct keeper *k, struct err *e)
 	if (runtime_prepare(ops, &shape, &k->runtime, e) < 0)
 		return -1;
 	record_caveats(k);
-	return 0;
+	return keeping_record(k, e);
 }
 
 static int open_link(struct keeper *k, struct err *e)
@@ -420,6 +431,8 @@ int keeper_start(struct keeper *k, struct err *e)
 	if (spec->restore != NULL && origin_load(&k->ctx, &k->origin, e) < 0)
 		return -1;
 	if (spec->resident && keeper_open_template(k, e) < 0)
+		return -1;
+	if (publisher_new(&k->ctx, &k->publisher, e) < 0)
 		return -1;
 	/* The vault works while the sandbox is built. */
 	if (!spec->pooled && open_egress(k, e) < 0)

@@ -40,6 +40,7 @@ policy_sources = files(
   'read.c',
   'read_rule.c',
   'selector.c',
+  'widen.c',
   'within.c',
   'write.c',
 )
