@@ -1,36 +1,62 @@
-/* airlock secret set, list and rm */
+/* airlock secret: values, sources, and the prefixes granted to tenants */
 #include "crypto/secret.h"
 
+#include <inttypes.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "cli/commands.h"
 #include "command/prompt.h"
-#include "sandbox/settings.h"
+#include "command/settings_options.h"
 #include "sandbox/vault.h"
+#include "wire/recipe.h"
 #include "wire/vault.h"
 
 #define TENANT_OPTION                                                          \
 	{                                                                      \
 		"tenant", "NAME", "Whose secrets (default: default)"           \
 	}
+#define LOGINS_OPTION                                                          \
+	{                                                                      \
+		"logins", NULL,                                                \
+			"Among providers' logins, which no policy can use"     \
+	}
 #define KEY_FILE_OPTION                                                        \
 	{                                                                      \
 		"master-key-file", "FILE", "The key that seals the secrets"    \
 	}
 
+/* Not every command has the option. */
+static bool has_logins_flag(const struct cli_args *args)
+{
+	for (const struct cli_option *o = args->command->options;
+	     o->name != NULL; o++)
+		if (strcmp(o->name, "logins") == 0)
+			return cli_flag(args, o->name);
+	return false;
+}
+
+static const char *tenant_of(const struct cli_args *args)
+{
+	const char *tenant = cli_value(args, "tenant");
+
+	if (has_logins_flag(args))
+		return VAULT_LOGINS;
+	return tenant != NULL ? tenant : VAULT_TENANT_DEFAULT;
+}
+
 static int ask_vault(const struct cli_args *args, const struct settings *s,
 		     uint8_t type, struct slice fields, struct buf *answer,
 		     struct err *e)
 {
-	const char *tenant = cli_value(args, "tenant");
 	struct vault_access access = {s->home.path, s->master_key_file,
-				      tenant != NULL ? tenant
-						     : VAULT_TENANT_DEFAULT};
+				      tenant_of(args)};
 
 	return vault_wait(&access, type, fields, answer, e);
 }
@@ -38,18 +64,17 @@ static int ask_vault(const struct cli_args *args, const struct settings *s,
 static int load_settings(const struct cli_args *args, struct settings *s,
 			 struct err *e)
 {
-	const char *key_file = cli_value(args, "master-key-file");
-	const char *tenant = cli_value(args, "tenant");
 	char checked[VAULT_NAME_LEN + 1];
 
 	settings_init(s);
-	if (tenant != NULL &&
-	    vault_name_parse(slice_str(tenant), "tenant", checked, e) < 0)
+	if (has_logins_flag(args) && cli_value(args, "tenant") != NULL)
+		return err_set(
+			e, ERR_INVALID,
+			"logins are the operator's, and have no --tenant");
+	if (vault_name_parse(slice_str(tenant_of(args)), "tenant", checked, e) <
+	    0)
 		return -1;
-	if (key_file != NULL &&
-	    settings_flag(s, "master-key-file", key_file, e) < 0)
-		return -1;
-	return settings_load(s, e);
+	return settings_from_options(args, s, e);
 }
 
 static int forbid_core_dumps(struct err *e)
@@ -88,6 +113,73 @@ static int write_value(const char *name, struct buf *fields, struct err *e)
 			"the value is empty; give it on standard input: printf %%s \"$TOKEN\" | airlock secret set %s",
 			name);
 	buf_str32(fields, value);
+	return 0;
+}
+
+static int read_document(const char *type, struct buf *source, struct err *e)
+{
+	AUTO(buf_fini) struct buf input = buf_new_wiped(SOURCE_DOCUMENT_MAX);
+
+	if (isatty(STDIN_FILENO))
+		return err_set(
+			e, ERR_INVALID,
+			"--type reads a JSON document; give it with < FILE");
+	if (fd_read_all(STDIN_FILENO, &input, e) < 0)
+		return err_wrap(e, "read the document");
+	return source_from_document(slice_str(type), buf_slice(&input), source,
+				    e);
+}
+
+static int write_recipe(const struct cli_args *args, struct buf *fields,
+			struct err *e)
+{
+	AUTO(buf_fini) struct buf source = buf_new_wiped(SOURCE_MAX);
+	AUTO(buf_fini) struct buf bytes = buf_new_wiped(SECRET_LEN_MAX);
+	const char *from = cli_value(args, "from"),
+		   *ttl = cli_value(args, "ttl");
+	uint64_t ttl_ms = 0;
+
+	if (ttl != NULL && (units_duration(slice_str(ttl), &ttl_ms, e) < 0 ||
+			    ttl_ms < 1000 || ttl_ms / 1000 > RECIPE_TTL_MAX_S))
+		return err_set(e, ERR_INVALID,
+			       "--ttl takes a time from 1s to 1d");
+	if (from != NULL
+		    ? source_from_reference(slice_str(from), &source, e) < 0
+		    : read_document(cli_value(args, "type"), &source, e) < 0)
+		return -1;
+	recipe_write(
+		&(struct recipe){.login = slice_str(cli_value(args, "login")),
+				 .ttl_s = (uint32_t)(ttl_ms / 1000),
+				 .source = buf_slice(&source)},
+		&bytes);
+	if (bytes.bad)
+		return err_set(e, ERR_LIMIT,
+			       "the source or its login is too long");
+	buf_str32(fields, buf_slice(&bytes));
+	return 0;
+}
+
+static bool has_source(const struct cli_args *args)
+{
+	return cli_value(args, "from") != NULL ||
+	       source_has_type(slice_str(cli_value(args, "type")));
+}
+
+static int check_source_options(const struct cli_args *args, struct err *e)
+{
+	const char *type = cli_value(args, "type");
+
+	if (type != NULL && cli_value(args, "from") != NULL)
+		return err_set(e, ERR_INVALID,
+			       "give --from or --type, not both");
+	if (type != NULL && !source_has_type(slice_str(type)))
+		return err_set(e, ERR_INVALID,
+			       "--type is oauth2 or github-app");
+	if (!has_source(args) && (cli_value(args, "login") != NULL ||
+				  cli_value(args, "ttl") != NULL))
+		return err_set(
+			e, ERR_INVALID,
+			"--login and --ttl are for a secret with a source; a login itself is stored with --logins");
 	return 0;
 }
 
@@ -138,14 +230,19 @@ static int secret_set(const struct cli_args *args, struct err *e)
 	AUTO(buf_fini) struct buf fields = buf_new_wiped(VAULT_REQUEST_MAX);
 	AUTO(buf_fini) struct buf hosts = buf_new(VAULT_REQUEST_MAX);
 
-	if (read_arguments(args, &fields, &hosts, e) < 0)
+	if (read_arguments(args, &fields, &hosts, e) < 0 ||
+	    check_source_options(args, e) < 0)
 		return cli_misuse(args, e->text);
-	if (load_settings(args, &settings, e) < 0 || forbid_core_dumps(e) < 0 ||
-	    write_value(args->operands.items[0], &fields, e) < 0)
+	if (load_settings(args, &settings, e) < 0 || forbid_core_dumps(e) < 0)
+		return -1;
+	if (has_source(args)
+		    ? write_recipe(args, &fields, e) < 0
+		    : write_value(args->operands.items[0], &fields, e) < 0)
 		return -1;
 	buf_put(&fields, buf_slice(&hosts));
-	return ask_vault(args, &settings, VAULT_SET, buf_slice(&fields), NULL,
-			 e);
+	return ask_vault(args, &settings,
+			 has_source(args) ? VAULT_SET_SOURCE : VAULT_SET,
+			 buf_slice(&fields), NULL, e);
 }
 
 /* A damaged row may hold any bytes. */
@@ -161,6 +258,10 @@ static void write_row(struct buf *out, const struct vault_listed *row,
 	else
 		text_printable(out, row->hosts.len > 0 ? row->hosts
 						       : S("(any host)"));
+	if (!row->damaged && row->source.len > 0) {
+		buf_str(out, "  ");
+		text_printable(out, row->source);
+	}
 	buf_u8(out, '\n');
 }
 
@@ -202,15 +303,121 @@ static int secret_rm(const struct cli_args *args, struct err *e)
 			 NULL, e);
 }
 
+static int secret_check(const struct cli_args *args, struct err *e)
+{
+	AUTO(settings_fini) struct settings settings = {0};
+	AUTO(buf_fini) struct buf encoded = buf_new_wiped(MIB);
+	AUTO(buf_fini) struct buf fields = buf_new_wiped(VAULT_REQUEST_MAX);
+	AUTO(buf_fini) struct buf answer = buf_new(KIB);
+	AUTO(buf_fini) struct buf text = buf_new(KIB);
+	char name[VAULT_NAME_LEN + 1];
+
+	if (load_settings(args, &settings, e) < 0 ||
+	    vault_name_parse(slice_str(args->operands.items[0]), "secret", name,
+			     e) < 0)
+		return -1;
+	settings_encode(&settings, &encoded);
+	buf_str8(&fields, slice_str(name));
+	buf_str32(&fields, buf_slice(&encoded));
+	if (ask_vault(args, &settings, VAULT_CHECK, buf_slice(&fields), &answer,
+		      e) < 0)
+		return -1;
+
+	struct reader r = rd_new(buf_slice(&answer));
+	uint64_t until_s = rd_be64(&r) / 1000, now_s = (uint64_t)time(NULL);
+
+	if (until_s == 0)
+		buf_printf(&text, "%s is stored, and has no source\n", name);
+	else
+		buf_printf(&text,
+			   "%s was fetched, and is good for %" PRIu64 " s\n",
+			   name, until_s - MIN(until_s, now_s));
+	return cli_print(&text, e);
+}
+
+static int change_grant(const struct cli_args *args, uint8_t type,
+			struct err *e)
+{
+	AUTO(settings_fini) struct settings settings = {0};
+	AUTO(buf_fini) struct buf fields = buf_new(KIB);
+
+	buf_str8(&fields, slice_str(args->operands.items[0]));
+	if (type == VAULT_GRANT)
+		buf_str8(&fields, slice_str(cli_value(args, "login")));
+	if (fields.bad)
+		return cli_misuse(args,
+				  "a prefix or a login is at most 255 bytes");
+	if (load_settings(args, &settings, e) < 0)
+		return -1;
+	return ask_vault(args, &settings, type, buf_slice(&fields), NULL, e);
+}
+
+static int secret_grant(const struct cli_args *args, struct err *e)
+{
+	return change_grant(args, VAULT_GRANT, e);
+}
+
+static int secret_ungrant(const struct cli_args *args, struct err *e)
+{
+	return change_grant(args, VAULT_UNGRANT, e);
+}
+
+static int secret_grants(const struct cli_args *args, struct err *e)
+{
+	AUTO(settings_fini) struct settings settings = {0};
+	AUTO(buf_fini) struct buf answer = buf_new(VAULT_ANSWER_MAX);
+	AUTO(buf_fini) struct buf text = buf_new(4 * VAULT_ANSWER_MAX);
+
+	if (load_settings(args, &settings, e) < 0 ||
+	    ask_vault(args, &settings, VAULT_GRANTS, S(""), &answer, e) < 0)
+		return -1;
+	for (struct reader r = rd_new(buf_slice(&answer)); rd_more(&r);) {
+		struct slice prefix = rd_str8(&r), login = rd_str8(&r);
+
+		text_printable(&text, prefix);
+		buf_str(&text, login.len > 0 ? "  " : "");
+		text_printable(&text, login);
+		buf_u8(&text, '\n');
+	}
+	return cli_print(&text, e);
+}
+
 static const struct cli_option set_options[] = {
 	{"id", "UUID", "A second way for policies to refer to the secret"},
 	{"host", "HOST", "Let no policy send the secret anywhere else", true},
+	{"from", "SOURCE",
+	 "file:PATH, command:LINE, aws-secrets-manager:ARN or hashicorp-vault:URL"},
+	{"type", "TYPE",
+	 "oauth2 or github-app: read a JSON document, and get tokens by it"},
+	{"login", "NAME",
+	 "The login for a secret manager, as stored with --logins"},
+	{"ttl", "TIME", "The longest that a fetched value is used"},
+	LOGINS_OPTION,
 	TENANT_OPTION,
 	KEY_FILE_OPTION,
 	{0},
 };
 
 static const struct cli_option other_options[] = {
+	LOGINS_OPTION,
+	TENANT_OPTION,
+	KEY_FILE_OPTION,
+	{0},
+};
+
+static const struct cli_option check_options[] = {
+	OPTIONS_DIAL, LOGINS_OPTION, TENANT_OPTION, KEY_FILE_OPTION, {0},
+};
+
+static const struct cli_option grant_options[] = {
+	{"login", "NAME",
+	 "What reads the secrets there, as stored with --logins"},
+	TENANT_OPTION,
+	KEY_FILE_OPTION,
+	{0},
+};
+
+static const struct cli_option tenant_options[] = {
 	TENANT_OPTION,
 	KEY_FILE_OPTION,
 	{0},
@@ -224,6 +431,9 @@ const struct cli_command secret_set_command = {
 		"The value comes from standard input, less one line end, or from a hidden prompt:\n\n"
 		"  printf %s \"$TOKEN\" | airlock secret set github\n"
 		"  printf %s \"$KEY\" | airlock secret set openai --host api.openai.com\n\n"
+		"Or it is fetched when sandboxes need it:\n\n"
+		"  airlock secret set github --from 'command:gh auth token'\n"
+		"  airlock secret set crm --type oauth2 < client.json\n\n"
 		"Replacing a value keeps the id and the hosts, unless new ones are given: --host\n"
 		"replaces the whole list, so give it once for each host.\n"
 		"Running sandboxes have stopped using the old value when the command returns.",
@@ -235,7 +445,8 @@ const struct cli_command secret_set_command = {
 
 const struct cli_command secret_list_command = {
 	.name = "secret list",
-	.summary = "Show each secret's name, id and hosts, never its value",
+	.summary =
+		"Show each secret's name, id, hosts and source, never its value",
 	.options = other_options,
 	.run = secret_list,
 };
@@ -249,4 +460,46 @@ const struct cli_command secret_rm_command = {
 	.min_operands = 1,
 	.max_operands = 1,
 	.run = secret_rm,
+};
+
+const struct cli_command secret_check_command = {
+	.name = "secret check",
+	.operands = "NAME",
+	.summary =
+		"Fetch a secret from its source now, and say whether that worked",
+	.options = check_options,
+	.min_operands = 1,
+	.max_operands = 1,
+	.run = secret_check,
+};
+
+const struct cli_command secret_grant_command = {
+	.name = "secret grant",
+	.operands = "PREFIX",
+	.summary = "Let a tenant name sources under a prefix, through the API",
+	.details =
+		"  airlock secret grant hashicorp-vault:https://vault.example.com/v1/secret/data/acme \\\n"
+		"      --tenant acme --login vault\n"
+		"  airlock secret grant oauth2:https://login.example.com --tenant acme",
+	.options = grant_options,
+	.min_operands = 1,
+	.max_operands = 1,
+	.run = secret_grant,
+};
+
+const struct cli_command secret_ungrant_command = {
+	.name = "secret ungrant",
+	.operands = "PREFIX",
+	.summary = "Take a prefix back, also from running sandboxes",
+	.options = tenant_options,
+	.min_operands = 1,
+	.max_operands = 1,
+	.run = secret_ungrant,
+};
+
+const struct cli_command secret_grants_command = {
+	.name = "secret grants",
+	.summary = "Show a tenant's prefixes, and their logins",
+	.options = tenant_options,
+	.run = secret_grants,
 };

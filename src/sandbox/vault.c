@@ -4,6 +4,7 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
+#include "sandbox/settings.h"
 #include "sandbox/vault_dial.h"
 #include "wire/channel.h"
 #include "wire/vault.h"
@@ -98,7 +99,8 @@ static void on_close(void *owner, const struct err *e)
 {
 	struct vault_call *c = owner;
 	bool is_change = c->type == VAULT_SET || c->type == VAULT_REMOVE ||
-			 c->type == VAULT_CREATE || c->type == VAULT_ROTATE;
+			 c->type == VAULT_CREATE || c->type == VAULT_ROTATE ||
+			 c->type == VAULT_UNGRANT;
 
 	channel_free(TAKE(c->channel));
 	if (c->answered)
@@ -209,11 +211,20 @@ static struct vault_call *call_start(struct vault_call *c)
 	return c;
 }
 
-static struct vault_call *
-start_grant(struct vault_call *c, const char *sandbox_id, struct slice policy)
+static struct vault_call *start_grant(struct vault_call *c,
+				      const struct vault_access *access,
+				      const char *sandbox_id,
+				      struct slice policy)
 {
+	AUTO(buf_fini) struct buf settings = buf_new_wiped(VAULT_REQUEST_MAX);
+
+	if (access->settings != NULL)
+		settings_encode(access->settings, &settings);
 	buf_str8(&c->fields, slice_str(sandbox_id));
 	buf_str32(&c->fields, policy);
+	buf_str32(&c->fields, buf_slice(&settings));
+	buf_put(&c->fields, access->lent);
+	c->fields.bad |= settings.bad;
 	return call_start(c);
 }
 
@@ -222,7 +233,7 @@ struct vault_call *vault_open(struct loop *loop,
 			      const char *sandbox_id, struct slice policy,
 			      struct vault_handler handler)
 {
-	return start_grant(call_new(loop, access, VAULT_OPEN, handler),
+	return start_grant(call_new(loop, access, VAULT_OPEN, handler), access,
 			   sandbox_id, policy);
 }
 
@@ -231,7 +242,7 @@ struct vault_call *vault_lease(struct loop *loop,
 			       const char *sandbox_id, struct slice policy,
 			       struct vault_handler handler)
 {
-	return start_grant(call_new(loop, access, VAULT_LEASE, handler),
+	return start_grant(call_new(loop, access, VAULT_LEASE, handler), access,
 			   sandbox_id, policy);
 }
 

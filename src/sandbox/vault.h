@@ -18,6 +18,7 @@
 
 #define VAULT_CALL_MS 20000
 
+struct settings;
 struct vault_call;
 
 /* Which vault, and on whose behalf. */
@@ -25,6 +26,10 @@ struct vault_access {
 	const char *home;	     /* the state folder, which must exist */
 	const char *master_key_file; /* the operator's; else NULL or empty */
 	const char *tenant;
+	/* Optional, for vault_open() and vault_lease(): providers' way out. */
+	const struct settings *settings;
+	/* Likewise: any number of str8 name, str32 value, never stored. */
+	struct slice lent;
 };
 
 struct vault_answer {

@@ -171,6 +171,23 @@ int sandbox_usage(struct db *db, const char *tenant, struct sandbox_usage *out,
 	return 0;
 }
 
+int sandbox_id_of_reference(struct db *db, const char *tenant, const char *uuid,
+			    struct arena *a, const char **out, struct err *e)
+{
+	struct db_row *r = NULL;
+
+	if (db_select(db,
+		      DB_SQL("SELECT id FROM sandboxes WHERE tenant = $1"
+			     " AND state != $2"
+			     " AND lower(policy) LIKE '%' || $3 || '%' LIMIT 1",
+			     DB_TEXT(tenant), DB_INT(SANDBOX_FAILED),
+			     DB_TEXT(uuid)),
+		      a, &r, e) < 0)
+		return -1;
+	*out = r != NULL ? r->at[0].text : NULL;
+	return 0;
+}
+
 int sandbox_row_insert(struct db *db, const struct sandbox_row *r,
 		       struct err *e)
 {

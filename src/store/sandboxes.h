@@ -121,6 +121,13 @@ MUST_CHECK int sandbox_row_active(struct db *db, struct arena *a,
 MUST_CHECK int sandbox_row_of_head(struct db *db, const char *snapshot,
 				   struct arena *a, struct sandbox_row **out,
 				   struct err *e);
+/*
+ * One of the tenant's that has not failed, and whose policy has this UUID, in
+ * lower case; or NULL.
+ */
+MUST_CHECK int sandbox_id_of_reference(struct db *db, const char *tenant,
+				       const char *uuid, struct arena *a,
+				       const char **out, struct err *e);
 /* Some of those whose due_at has come. */
 MUST_CHECK int sandbox_row_due(struct db *db, int64_t now, struct arena *a,
 			       struct sandbox_row **out, struct err *e);

@@ -15,7 +15,7 @@
 	"PRAGMA temp_store = MEMORY;"                                          \
 	"PRAGMA trusted_schema = OFF;"
 
-#define SELECT_SECRETS "SELECT name, id, hosts, sealed FROM secrets "
+#define SELECT_SECRETS "SELECT name, id, hosts, sealed, source FROM secrets "
 
 static const struct schema_step steps[] = {
 	{{
@@ -31,6 +31,7 @@ static const struct schema_step steps[] = {
 		" PRIMARY KEY (tenant, name),"
 		" UNIQUE (tenant, id));",
 	}},
+	{{"ALTER TABLE secrets ADD COLUMN source TEXT NOT NULL DEFAULT '';"}},
 };
 
 static const struct schema schema = {0x4169726c /* "Airl" */, steps,
@@ -45,7 +46,7 @@ struct sqlite_store {
 /* The texts are ?1, ?2 and so on. The blob, if there is one, follows them. */
 struct statement {
 	const char *sql;
-	const char *texts[4];
+	const char *texts[5];
 	struct slice blob;
 };
 
@@ -145,6 +146,7 @@ static int select_secrets(struct store *s, const struct statement *st,
 		row->id = arena_str(a, column(q, 1));
 		row->hosts = arena_str(a, column(q, 2));
 		row->sealed = arena_copy(a, column(q, 3));
+		row->source = arena_str(a, column(q, 4));
 		*out = row;
 		out = &row->next;
 	}
@@ -175,10 +177,11 @@ static int secret_put(struct store *s, const char *tenant,
 		      const struct secret_row *row, struct err *e)
 {
 	struct statement st = {
-		"INSERT INTO secrets (tenant, name, id, hosts, sealed)"
-		" VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (tenant, name)"
-		" DO UPDATE SET id = ?3, hosts = ?4, sealed = ?5",
-		{tenant, row->name, row->id, row->hosts},
+		"INSERT INTO secrets (tenant, name, id, hosts, source, sealed)"
+		" VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (tenant, name)"
+		" DO UPDATE SET id = ?3, hosts = ?4, source = ?5, sealed = ?6",
+		{tenant, row->name, row->id, row->hosts,
+		 row->source != NULL ? row->source : ""},
 		row->sealed,
 	};
 

@@ -13,6 +13,8 @@ struct secret_row {
 	const char *id;	   /* a UUID; likewise */
 	const char *hosts; /* with commas; empty if it is not bound */
 	struct slice sealed;
+	/* NULL or empty if that is a value; else what describes the source. */
+	const char *source;
 	struct secret_row *next; /* in a list */
 };
 

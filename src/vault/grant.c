@@ -1,6 +1,7 @@
 #include "vault/grant.h"
 
 #include "base/mem.h"
+#include "vault/prefix.h"
 
 /* An error's text explains this much in full, and only names the rest. */
 #define EXPLAINED_MAX 512
@@ -29,6 +30,11 @@ int grant_new(struct safe *safe, const char *tenant, const char *sandbox,
 {
 	AUTO(grant_freep) struct grant *g = NEW(struct grant);
 
+	if (strcmp(tenant, VAULT_LOGINS) == 0)
+		return err_set(
+			e, ERR_DENIED,
+			"tenant " VAULT_LOGINS
+			" holds providers' logins, and can have no sandbox");
 	g->safe = safe;
 	REQUIRE(slice_to_str(slice_str(tenant), g->tenant, sizeof(g->tenant)));
 	if (policy_parse(policy, &g->policy, e) < 0)
@@ -40,30 +46,38 @@ int grant_new(struct safe *safe, const char *tenant, const char *sandbox,
 	return 0;
 }
 
+int grant_read_rest(struct grant *g, struct reader *fields, struct err *e)
+{
+	if (rd_more(fields))
+		g->settings = arena_copy(&g->arena, rd_str32(fields));
+	g->lent = arena_copy(&g->arena, fields->rest);
+	while (rd_more(fields)) {
+		struct slice name = rd_str8(fields), value = rd_str32(fields);
+		char checked[VAULT_NAME_LEN + 1];
+
+		if (vault_name_parse(name, "secret", checked, e) < 0)
+			return -1;
+		if (value.len == 0 || value.len > SECRET_LEN_MAX)
+			return err_set(e, ERR_INVALID,
+				       "a secret is 1 to %zu bytes",
+				       SECRET_LEN_MAX);
+	}
+	return fields->bad ? err_set(e, ERR_INVALID, "malformed request") : 0;
+}
+
 void grant_free(struct grant *g)
 {
 	if (g == NULL)
 		return;
 	policy_free(g->policy);
 	ca_free(g->ca);
+	arena_fini(&g->arena);
 	free(g);
 }
 
 void grant_freep(struct grant **g)
 {
 	grant_free(TAKE(*g));
-}
-
-static bool may_go_to(const struct secret_row *row, const struct host *host)
-{
-	struct slice rest = slice_str(row->hosts);
-
-	if (rest.len == 0)
-		return true;
-	while (rest.len > 0)
-		if (vault_host_covers(slice_cut(&rest, ','), host))
-			return true;
-	return false;
 }
 
 static bool is_blank(uint8_t c)
@@ -136,24 +150,40 @@ static void explain_forbidden(const struct grant *g, const struct binding *b,
 			 SLICE_FMT(slice_trim(buf_slice(&text))));
 }
 
-static enum lease_state judge(const struct grant *g, const struct binding *b,
-			      const struct entry *entry, struct err *why)
+int grant_fits(const struct grant *g, const struct secret_row *row,
+	       struct slice value, struct err *why)
 {
-	const char *name = entry->row->name;
-	const char *flaw = header_flaw(b, secret_expose(entry->value));
+	const struct binding *b = NULL;
 
-	if (!may_go_to(entry->row, b->host)) {
-		explain_forbidden(g, b, entry->row, why);
-		return LEASE_FORBIDDEN;
+	for (size_t i = 0; (b = policy_binding(g->policy, i)) != NULL; i++) {
+		const char *flaw = row_matches(row, b->reference)
+					   ? header_flaw(b, value)
+					   : NULL;
+
+		if (flaw != NULL)
+			return err_set(
+				why, ERR_INVALID,
+				"secret %s has %s, so it cannot go in the %s header; set it again: airlock secret set %s",
+				row->name, flaw, b->header, row->name);
 	}
-	if (flaw != NULL) {
-		err_fill(why, ERR_INVALID,
-			 "secret %s has %s, so it cannot go in the %s header; "
-			 "set it again: airlock secret set %s",
-			 name, flaw, b->header, name);
-		return LEASE_DAMAGED;
+	return 0;
+}
+
+/* One that was lent has no id and no hosts, and hides any that is stored. */
+static bool find_lent(const struct grant *g, const char *reference,
+		      struct entry *out)
+{
+	for (struct reader r = rd_new(g->lent); rd_more(&r);) {
+		struct slice name = rd_str8(&r), value = rd_str32(&r);
+
+		if (!slice_eq(name, slice_str(reference)))
+			continue;
+		out->row = arena_alloc(&out->arena, 1, sizeof(*out->row));
+		*out->row = (struct secret_row){reference, "", ""};
+		out->value = secret_new(value);
+		return true;
 	}
-	return LEASE_PRESENT;
+	return false;
 }
 
 static void explain_missing(const struct grant *g, const char *reference,
@@ -176,18 +206,18 @@ static void explain_missing(const struct grant *g, const char *reference,
 }
 
 enum lease_state grant_resolve(const struct grant *g, const char *reference,
-			       struct secret **value, struct err *why)
+			       struct entry *entry, struct err *why)
 {
-	AUTO(entry_fini) struct entry entry = {0};
 	const struct binding *b = NULL;
 
-	if (safe_get(g->safe, g->tenant, reference, &entry, why) < 0)
+	if (!find_lent(g, reference, entry) &&
+	    safe_get(g->safe, g->tenant, reference, entry, why) < 0)
 		return LEASE_DAMAGED;
-	if (entry.row == NULL) {
+	if (entry->row == NULL) {
 		explain_missing(g, reference, why);
 		return LEASE_MISSING;
 	}
-	if (entry.value == NULL) {
+	if (entry->value == NULL) {
 		err_fill(why, ERR_FAILED,
 			 "secret %s is damaged: its record has been altered; "
 			 "run airlock secret rm %s, then set it again",
@@ -196,14 +226,24 @@ enum lease_state grant_resolve(const struct grant *g, const char *reference,
 	}
 	/* By either reference: whoever has the value has it for every rule. */
 	for (size_t i = 0; (b = policy_binding(g->policy, i)) != NULL; i++) {
-		if (!row_matches(entry.row, b->reference))
-			continue;
-		enum lease_state state = judge(g, b, &entry, why);
-		if (state != LEASE_PRESENT)
-			return state;
+		if (row_matches(entry->row, b->reference) &&
+		    !row_may_go_to(entry->row, b->host)) {
+			explain_forbidden(g, b, entry->row, why);
+			return LEASE_FORBIDDEN;
+		}
 	}
-	*value = TAKE(entry.value);
-	return LEASE_PRESENT;
+
+	struct slice value = secret_expose(entry->value);
+	struct admitted admitted;
+
+	if (!entry_has_source(entry))
+		return grant_fits(g, entry->row, value, why) < 0
+			       ? LEASE_DAMAGED
+			       : LEASE_PRESENT;
+	if (prefix_admit(g->safe, g->tenant, value, &admitted, why) == 0)
+		return LEASE_PRESENT;
+	err_prefix(why, "secret %s", reference);
+	return why->code == ERR_DENIED ? LEASE_UNGRANTED : LEASE_DAMAGED;
 }
 
 int grant_check(const struct grant *g, struct err *e)
@@ -213,11 +253,11 @@ int grant_check(const struct grant *g, struct err *e)
 	bool brief = false;
 
 	for (size_t i = 0; i < g->nreferences; i++) {
-		AUTO(secret_freep) struct secret *value = NULL;
+		AUTO(entry_fini) struct entry entry = {0};
 		const char *reference = g->references[i];
 		struct err why;
 
-		if (grant_resolve(g, reference, &value, &why) == LEASE_PRESENT)
+		if (grant_resolve(g, reference, &entry, &why) == LEASE_PRESENT)
 			continue;
 		if (buf_len(&text) == 0) {
 			code = why.code;

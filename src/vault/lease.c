@@ -5,8 +5,8 @@
 
 #define REQUEST_MAX 512
 #define SECRET_FRAME_MAX (SECRET_LEN_MAX + KIB)
-/* Room for all of a policy's secrets, and for a change to each. */
-#define QUEUE_MAX (2 * SECRET_FRAME_MAX * POLICY_SECRETS_MAX)
+/* Room for all of a policy's secrets, retired values, and a change to each. */
+#define QUEUE_MAX (4 * SECRET_FRAME_MAX * POLICY_SECRETS_MAX)
 /*
  * Counted in ticks, so that a gateway is not blamed when we wait on the disk.
  */
@@ -17,6 +17,7 @@ struct lease {
 	struct loop *loop;
 	struct channel *channel; /* NULL once closed */
 	struct grant *grant;
+	struct cache *cache;
 	struct lease_handler handler;
 
 	uint64_t syncs_owed;
@@ -112,7 +113,102 @@ static int on_sign(void *owner, struct frame *f, struct err *e)
 	return 0;
 }
 
+/* Why a source has no value, as the guest may hear it. */
+static const char *reason_of(const struct yield *y)
+{
+	if (y->error == NULL)
+		return "";
+	return y->is_local ? "its file or command gave no value"
+			   : y->error->text;
+}
+
+static void send_fetched(struct lease *l, const char *reference,
+			 const struct entry *entry)
+{
+	AUTO(buf_fini) struct buf out = buf_new_wiped(SECRET_FRAME_MAX);
+	struct yield y = cache_peek(l->cache, l->grant->tenant, entry);
+	enum lease_state state = LEASE_UNAVAILABLE;
+	struct slice text = slice_str(reason_of(&y));
+	struct err why;
+
+	if (y.value.len > 0 &&
+	    grant_fits(l->grant, entry->row, y.value, &why) < 0) {
+		text = slice_str(why.text);
+	} else if (y.value.len > 0) {
+		state = LEASE_PRESENT;
+		text = y.value;
+	}
+	if (y.retired.len > 0)
+		channel_send(l->channel, LEASE_RETIRED, y.retired);
+	buf_str8(&out, slice_str(reference));
+	buf_u8(&out, (uint8_t)state);
+	buf_be64(&out, y.until_ms);
+	buf_str32(&out, text);
+	REQUIRE(!out.bad);
+	channel_send(l->channel, LEASE_FETCHED, buf_slice(&out));
+}
+
+/* Every value passes here, and so is judged by the record as it is now. */
+static void send_secret(struct lease *l, const char *reference)
+{
+	AUTO(entry_fini) struct entry entry = {0};
+	AUTO(buf_fini) struct buf out = buf_new_wiped(SECRET_FRAME_MAX);
+	struct err why;
+	enum lease_state state =
+		grant_resolve(l->grant, reference, &entry, &why);
+
+	if (state == LEASE_PRESENT && entry_has_source(&entry)) {
+		send_fetched(l, reference, &entry);
+		return;
+	}
+	buf_str8(&out, slice_str(reference));
+	buf_u8(&out, (uint8_t)state);
+	buf_str32(&out,
+		  state == LEASE_PRESENT ? secret_expose(entry.value) : S(""));
+	REQUIRE(!out.bad);
+	channel_send(l->channel, LEASE_SECRET, buf_slice(&out));
+}
+
+static void send_sync(struct lease *l)
+{
+	l->syncs_owed++;
+	channel_send(l->channel, LEASE_SYNC, S(""));
+}
+
+/* Whether lease_deliver() will follow. */
+static bool fetch(struct lease *l, const char *reference)
+{
+	AUTO(entry_fini) struct entry entry = {0};
+	const struct grant *g = l->grant;
+	struct err why;
+
+	return grant_resolve(g, reference, &entry, &why) == LEASE_PRESENT &&
+	       entry_has_source(&entry) &&
+	       cache_want(l->cache, g->tenant, &entry, g->settings, false);
+}
+
+static int on_want(void *owner, struct frame *f, struct err *e)
+{
+	struct lease *l = owner;
+	struct slice wanted = rd_rest(&f->body);
+
+	for (size_t i = 0; i < l->grant->nreferences; i++) {
+		const char *reference = l->grant->references[i];
+
+		if (!slice_eq(slice_str(reference), wanted))
+			continue;
+		if (!fetch(l, reference)) {
+			send_secret(l, reference);
+			send_sync(l);
+		}
+		end_turn(l);
+		return 0;
+	}
+	return err_set(e, ERR_DENIED, "the policy has no such secret");
+}
+
 static const struct frame_rule rules[] = {
+	{LEASE_WANT, false, on_want},
 	{LEASE_SYNCED, false, on_synced},
 	{LEASE_SIGN, false, on_sign},
 };
@@ -126,38 +222,23 @@ static const struct channel_ops ops = {
 	.on_close = on_close,
 };
 
-static void send_secret(struct lease *l, const char *reference)
-{
-	AUTO(secret_freep) struct secret *value = NULL;
-	AUTO(buf_fini) struct buf out = buf_new_wiped(SECRET_FRAME_MAX);
-	struct err why;
-
-	buf_str8(&out, slice_str(reference));
-	buf_u8(&out, (uint8_t)grant_resolve(l->grant, reference, &value, &why));
-	buf_str32(&out, value != NULL ? secret_expose(value) : S(""));
-	REQUIRE(!out.bad);
-	channel_send(l->channel, LEASE_SECRET, buf_slice(&out));
-}
-
-static void send_sync(struct lease *l)
-{
-	l->syncs_owed++;
-	channel_send(l->channel, LEASE_SYNC, S(""));
-}
-
 struct lease *lease_new(struct loop *loop, int fd, struct grant *grant,
-			struct lease_handler handler)
+			struct cache *cache, struct lease_handler handler)
 {
 	struct lease *l = NEW(struct lease);
 
 	l->loop = loop;
 	l->grant = grant;
+	l->cache = cache;
 	l->handler = handler;
 	l->channel = channel_new(loop, fd, &ops, l);
 	timer_init(&l->sync_tick, loop, on_sync_tick);
 	timer_init(&l->turn, loop, on_turn);
-	for (size_t i = 0; i < grant->nreferences; i++)
+	for (size_t i = 0; i < grant->nreferences; i++) {
+		/* Even if no request needs it, the scrubber should know it. */
+		fetch(l, grant->references[i]);
 		send_secret(l, grant->references[i]);
+	}
 	/* With no deadline: nobody waits, and the gateway may start late. */
 	send_sync(l);
 	return l;
@@ -181,26 +262,53 @@ static bool any_matches(const struct secret_row *row, const char *reference)
 	return row != NULL;
 }
 
-void lease_refresh(struct lease *l, const char *tenant,
-		   const struct secret_row *changed)
+static bool serves(const struct lease *l, const char *tenant)
+{
+	return l->channel != NULL &&
+	       (tenant == NULL || strcmp(l->grant->tenant, tenant) == 0);
+}
+
+/* Sends those among the rows, or all for NULL. False if there were none. */
+static bool resend(struct lease *l, const char *tenant,
+		   const struct secret_row *rows)
 {
 	bool sent = false;
 
-	if (l->channel == NULL || strcmp(l->grant->tenant, tenant) != 0)
-		return;
-	for (size_t i = 0; i < l->grant->nreferences; i++) {
-		if (any_matches(changed, l->grant->references[i])) {
+	for (size_t i = 0; serves(l, tenant) && i < l->grant->nreferences;
+	     i++) {
+		if (rows == NULL ||
+		    any_matches(rows, l->grant->references[i])) {
 			send_secret(l, l->grant->references[i]);
 			sent = true;
 		}
 	}
-	if (!sent)
-		return;
-	send_sync(l);
-	if (lease_settled(l)) {
+	if (sent)
+		send_sync(l);
+	return sent;
+}
+
+void lease_refresh(struct lease *l, const char *tenant,
+		   const struct secret_row *changed)
+{
+	if (resend(l, tenant, changed) && lease_settled(l)) {
 		l->ticks_left = SYNC_TICKS;
 		timer_start(&l->sync_tick, LEASE_SYNC_MS / SYNC_TICKS);
 	}
+}
+
+void lease_deliver(struct lease *l, const char *tenant,
+		   const struct secret_row *fetched)
+{
+	resend(l, tenant, fetched);
+}
+
+bool lease_uses(const struct lease *l, const char *tenant,
+		const struct secret_row *row)
+{
+	for (size_t i = 0; serves(l, tenant) && i < l->grant->nreferences; i++)
+		if (row_matches(row, l->grant->references[i]))
+			return true;
+	return false;
 }
 
 bool lease_settled(const struct lease *l)

@@ -1,11 +1,11 @@
 /*
  * The vault's end of a gateway's channel (wire/gateway.h). The gateway may have
- * been taken over: it cannot ask for a secret, only be sent its grant's, and it
+ * been taken over: it can have no secret but its grant's, and it
  * can neither take more than its share of time nor hold up a change for long.
  */
 #pragma once
 
-#include "base/loop.h"
+#include "vault/cache.h"
 #include "vault/grant.h"
 
 #define LEASE_SYNC_MS 2000   /* to confirm a change, or be closed */
@@ -20,19 +20,26 @@ struct lease_handler {
 	void *owner;
 };
 
-/* Takes fd and grant, and sends the grant's secrets. */
+/* Takes fd and grant, sends the grant's secrets, and has the rest fetched. */
 MUST_CHECK struct lease *lease_new(struct loop *loop, int fd,
-				   struct grant *grant,
+				   struct grant *grant, struct cache *cache,
 				   struct lease_handler handler);
 /* NULL is harmless. */
 void lease_free(struct lease *l);
 
 /*
  * Sends afresh each secret that the grant knows by the name or id of one of
- * these rows, a list.
+ * these rows, a list. NULL stands for every tenant, or every row.
  */
 void lease_refresh(struct lease *l, const char *tenant,
 		   const struct secret_row *changed);
+
+/* The same after a fetch, which nobody waits to have confirmed. */
+void lease_deliver(struct lease *l, const char *tenant,
+		   const struct secret_row *fetched);
+/* Whether it is open, and its grant refers to this secret. */
+bool lease_uses(const struct lease *l, const char *tenant,
+		const struct secret_row *row);
 
 /* Whether the gateway has confirmed every change, or has lost the lease. */
 bool lease_settled(const struct lease *l);

@@ -21,6 +21,7 @@
 
 struct daemon {
 	struct vault vault;
+	struct launcher launcher;
 	struct watch listener;
 	struct timer pause;
 	struct sigwatch terminate;
@@ -49,7 +50,13 @@ static void on_connection(struct watch *w, UNUSED int events)
 
 static void on_terminate(struct sigwatch *s, UNUSED int signo)
 {
-	loop_stop(CONTAINER_OF(s, struct daemon, terminate)->vault.loop);
+	vault_leave(&CONTAINER_OF(s, struct daemon, terminate)->vault);
+}
+
+/* We cannot start another, but our successor can. */
+static void on_launcher_lost(struct launcher *l)
+{
+	vault_leave(&CONTAINER_OF(l, struct daemon, launcher)->vault);
 }
 
 /* Limits come from whoever happened to start us; we serve everyone after. */
@@ -63,11 +70,13 @@ static void raise_limit(__rlimit_resource_t resource)
 	}
 }
 
-static int harden(struct err *e)
+static int harden(struct launcher *launcher, struct err *e)
 {
 	if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 ||
 	    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) < 0)
 		return err_sys(e, "protect the vault's memory");
+	if (launcher_fork(launcher, e) < 0)
+		return -1;
 	umask(077);
 	signal(SIGXFSZ, SIG_IGN); /* an error to report, like a full disk */
 	raise_limit(RLIMIT_NOFILE);
@@ -88,14 +97,16 @@ int main(int argc, char **argv)
 		log_say("airlock starts the vault itself; see airlock secret");
 		return 2;
 	}
-	if (harden(&e) < 0 || fd_nonblock(VAULT_FD_LISTENER, &e) < 0) {
+	if (harden(&d.launcher, &e) < 0 ||
+	    fd_nonblock(VAULT_FD_LISTENER, &e) < 0) {
 		log_say("%s", e.text);
 		return 1;
 	}
 	crypto_init();
 
 	struct loop *loop = loop_new();
-	vault_init(&d.vault, loop, argv[1]);
+	vault_init(&d.vault, loop, argv[1], &d.launcher);
+	launcher_attach(&d.launcher, loop, on_launcher_lost);
 	timer_init(&d.pause, loop, on_pause_over);
 	watch_init(&d.listener, loop, VAULT_FD_LISTENER, on_connection);
 	watch_set(&d.listener, WATCH_READ);
@@ -108,6 +119,7 @@ int main(int argc, char **argv)
 	 * Whoever connects meanwhile is never welcomed, and so tries again.
 	 */
 	vault_fini(&d.vault);
+	launcher_fini(&d.launcher);
 	loop_free(loop);
 	return 0;
 }

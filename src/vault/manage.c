@@ -3,15 +3,17 @@
 #include "base/host.h"
 #include "base/text.h"
 #include "crypto/crypto.h"
-#include "wire/vault.h"
+#include "vault/prefix.h"
 
 #define HOSTS_TEXT_MAX ((size_t)VAULT_HOSTS_MAX * (HOST_NAME_LEN + 1))
+#define SOURCE_TEXT_MAX (8 * KIB)
 
 struct set_request {
 	char name[VAULT_NAME_LEN + 1];
 	char id[VAULT_UUID_LEN + 1]; /* empty if not given */
 	struct slice value;
-	const char *hosts; /* likewise */
+	const char *hosts;  /* likewise */
+	const char *source; /* if the value is a recipe */
 };
 
 static int read_hosts(struct reader *r, struct arena *a, const char **out,
@@ -88,6 +90,7 @@ static struct secret_row *merge(const struct set_request *req,
 		row->id = old != NULL ? old->id : new_uuid(a);
 	row->hosts =
 		req->hosts[0] == '\0' && old != NULL ? old->hosts : req->hosts;
+	row->source = req->source;
 	row->next = old;
 	return row;
 }
@@ -156,6 +159,42 @@ int manage_set(struct safe *s, const char *tenant, struct reader *fields,
 	return store(s, tenant, &req, changed, e);
 }
 
+/* Checks the recipe that the request has for a value, and describes it. */
+static int read_source(struct safe *s, const char *tenant, bool by_tenant,
+		       struct set_request *req, struct arena *arena,
+		       struct err *e)
+{
+	AUTO(buf_fini) struct buf text = buf_new(SOURCE_TEXT_MAX);
+	AUTO(entry_fini) struct entry login = {0};
+	struct admitted a;
+
+	if (prefix_admit(s, tenant, req->value, &a, e) < 0)
+		return -1;
+	if (a.recipe.by_tenant != by_tenant)
+		return err_set(e, ERR_INVALID, "malformed request");
+	if (a.login[0] != '\0' && strcmp(tenant, VAULT_LOGINS) == 0)
+		return err_set(e, ERR_INVALID, "a login cannot need a login");
+	if (a.login[0] != '\0' && prefix_login(s, &a, &login, e) < 0)
+		return -1;
+	source_describe(&a.source, &text);
+	if (text.bad)
+		return err_set(e, ERR_INVALID, "the source is too long");
+	req->source = arena_str(arena, buf_slice(&text));
+	return 0;
+}
+
+int manage_set_source(struct safe *s, const char *tenant, struct reader *fields,
+		      struct entry *changed, struct err *e)
+{
+	struct set_request req = {0};
+
+	if (read_set(fields, &changed->arena, &req, e) < 0 ||
+	    read_source(s, tenant, false, &req, &changed->arena, e) < 0 ||
+	    find_by_name(s, tenant, req.name, changed, e) < 0)
+		return -1;
+	return store(s, tenant, &req, changed, e);
+}
+
 static int check_room(struct safe *s, const char *tenant, uint32_t most,
 		      struct err *e)
 {
@@ -173,6 +212,17 @@ static int check_room(struct safe *s, const char *tenant, uint32_t most,
 	return 0;
 }
 
+static int create(struct safe *s, const char *tenant, uint32_t most,
+		  const struct set_request *req, struct entry *changed,
+		  struct err *e)
+{
+	if (changed->row != NULL)
+		return err_set(e, ERR_DENIED, "secret %s exists", req->name);
+	if (check_room(s, tenant, most, e) < 0)
+		return -1;
+	return store(s, tenant, req, changed, e);
+}
+
 int manage_create(struct safe *s, const char *tenant, struct reader *fields,
 		  struct entry *changed, struct err *e)
 {
@@ -182,11 +232,30 @@ int manage_create(struct safe *s, const char *tenant, struct reader *fields,
 	if (read_set(fields, &changed->arena, &req, e) < 0 ||
 	    find_by_name(s, tenant, req.name, changed, e) < 0)
 		return -1;
-	if (changed->row != NULL)
-		return err_set(e, ERR_DENIED, "secret %s exists", req.name);
-	if (check_room(s, tenant, most, e) < 0)
+	return create(s, tenant, most, &req, changed, e);
+}
+
+int manage_create_source(struct safe *s, const char *tenant,
+			 struct reader *fields, struct entry *changed,
+			 struct err *e)
+{
+	uint32_t most = rd_be32(fields);
+	struct set_request req = {0};
+
+	if (read_set(fields, &changed->arena, &req, e) < 0)
 		return -1;
-	return store(s, tenant, &req, changed, e);
+	if (read_source(s, tenant, true, &req, &changed->arena, e) < 0) {
+		if (e->code == ERR_DENIED)
+			e->code = ERR_INVALID;
+		return -1;
+	}
+	if (find_by_name(s, tenant, req.name, changed, e) < 0)
+		return -1;
+	if (slice_starts(slice_str(req.name), S(VAULT_REFERENCE_PREFIX)) &&
+	    entry_has_source(changed) && req.hosts[0] == '\0' &&
+	    strcmp(changed->row->source, req.source) == 0)
+		return 0;
+	return create(s, tenant, most, &req, changed, e);
 }
 
 int manage_rotate(struct safe *s, const char *tenant, struct reader *fields,
@@ -200,16 +269,24 @@ int manage_rotate(struct safe *s, const char *tenant, struct reader *fields,
 	return store(s, tenant, &req, changed, e);
 }
 
+int manage_find(struct safe *s, const char *tenant, struct slice reference,
+		struct entry *out, struct err *e)
+{
+	char checked[VAULT_NAME_LEN + 1];
+
+	if (vault_name_parse(reference, "secret", checked, e) < 0)
+		return -1;
+	return find_existing(s, tenant, checked, out, e);
+}
+
 int manage_remove(struct safe *s, const char *tenant, struct reader *fields,
 		  struct entry *changed, struct err *e)
 {
-	struct slice text = rd_str8(fields);
-	char reference[VAULT_NAME_LEN + 1];
+	struct slice reference = rd_str8(fields);
 
 	if (!rd_done(fields))
 		return err_set(e, ERR_INVALID, "malformed request");
-	if (vault_name_parse(text, "secret", reference, e) < 0 ||
-	    find_existing(s, tenant, reference, changed, e) < 0)
+	if (manage_find(s, tenant, reference, changed, e) < 0)
 		return -1;
 	return s->store->ops->secret_delete(s->store, tenant,
 					    changed->row->name, e);
@@ -223,6 +300,7 @@ void manage_describe(const struct secret_row *row, bool damaged,
 	buf_str8(out, slice_head(slice_str(row->id), VAULT_UUID_LEN));
 	buf_str16(out, slice_head(slice_str(row->hosts), HOSTS_TEXT_MAX));
 	buf_u8(out, damaged);
+	buf_str16(out, slice_head(slice_str(row->source), SOURCE_TEXT_MAX));
 }
 
 int manage_list(struct safe *s, const char *tenant, struct buf *out,

@@ -18,12 +18,23 @@ MUST_CHECK int manage_set(struct safe *s, const char *tenant,
 MUST_CHECK int manage_create(struct safe *s, const char *tenant,
 			     struct reader *fields, struct entry *changed,
 			     struct err *e);
+MUST_CHECK int manage_set_source(struct safe *s, const char *tenant,
+				 struct reader *fields, struct entry *changed,
+				 struct err *e);
+MUST_CHECK int manage_create_source(struct safe *s, const char *tenant,
+				    struct reader *fields,
+				    struct entry *changed, struct err *e);
 MUST_CHECK int manage_rotate(struct safe *s, const char *tenant,
 			     struct reader *fields, struct entry *changed,
 			     struct err *e);
 MUST_CHECK int manage_remove(struct safe *s, const char *tenant,
 			     struct reader *fields, struct entry *changed,
 			     struct err *e);
+
+/* ERR_NOT_FOUND if there is no such secret. */
+MUST_CHECK int manage_find(struct safe *s, const char *tenant,
+			   struct slice reference, struct entry *out,
+			   struct err *e);
 
 /* These append one row of the answer to VAULT_LIST, and all of them. */
 void manage_describe(const struct secret_row *row, bool damaged,

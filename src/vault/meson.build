@@ -1,8 +1,11 @@
 vault_sources = files(
+  'cache.c',
   'grant.c',
+  'launcher.c',
   'lease.c',
   'manage.c',
   'master.c',
+  'prefix.c',
   'safe.c',
   'vault.c',
 )

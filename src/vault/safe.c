@@ -116,6 +116,8 @@ static bool write_context(struct buf *out, const char *tenant,
 	buf_str8(out, slice_str(row->name));
 	buf_str8(out, slice_str(row->id));
 	buf_str16(out, slice_str(row->hosts));
+	if (slice_str(row->source).len > 0)
+		buf_str16(out, slice_str(row->source));
 	return !out->bad;
 }
 
@@ -150,6 +152,18 @@ bool row_matches(const struct secret_row *row, const char *reference)
 	       slice_eq_nocase(slice_str(row->id), slice_str(reference));
 }
 
+bool row_may_go_to(const struct secret_row *row, const struct host *host)
+{
+	struct slice rest = slice_str(row->hosts);
+
+	if (rest.len == 0)
+		return true;
+	while (rest.len > 0)
+		if (vault_host_covers(slice_cut(&rest, ','), host))
+			return true;
+	return false;
+}
+
 int safe_get(struct safe *s, const char *tenant, const char *reference,
 	     struct entry *out, struct err *e)
 {
@@ -164,6 +178,12 @@ int safe_get(struct safe *s, const char *tenant, const char *reference,
 	if (out->row != NULL && row_matches(out->row, reference))
 		out->value = safe_unseal(s, tenant, out->row);
 	return 0;
+}
+
+bool entry_has_source(const struct entry *entry)
+{
+	return entry->row != NULL && entry->value != NULL &&
+	       slice_str(entry->row->source).len > 0;
 }
 
 void entry_fini(struct entry *entry)

@@ -1,9 +1,10 @@
 /*
  * The store and the keys that open it. Distrusts the store: a row counts only
- * if it opens with its tenant, name, id and hosts as associated data.
+ * if it opens with its tenant, name, id, hosts and source as associated data.
  */
 #pragma once
 
+#include "base/host.h"
 #include "crypto/secret.h"
 #include "store/store.h"
 
@@ -31,6 +32,8 @@ struct entry {
 };
 
 void entry_fini(struct entry *entry);
+/* Whether it is intact, and its value is a recipe (wire/recipe.h). */
+bool entry_has_source(const struct entry *entry);
 
 /* Looks a secret up by name, or by UUID in either case. */
 MUST_CHECK int safe_get(struct safe *s, const char *tenant,
@@ -39,12 +42,14 @@ MUST_CHECK int safe_get(struct safe *s, const char *tenant,
 
 /* Whether the reference is this row's name or id. */
 bool row_matches(const struct secret_row *row, const char *reference);
+/* Whether it is unbound, or bound to this host. */
+bool row_may_go_to(const struct secret_row *row, const struct host *host);
 
 /* The value of one of the tenant's rows, or NULL if it is damaged. */
 MUST_CHECK struct secret *safe_unseal(const struct safe *s, const char *tenant,
 				      const struct secret_row *row);
 
-/* Stores value under the name, id and hosts of row. */
+/* Stores value under the name, id, hosts and source of row. */
 MUST_CHECK int safe_put(struct safe *s, const char *tenant,
 			struct secret_row row, struct slice value,
 			struct err *e);

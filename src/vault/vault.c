@@ -12,15 +12,18 @@
 #include "crypto/crypto.h"
 #include "vault/lease.h"
 #include "vault/manage.h"
+#include "vault/prefix.h"
 #include "wire/channel.h"
 
 #define LOCK_FILE VAULT_FOLDER "/lock"
+#define BUSY_POLL_MS 50
 #define REQUEST_MS 30000 /* for a new connection to make its request */
 
 enum phase {
 	PHASE_NEW = 1,	/* has shown no key */
 	PHASE_UNLOCKED, /* may make one request */
 	PHASE_CHANGING, /* waits for gateways to confirm its change */
+	PHASE_CHECKING, /* waits for a provider */
 	PHASE_ANSWERED, /* keeps the vault, and its lease if it has one */
 };
 
@@ -33,6 +36,7 @@ struct client {
 	char tenant[VAULT_NAME_LEN + 1];
 	struct lease *lease;
 	struct buf result; /* of a change, until it has settled */
+	struct entry checked;
 };
 
 static void answer(struct client *c, uint8_t type, struct slice body, int fd)
@@ -65,15 +69,25 @@ static void on_settled(void *owner)
 			answer(c, VAULT_DONE, buf_slice(&c->result), -1);
 }
 
+/* A change to a login, or with no rows to a prefix, may touch any secret. */
 static void publish(struct client *changer, const struct secret_row *changed)
 {
+	struct cache *cache = changer->vault->cache;
+	const char *tenant = changer->tenant;
 	struct client *c = NULL;
 
+	if (changed != NULL)
+		cache_forget(cache, tenant, changed->name);
+	if (changed == NULL || strcmp(tenant, VAULT_LOGINS) == 0) {
+		cache_forget_dependents(cache);
+		tenant = NULL;
+		changed = NULL;
+	}
 	changer->phase = PHASE_CHANGING;
 	timer_stop(&changer->deadline);
 	LIST_FOREACH(c, &changer->vault->clients, link)
 		if (c->lease != NULL)
-			lease_refresh(c->lease, changer->tenant, changed);
+			lease_refresh(c->lease, tenant, changed);
 	on_settled(changer->vault);
 }
 
@@ -136,10 +150,12 @@ static int read_grant(struct client *c, struct frame *f, struct grant **out,
 	struct slice policy = rd_str32(&f->body);
 	char sandbox[VAULT_NAME_LEN + 1];
 
-	if (frame_done(f, e) < 0 ||
-	    vault_name_parse(id, "sandbox", sandbox, e) < 0)
+	if (f->body.bad)
+		return frame_done(f, e);
+	if (vault_name_parse(id, "sandbox", sandbox, e) < 0 ||
+	    grant_new(&c->vault->safe, c->tenant, sandbox, policy, out, e) < 0)
 		return -1;
-	return grant_new(&c->vault->safe, c->tenant, sandbox, policy, out, e);
+	return grant_read_rest(*out, &f->body, e);
 }
 
 static int do_open(struct client *c, struct frame *f, struct err *e)
@@ -164,56 +180,35 @@ static int do_lease(struct client *c, struct frame *f, struct err *e)
 		return -1;
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
 		return err_sys(e, "make a lease's channel");
-	c->lease = lease_new(c->vault->loop, ends[0], TAKE(grant), handler);
+	c->lease = lease_new(c->vault->loop, ends[0], TAKE(grant),
+			     c->vault->cache, handler);
 	answer(c, VAULT_LEASED, S(""), ends[1]);
 	return 0;
 }
 
-static int do_set(struct client *c, struct frame *f, struct err *e)
+static int do_change(struct client *c, struct frame *f, struct err *e)
 {
+	static const struct {
+		int (*make)(struct safe *s, const char *tenant,
+			    struct reader *fields, struct entry *changed,
+			    struct err *e);
+		bool is_described;
+	} changes[] = {
+		[VAULT_SET] = {manage_set},
+		[VAULT_SET_SOURCE] = {manage_set_source},
+		[VAULT_REMOVE] = {manage_remove},
+		[VAULT_CREATE] = {manage_create, true},
+		[VAULT_CREATE_SOURCE] = {manage_create_source, true},
+		[VAULT_ROTATE] = {manage_rotate, true},
+	};
 	AUTO(entry_fini) struct entry changed = {0};
 
-	if (manage_set(&c->vault->safe, c->tenant, &f->body, &changed, e) < 0)
+	if (changes[f->type].make(&c->vault->safe, c->tenant, &f->body,
+				  &changed, e) < 0)
 		return -1;
-	publish(c, changed.row);
-	return 0;
-}
-
-static int publish_described(struct client *c, const struct secret_row *row)
-{
 	c->result = buf_new(VAULT_ANSWER_MAX);
-	manage_describe(row, false, &c->result);
-	publish(c, row);
-	return 0;
-}
-
-static int do_create(struct client *c, struct frame *f, struct err *e)
-{
-	AUTO(entry_fini) struct entry changed = {0};
-
-	if (manage_create(&c->vault->safe, c->tenant, &f->body, &changed, e) <
-	    0)
-		return -1;
-	return publish_described(c, changed.row);
-}
-
-static int do_rotate(struct client *c, struct frame *f, struct err *e)
-{
-	AUTO(entry_fini) struct entry changed = {0};
-
-	if (manage_rotate(&c->vault->safe, c->tenant, &f->body, &changed, e) <
-	    0)
-		return -1;
-	return publish_described(c, changed.row);
-}
-
-static int do_remove(struct client *c, struct frame *f, struct err *e)
-{
-	AUTO(entry_fini) struct entry changed = {0};
-
-	if (manage_remove(&c->vault->safe, c->tenant, &f->body, &changed, e) <
-	    0)
-		return -1;
+	if (changes[f->type].is_described)
+		manage_describe(changed.row, false, &c->result);
 	publish(c, changed.row);
 	return 0;
 }
@@ -223,10 +218,100 @@ static int do_list(struct client *c, struct frame *f, struct err *e)
 	AUTO(buf_fini) struct buf out = buf_new(VAULT_ANSWER_MAX);
 
 	if (frame_done(f, e) < 0 ||
-	    manage_list(&c->vault->safe, c->tenant, &out, e) < 0)
+	    (f->type == VAULT_LIST ? manage_list : prefix_list)(
+		    &c->vault->safe, c->tenant, &out, e) < 0)
 		return -1;
 	answer(c, VAULT_DONE, buf_slice(&out), -1);
 	return 0;
+}
+
+static int do_grant(struct client *c, struct frame *f, struct err *e)
+{
+	struct safe *safe = &c->vault->safe;
+
+	if (f->type == VAULT_GRANT
+		    ? prefix_grant(safe, c->tenant, &f->body, e) < 0
+		    : prefix_ungrant(safe, c->tenant, &f->body, e) < 0)
+		return -1;
+	publish(c, NULL);
+	return 0;
+}
+
+static void answer_check(struct client *c, uint64_t until_ms)
+{
+	uint8_t room[sizeof(until_ms)];
+	struct buf out = buf_over(room, sizeof(room));
+
+	buf_be64(&out, until_ms);
+	answer(c, VAULT_DONE, buf_slice(&out), -1);
+}
+
+static int do_check(struct client *c, struct frame *f, struct err *e)
+{
+	struct slice reference = rd_str8(&f->body),
+		     settings = rd_str32(&f->body);
+	struct vault *v = c->vault;
+
+	if (frame_done(f, e) < 0 ||
+	    manage_find(&v->safe, c->tenant, reference, &c->checked, e) < 0)
+		return -1;
+	if (c->checked.value == NULL)
+		return err_set(e, ERR_FAILED, "the secret is damaged");
+	if (entry_has_source(&c->checked)) {
+		c->phase = PHASE_CHECKING;
+		cache_want(v->cache, c->tenant, &c->checked, settings, true);
+	} else {
+		entry_fini(&c->checked);
+		answer_check(c, 0);
+	}
+	return 0;
+}
+
+/* By the record as it is now, which may have a newer refresh token. */
+static void finish_check(struct client *c)
+{
+	AUTO(entry_fini) struct entry now = {0};
+	struct vault *v = c->vault;
+	struct yield y = {0};
+	struct err why;
+
+	if (safe_get(&v->safe, c->tenant, c->checked.row->name, &now, &why) ==
+		    0 &&
+	    entry_has_source(&now))
+		y = cache_peek(v->cache, c->tenant, &now);
+	entry_fini(&c->checked);
+	err_fill(&why, ERR_UNAVAILABLE,
+		 "the secret changed meanwhile; try again");
+	if (y.error == NULL && y.value.len > 0)
+		answer_check(c, y.until_ms);
+	else
+		refuse(c, y.error != NULL ? y.error : &why);
+}
+
+static void on_fetched(void *owner, const char *tenant,
+		       const struct secret_row *row)
+{
+	struct client *c = NULL;
+
+	LIST_FOREACH(c, &((struct vault *)owner)->clients, link) {
+		if (c->lease != NULL)
+			lease_deliver(c->lease, tenant, row);
+		else if (c->phase == PHASE_CHECKING &&
+			 strcmp(c->tenant, tenant) == 0 &&
+			 row_matches(row, c->checked.row->name))
+			finish_check(c);
+	}
+}
+
+static bool is_used(void *owner, const char *tenant,
+		    const struct secret_row *row)
+{
+	const struct client *c = NULL;
+
+	LIST_FOREACH(c, &((struct vault *)owner)->clients, link)
+		if (c->lease != NULL && lease_uses(c->lease, tenant, row))
+			return true;
+	return false;
 }
 
 /* Derived, as a sandbox's CA is, and so never stored. Wipes room. */
@@ -274,11 +359,17 @@ static const struct request {
 	[VAULT_HELLO] = {PHASE_NEW, do_hello},
 	[VAULT_OPEN] = {PHASE_UNLOCKED, do_open},
 	[VAULT_LEASE] = {PHASE_UNLOCKED, do_lease},
-	[VAULT_SET] = {PHASE_UNLOCKED, do_set},
-	[VAULT_REMOVE] = {PHASE_UNLOCKED, do_remove},
+	[VAULT_SET] = {PHASE_UNLOCKED, do_change},
+	[VAULT_REMOVE] = {PHASE_UNLOCKED, do_change},
 	[VAULT_LIST] = {PHASE_UNLOCKED, do_list},
-	[VAULT_CREATE] = {PHASE_UNLOCKED, do_create},
-	[VAULT_ROTATE] = {PHASE_UNLOCKED, do_rotate},
+	[VAULT_CREATE] = {PHASE_UNLOCKED, do_change},
+	[VAULT_ROTATE] = {PHASE_UNLOCKED, do_change},
+	[VAULT_SET_SOURCE] = {PHASE_UNLOCKED, do_change},
+	[VAULT_CREATE_SOURCE] = {PHASE_UNLOCKED, do_change},
+	[VAULT_CHECK] = {PHASE_UNLOCKED, do_check},
+	[VAULT_GRANT] = {PHASE_UNLOCKED, do_grant},
+	[VAULT_UNGRANT] = {PHASE_UNLOCKED, do_grant},
+	[VAULT_GRANTS] = {PHASE_UNLOCKED, do_list},
 	[VAULT_WEBHOOK_SECRET] = {PHASE_UNLOCKED, do_webhook_secret},
 	[VAULT_SNAPSHOT_KEY] = {PHASE_UNLOCKED, do_snapshot_key},
 };
@@ -304,6 +395,7 @@ static void client_free(struct client *c)
 	lease_free(c->lease);
 	channel_free(c->channel);
 	buf_fini(&c->result);
+	entry_fini(&c->checked);
 	free(c);
 }
 
@@ -314,7 +406,7 @@ static void on_close(void *owner, UNUSED const struct err *e)
 
 	client_free(c);
 	on_settled(v);
-	if (LIST_EMPTY(&v->clients))
+	if (LIST_EMPTY(&v->clients) && !v->leaving)
 		timer_start(&v->idle, VAULT_IDLE_MS);
 }
 
@@ -332,6 +424,12 @@ static const struct frame_rule rules[] = {
 	{VAULT_LIST, false, on_request},
 	{VAULT_CREATE, false, on_request},
 	{VAULT_ROTATE, false, on_request},
+	{VAULT_SET_SOURCE, false, on_request},
+	{VAULT_CREATE_SOURCE, false, on_request},
+	{VAULT_CHECK, false, on_request},
+	{VAULT_GRANT, false, on_request},
+	{VAULT_UNGRANT, false, on_request},
+	{VAULT_GRANTS, false, on_request},
 	{VAULT_WEBHOOK_SECRET, false, on_request},
 	{VAULT_SNAPSHOT_KEY, false, on_request},
 };
@@ -359,17 +457,33 @@ void vault_accept(struct vault *v, int fd)
 	timer_init(&c->deadline, v->loop, on_deadline);
 	timer_start(&c->deadline, REQUEST_MS);
 	LIST_INSERT_HEAD(&v->clients, c, link);
-	timer_stop(&v->idle);
+	if (!v->leaving)
+		timer_stop(&v->idle);
 }
 
 static void on_idle(struct timer *t)
 {
-	loop_stop(CONTAINER_OF(t, struct vault, idle)->loop);
+	struct vault *v = CONTAINER_OF(t, struct vault, idle);
+
+	if (cache_is_busy(v->cache))
+		timer_start(t, BUSY_POLL_MS);
+	else
+		loop_stop(v->loop);
 }
 
-void vault_init(struct vault *v, struct loop *loop, const char *home)
+void vault_leave(struct vault *v)
+{
+	v->leaving = true;
+	cache_wind_down(v->cache);
+	on_idle(&v->idle);
+}
+
+void vault_init(struct vault *v, struct loop *loop, const char *home,
+		struct launcher *launcher)
 {
 	*v = (struct vault){.loop = loop, .safe.home = home, .lock = -1};
+	v->cache = cache_new(loop, &v->safe, launcher,
+			     (struct cache_handler){on_fetched, is_used, v});
 	timer_init(&v->idle, loop, on_idle);
 	timer_start(&v->idle, VAULT_IDLE_MS);
 }
@@ -382,6 +496,7 @@ void vault_fini(struct vault *v)
 		client_free(c);
 	}
 	timer_stop(&v->idle);
+	cache_free(v->cache);
 	safe_fini(&v->safe);
 	closep(&v->lock);
 }

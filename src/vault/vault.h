@@ -4,21 +4,25 @@
  */
 #pragma once
 
-#include "base/loop.h"
-#include "vault/safe.h"
+#include "vault/cache.h"
 
 #define VAULT_IDLE_MS 2000
 
 struct vault {
 	struct loop *loop;
 	struct safe safe;
+	struct cache *cache;
 	int lock; /* of the state folder, once held; else -1 */
 	LIST_HEAD(, client) clients;
 	struct timer idle; /* stops the loop */
+	bool leaving;
 };
 
-/* home is borrowed. Nothing on disk is touched before a client needs it. */
-void vault_init(struct vault *v, struct loop *loop, const char *home);
+/* Borrows both. Nothing on disk is touched before a client needs it. */
+void vault_init(struct vault *v, struct loop *loop, const char *home,
+		struct launcher *launcher);
+/* Stops the loop, as soon as that can lose no refresh token. */
+void vault_leave(struct vault *v);
 /* Drops every client and lets go of the state folder. */
 void vault_fini(struct vault *v);
 

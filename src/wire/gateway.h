@@ -111,6 +111,7 @@ enum lease_state {
 	LEASE_FORBIDDEN, /* bound to other hosts than the policy sends it to */
 	LEASE_DAMAGED,	 /* does not open under the master key */
 	LEASE_UNAVAILABLE, /* its source has not yielded a value */
+	LEASE_UNGRANTED,   /* its source is no longer the tenant's to read */
 };
 
 /* Gateway to vault. */

@@ -72,6 +72,7 @@ bool vault_next_listed(struct reader *r, struct vault_listed *out)
 	out->id = rd_str8(r);
 	out->hosts = rd_str16(r);
 	out->damaged = rd_u8(r) != 0;
+	out->source = rd_str16(r);
 	return !r->bad;
 }
 

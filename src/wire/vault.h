@@ -12,9 +12,12 @@
 /*
  * A vault can outlive an upgrade. Raise this when a lease's frames change too.
  */
-#define VAULT_PROTOCOL 1
+#define VAULT_PROTOCOL 2
 
 #define VAULT_TENANT_DEFAULT "default"
+/* The tenant that holds providers' logins. It can have no sandbox. */
+#define VAULT_LOGINS "_logins"
+#define VAULT_REFERENCE_PREFIX "ref-"
 #define VAULT_FOLDER "vault" /* in the state folder */
 #define VAULT_FD_LISTENER 3  /* the one descriptor that a vault starts with */
 
@@ -30,7 +33,11 @@
 enum vault_request {
 	/* be32 protocol, str8 tenant, str16 the operator's key file or empty */
 	VAULT_HELLO = 1,
-	/* str8 sandbox, str32 policy -> the sandbox's CA certificate in PEM */
+	/*
+	 * str8 sandbox, str32 policy, str32 encoded settings for providers, and
+	 * for each secret that is lent to this grant alone, str8 name, str32
+	 * value -> the sandbox's CA certificate in PEM
+	 */
 	VAULT_OPEN,
 	/* The same -> VAULT_LEASED. The lease ends with the connection. */
 	VAULT_LEASE,
@@ -40,7 +47,8 @@ enum vault_request {
 	VAULT_SET,
 	/* str8 name or UUID */
 	VAULT_REMOVE,
-	/* -> for each: str8 name, str8 UUID, str16 hosts, u8 damaged */
+	/* -> for each: str8 name, str8 UUID, str16 hosts, u8 damaged, str16
+	 * source */
 	VAULT_LIST,
 	/*
 	 * be32 most, then as VAULT_SET -> its row of VAULT_LIST. A name or id
@@ -54,6 +62,25 @@ enum vault_request {
 	VAULT_WEBHOOK_SECRET,
 	/* -> the key of the tenant's snapshots */
 	VAULT_SNAPSHOT_KEY,
+	/* As VAULT_SET, with a recipe (wire/recipe.h) for the value. */
+	VAULT_SET_SOURCE,
+	/*
+	 * As VAULT_CREATE, with a tenant's recipe. One that is not granted is
+	 * ERR_INVALID. If the name starts with VAULT_REFERENCE_PREFIX and has
+	 * that source already, its row.
+	 */
+	VAULT_CREATE_SOURCE,
+	/*
+	 * str8 name or UUID, str32 settings. Fetches it now -> be64 until when
+	 * the value would be used, or 0 if it has no source
+	 */
+	VAULT_CHECK,
+	/* str8 prefix, str8 login or empty */
+	VAULT_GRANT,
+	/* str8 prefix */
+	VAULT_UNGRANT,
+	/* -> for each: str8 prefix, str8 login */
+	VAULT_GRANTS,
 };
 
 enum vault_reply {
@@ -88,6 +115,7 @@ struct vault_listed {
 	struct slice name, id;
 	struct slice hosts; /* with commas */
 	bool damaged;
+	struct slice source; /* KIND:TARGET, or empty */
 };
 
 /* False after the last row, and if r has gone bad. */

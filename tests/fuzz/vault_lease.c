@@ -34,7 +34,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	REQUIRE(grant_new(&safe, "t", "one", S(POLICY), &grant, &e) == 0);
 	REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0);
 
-	struct lease *lease = lease_new(loop, ends[0], grant, handler);
+	struct lease *lease = lease_new(loop, ends[0], grant, NULL, handler);
 	lease_refresh(lease, "t", &(struct secret_row){"token", ""});
 	say(ends[1], slice_head(slice_of(data, size), LEASE_INPUT_MAX));
 	hear_out(loop, ends[1], S(WITHHELD));

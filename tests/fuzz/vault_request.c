@@ -51,7 +51,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	struct loop *loop = loop_new();
 	REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0);
-	vault_init(&vault, loop, scratch);
+	vault_init(&vault, loop, scratch, &(struct launcher){0});
 	vault_accept(&vault, ends[0]);
 	say(ends[1], input);
 	hear_out(loop, ends[1], S(GRANTED));

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from support import PATIENCE, wait_until
 
 # src/wire/vault.h
-PROTOCOL = 1
+PROTOCOL = 2
 HELLO, OPEN, LEASE, SET, REMOVE, LIST = range(1, 7)
 WELCOME, DONE, LEASED, FAILED = range(1, 5)
 # src/wire/gateway.h

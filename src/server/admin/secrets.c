@@ -11,8 +11,11 @@
 #include "server/admin/quota.h"
 #include "server/admin/secrets.h"
 #include "server/field.h"
+#include "wire/recipe.h"
 
 #define SECRET_BODY_MAX (128 * KIB) /* a value may be all \u escapes */
+#define REQUEST_ID_MAX 256
+#define REFERENCE_DIGITS 32
 
 /* A call's state: what to ask the vault, and what to make of its answer. */
 struct inquiry {
@@ -21,6 +24,7 @@ struct inquiry {
 	struct slice fields;
 	int (*answer)(struct inquiry *q, struct reader *rows);
 	const char *reference;
+	bool is_reference; /* it makes one of SPACE's */
 	int64_t quota;
 	struct page page;
 	struct vault_call *vault;
@@ -55,16 +59,25 @@ static int refuse_missing(struct call *c)
 			 "there is no such secret; see GET /v1/secrets");
 }
 
+static bool creates(const struct inquiry *q)
+{
+	return q->type == VAULT_CREATE || q->type == VAULT_CREATE_SOURCE;
+}
+
 static void explain(struct inquiry *q, const struct err *e)
 {
 	struct call *c = q->call;
-	bool creates = q->type == VAULT_CREATE;
 
 	if (e->code == ERR_NOT_FOUND && q->reference != NULL) {
 		(void)refuse_missing(c);
-	} else if (e->code == ERR_LIMIT && creates) {
+	} else if (e->code == ERR_LIMIT && creates(q)) {
 		quota_refuse(c, QUOTA_SECRETS, q->quota);
-	} else if (e->code == ERR_DENIED && creates) {
+	} else if (e->code == ERR_INVALID && q->type == VAULT_CREATE_SOURCE) {
+		call_refuse(c, API_FORBIDDEN, "%s", e->text);
+	} else if (e->code == ERR_DENIED && q->is_reference) {
+		call_refuse(c, API_IDEMPOTENCY_CONFLICT,
+			    "that request_id was used for another secret_arn");
+	} else if (e->code == ERR_DENIED && creates(q)) {
 		call_refuse(c, API_CONFLICT,
 			    "%s; rotate it with PUT /v1/secrets/NAME", e->text);
 	} else {
@@ -106,15 +119,27 @@ static void ask_vault(struct call *c)
 				 (struct vault_handler){on_answer, q});
 }
 
+/* The operator's paths and commands are not the tenant's to know. */
+static json_t *describe_source(struct slice text)
+{
+	struct slice rest = text, kind = slice_cut(&rest, ':');
+
+	if (slice_eq(kind, S("file")) || slice_eq(kind, S("command")))
+		return json_bytes(kind);
+	return json_bytes(text);
+}
+
 static json_t *describe(const struct vault_listed *row)
 {
 	json_t *hosts = json_array();
 
 	for (struct slice rest = row->hosts; rest.len > 0;)
 		json_array_append_new(hosts, json_bytes(slice_cut(&rest, ',')));
-	return json_pack("{so so so sb}", "id", json_bytes(row->id), "name",
+	return json_pack("{so so so sb so*}", "id", json_bytes(row->id), "name",
 			 json_bytes(row->name), "hosts", hosts, "damaged",
-			 row->damaged);
+			 row->damaged, "source",
+			 row->source.len > 0 ? describe_source(row->source)
+					     : NULL);
 }
 
 /* The vault lists by name. */
@@ -141,10 +166,20 @@ static int answer_one(struct inquiry *q, struct reader *rows)
 	while (vault_next_listed(rows, &row))
 		if (q->type != VAULT_LIST || slice_eq(row.name, wanted) ||
 		    slice_eq_nocase(row.id, wanted))
-			return call_answer(q->call,
-					   q->type == VAULT_CREATE ? 201 : 200,
+			return call_answer(q->call, creates(q) ? 201 : 200,
 					   describe(&row));
 	return refuse_missing(q->call);
+}
+
+static int answer_reference(struct inquiry *q, struct reader *rows)
+{
+	struct vault_listed row;
+
+	if (!vault_next_listed(rows, &row))
+		return refuse_missing(q->call);
+	return call_answer(q->call, 201,
+			   json_pack("{so}", "credential_reference_id",
+				     json_bytes(row.id)));
 }
 
 static int answer_nothing(struct inquiry *q, UNUSED struct reader *rows)
@@ -182,19 +217,21 @@ static int parse_body(struct call *c, json_t **out)
 }
 
 /* A mistyped "hosts" would leave the secret unbound. */
-static int check_members(struct call *c, json_t *body, bool creates)
+static int check_members(struct call *c, json_t *body, bool is_new)
 {
 	size_t known = !!json_object_get(body, "value") +
 		       (size_t) !!json_object_get(body, "hosts");
 
-	if (creates)
+	if (is_new)
 		known += !!json_object_get(body, "name") +
-			 (size_t) !!json_object_get(body, "id");
+			 (size_t) !!json_object_get(body, "id") +
+			 (size_t) !!json_object_get(body, "from") +
+			 (size_t) !!json_object_get(body, "type");
 	if (known == json_object_size(body))
 		return 0;
 	return call_fail(c, API_SHAPE,
 			 "the body may have only %svalue and hosts",
-			 creates ? "name, id, " : "");
+			 is_new ? "name, id, from, type, " : "");
 }
 
 static int put_name_and_id(struct call *c, json_t *body, struct buf *fields)
@@ -216,22 +253,69 @@ static int put_name_and_id(struct call *c, json_t *body, struct buf *fields)
 	return 0;
 }
 
+/* Takes a reference if type is NULL, and else a document. */
+static int put_source(struct inquiry *q, const char *field, const char *type,
+		      struct slice text, struct buf *fields)
+{
+	AUTO(buf_fini) struct buf source = buf_new_wiped(SOURCE_MAX);
+	AUTO(buf_fini) struct buf recipe = buf_new_wiped(SECRET_LEN_MAX);
+	struct call *c = q->call;
+
+	if (type != NULL ? source_from_document(slice_str(type), text, &source,
+						&c->error) < 0
+			 : source_from_reference(text, &source, &c->error) < 0)
+		return call_fail_field(c, API_INVALID, field, "%s",
+				       c->error.text);
+	recipe_write(&(struct recipe){.by_tenant = true,
+				      .source = buf_slice(&source)},
+		     &recipe);
+	if (recipe.bad)
+		return call_fail_field(c, API_INVALID, field, "%s is too long",
+				       field);
+	q->type = VAULT_CREATE_SOURCE;
+	buf_str32(fields, buf_slice(&recipe));
+	return 0;
+}
+
+static int put_value(struct inquiry *q, json_t *body, struct buf *fields)
+{
+	const char *from = NULL, *type = NULL, *value = NULL;
+	struct call *c = q->call;
+
+	if (field_string(c, FIELD("from", .in = body), &from) < 0 ||
+	    field_string(c, FIELD("type", .in = body), &type) < 0 ||
+	    field_string(c,
+			 FIELD("value", from == NULL, 1, SECRET_LEN_MAX, body),
+			 &value) < 0)
+		return -1;
+	if (from != NULL && (value != NULL || type != NULL))
+		return call_fail_field(
+			c, API_SHAPE, "from",
+			"from takes the place of value and type");
+	if (type != NULL && !source_has_type(slice_str(type)))
+		return call_fail_field(c, API_INVALID, "type",
+				       "type must be oauth2 or github-app");
+	if (from != NULL)
+		return put_source(q, "from", NULL, slice_str(from), fields);
+	if (type != NULL)
+		return put_source(q, "value", type, slice_str(value), fields);
+	buf_str32(fields, slice_str(value));
+	return 0;
+}
+
 /* Ends the request. A rotation keeps the hosts or replaces them with some. */
 static int put_value_and_hosts(struct inquiry *q, json_t *body,
 			       struct buf *fields)
 {
 	struct call *c = q->call;
 	struct strings hosts = {0};
-	const char *value = NULL;
 
-	if (field_string(c, FIELD("value", true, 1, SECRET_LEN_MAX, body),
-			 &value) < 0 ||
+	if (put_value(q, body, fields) < 0 ||
 	    field_strings(c,
 			  FIELD("hosts", false, q->type == VAULT_ROTATE,
 				VAULT_HOSTS_MAX, body),
 			  &hosts) < 0)
 		return -1;
-	buf_str32(fields, slice_str(value));
 	for (size_t i = 0; i < hosts.n; i++)
 		if (!vault_put_host(fields, slice_str(hosts.items[i])))
 			return call_fail_field(
@@ -295,17 +379,72 @@ static int secret_delete(struct call *c)
 
 static int reference_delete(struct call *c)
 {
-	const char *id = NULL;
+	const char *id = NULL, *user = NULL;
+	char uuid[VAULT_UUID_LEN + 1];
 
-	return call_id(c, "secret", "", &id) < 0 ? -1 : secret_delete(c);
+	if (call_id(c, "secret", "", &id) < 0)
+		return -1;
+	if (vault_uuid_parse(slice_str(id), uuid) &&
+	    sandbox_id_of_reference(c->db, c->principal.tenant, uuid, &c->arena,
+				    &user, &c->error) < 0)
+		return -1;
+	if (user != NULL)
+		return call_fail(
+			c, API_PRECONDITION,
+			"the policy of %s refers to it; change that, or revoke it with DELETE /v1/secrets/ID",
+			user);
+	return secret_delete(c);
 }
 
-/* The body stays unread, as it may hold a value. */
+static int read_new_reference(struct call *c, json_t *body,
+			      const char **request_id, const char **arn)
+{
+	if (!slice_eq(json_slice(json_object_get(body, "provider")),
+		      S("aws_secrets_manager")))
+		return call_fail_field(
+			c, API_SHAPE, "provider",
+			"provider must be aws_secrets_manager; for a value or another source, use POST /v1/secrets");
+	if (field_string(c, FIELD("request_id", true, 1, REQUEST_ID_MAX, body),
+			 request_id) < 0 ||
+	    field_string(c, FIELD("secret_arn", true, .in = body), arn) < 0)
+		return -1;
+	if (json_object_size(body) != 3)
+		return call_fail(
+			c, API_SHAPE,
+			"the body may have only provider, request_id and secret_arn");
+	return 0;
+}
+
+/* It is a secret that is named after its request, so a repeat finds it. */
 static int reference_create(struct call *c)
 {
-	return call_fail_field(
-		c, API_SHAPE, "provider",
-		"this server has no secret provider, such as aws_secrets_manager; store the value with POST /v1/secrets, and use its name or id as credential_reference_id");
+	struct inquiry *q =
+		inquiry_new(c, VAULT_CREATE_SOURCE, answer_reference);
+	AUTO(buf_fini) struct buf fields = buf_new_wiped(VAULT_REQUEST_MAX);
+	AUTO(json_freep) json_t *body = NULL;
+	const char *request_id = NULL, *arn = NULL;
+	struct arena *a = &c->arena;
+	char id[ID_SIZE];
+
+	if (parse_body(c, &body) < 0 ||
+	    read_new_reference(c, body, &request_id, &arn) < 0 ||
+	    quota_of_objects(c, QUOTA_SECRETS, &q->quota) < 0)
+		return -1;
+
+	struct slice hash = slice_str(hash_text(a, slice_str(request_id)));
+
+	id_new("", id);
+	buf_be32(&fields, (uint32_t)q->quota);
+	buf_str8(&fields, arena_join(a, S(VAULT_REFERENCE_PREFIX),
+				     slice_head(hash, REFERENCE_DIGITS)));
+	buf_str8(&fields, slice_str(id));
+	if (put_source(q, "secret_arn", NULL,
+		       arena_join(a, S("aws-secrets-manager:"), slice_str(arn)),
+		       &fields) < 0)
+		return -1;
+	q->is_reference = true;
+	q->fields = arena_copy(a, buf_slice(&fields));
+	return 0;
 }
 
 const struct route secret_routes[] = {
@@ -319,8 +458,8 @@ const struct route secret_routes[] = {
 	 .work = secret_rotate, .then = ask_vault},
 	{"DELETE", "/v1/secrets/{secret}", ACCESS_KEY, .work = secret_delete,
 	 .then = ask_vault},
-	{"POST", "/v1/credential-references", ACCESS_KEY,
-	 .work = reference_create},
+	{"POST", "/v1/credential-references", ACCESS_KEY, BODY_BYTES,
+	 SECRET_BODY_MAX, .work = reference_create, .then = ask_vault},
 	{"DELETE", "/v1/credential-references/{secret}", ACCESS_KEY,
 	 .work = reference_delete, .then = ask_vault},
 	{0},

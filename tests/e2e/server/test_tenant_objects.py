@@ -93,7 +93,7 @@ def test_a_bad_secret_is_refused_by_field(server):
         response = server.api.post(SECRETS, json={"name": "a", "value": "x"} | change)
         refusal(response, status, "invalid_request", field)
     assert good(server.api.get(SECRETS))["data"] == []
-    reference = {"provider": "aws_secrets_manager", "request_id": "1", "secret_arn": "arn:aws:x"}
+    reference = {"provider": "raw", "request_id": "1", "secret_arn": "arn:aws:x"}
     response = server.api.post("/v1/credential-references", json=reference)
     assert "POST /v1/secrets" in refusal(response, 422, "invalid_request", "provider")
 
