@@ -15,3 +15,7 @@ extern const struct cli_command sandbox_run_command;
 extern const struct cli_command secret_set_command;
 extern const struct cli_command secret_list_command;
 extern const struct cli_command secret_rm_command;
+extern const struct cli_command secret_check_command;
+extern const struct cli_command secret_grant_command;
+extern const struct cli_command secret_ungrant_command;
+extern const struct cli_command secret_grants_command;

@@ -335,7 +335,8 @@ int keeper_run(struct spec *spec, struct keeping *keeping)
 		.ctx.id = k.folder.id,
 		.ctx.vault = {s->home.path, s->master_key_file,
 			      spec->tenant != NULL ? spec->tenant
-						   : VAULT_TENANT_DEFAULT},
+						   : VAULT_TENANT_DEFAULT,
+			      s},
 		.spec = spec,
 		.keeping = keeping,
 		.settings = s,

@@ -3,6 +3,7 @@ wire_sources = files(
   'channel.c',
   'guest.c',
   'provider.c',
+  'recipe.c',
   'resident.c',
   'service.c',
   'source.c',
