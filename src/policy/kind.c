@@ -7,6 +7,7 @@ const struct kind *const binding_kinds[BINDING_KINDS] = {
 	[BINDING_QUERY] = &kind_query,
 	[BINDING_CERTIFICATE] = &kind_certificate,
 	[BINDING_POSTGRES] = &kind_postgres,
+	[BINDING_SMTP] = &kind_smtp,
 };
 
 const char *binding_name(const struct binding *b)

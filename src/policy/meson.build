@@ -31,6 +31,8 @@ policy_sources = files(
   'kind_header.c',
   'kind_postgres.c',
   'kind_query.c',
+  'kind_smtp.c',
+  'mailbox.c',
   'path.c',
   'policy.c',
   'preset_github.c',
