@@ -9,6 +9,8 @@
 #include "gateway/names.h"
 #include "gateway/postgres/session.h"
 #include "gateway/relay.h"
+#include "gateway/smtp/session.h"
+#include "policy/kind_smtp.h"
 
 /* Where any protocol may pass, silence could be a wait for the server. */
 #define PROBE_AFTER_MS 25
@@ -80,6 +82,7 @@ static bool hand_to_login(struct flow *f)
 		struct gateway * g, struct conn * guest,
 		const struct endpoint *to, struct slice heard) = {
 		[BINDING_POSTGRES] = postgres_start,
+		[BINDING_SMTP] = smtp_start,
 	};
 	const struct binding *login = admit(f).login;
 
@@ -117,6 +120,9 @@ static void dispatch(struct flow *f)
 		postgres_start(g, TAKE(f->conn), &f->route.to,
 			       buf_slice(&f->heard));
 	} else {
+		if (f->route.to.port == PORT_SUBMISSION &&
+		    buf_len(&f->heard) == 0 && !admit(f).reset)
+			smtp_turn_away(TAKE(f->conn), &why);
 		refuse(f, &why);
 		return;
 	}

@@ -43,26 +43,33 @@ static int judge(struct login *l, struct refusal *why)
 	return 0;
 }
 
-static void record(struct login *l, const struct refusal *why)
+struct audit_record login_record(const struct login *l)
 {
-	struct refusal denial;
-	struct audit_record r = {
-		.time_ms = l->began_ms,
+	return (struct audit_record){
 		.kind = l->ops->audit_kind,
 		.verdict = AUDIT_ALLOW,
 		.host = slice_str(l->to.host.text),
 		.port = l->to.port,
-		.bytes_sent = l->bytes_sent,
-		.bytes_received = l->bytes_received,
-		.scrubbed = l->scrub.search.hits,
+		.rule = slice_str(l->rule),
+		.credential_rule = slice_str(l->rule_id),
+		.secret = slice_str(l->used_secret ? l->reference : NULL),
 	};
+}
+
+static void record(struct login *l, const struct refusal *why)
+{
+	struct refusal denial;
 
 	/* Leaving before being told does not keep a denial out of the log. */
 	if (!l->wants_server && judge(l, &denial) < 0)
 		why = &denial;
-	r.rule = slice_str(l->rule);
-	r.credential_rule = slice_str(l->rule_id);
-	r.secret = slice_str(l->used_secret ? l->reference : NULL);
+
+	struct audit_record r = login_record(l);
+
+	r.time_ms = l->began_ms;
+	r.bytes_sent = l->bytes_sent;
+	r.bytes_received = l->bytes_received;
+	r.scrubbed = l->scrub.search.hits;
 	if (l->ops->describe != NULL)
 		l->ops->describe(l, &r);
 	if (why != NULL)

@@ -115,6 +115,9 @@ struct slice login_secret(struct login *l);
  */
 void login_admit(struct login *l, uint64_t idle_ms);
 
+/* For a protocol that logs more than the connection. It borrows from l. */
+struct audit_record login_record(const struct login *l);
+
 /* Stops hearing the guest, but for at most CONN_READ_MAX bytes more. */
 void login_hold_guest(struct login *l, bool held);
 

@@ -43,6 +43,8 @@ fuzzers = {
   'scrub_search': scrub_dep,
   'server_request': server_dep,
   'service_records': wire_dep,
+  'smtp_message': gateway_dep,
+  'smtp_wire': gateway_dep,
   'snapshot_records': snapshot_dep,
   'source': provider_dep,
   'text': doc_dep,

@@ -54,6 +54,7 @@ unit_tests = {
   'policy/decide': policy_dep,
   'policy/decide_model': policy_dep,
   'policy/extend': policy_dep,
+  'policy/kinds': policy_dep,
   'policy/parse': policy_dep,
   'policy/path': policy_dep,
   'policy/path_model': policy_dep,
