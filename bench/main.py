@@ -13,6 +13,7 @@ import commands
 import e2b
 import gateway
 import machine
+import postgres
 import report
 import scrubber
 import serving
@@ -25,6 +26,7 @@ PARTS: dict[str, Callable[[Lab], report.Table]] = {
     "curl": commands.curl,
     **gateway.PARTS,
     "scrub": scrubber.scrub,
+    "postgres": postgres.postgres,
     **serving.PARTS,
     **e2b.PARTS,
     "boot": boot.boot,

@@ -47,7 +47,7 @@ class Proxy:
 
 
 @contextlib.contextmanager
-def _shell(
+def open_shell(
     lab: Lab, wrapper: list[str], ca: str, core: int | None = None
 ) -> Iterator[subprocess.Popen[str]]:
     argv = [*wrapper, "env", "OPENSSL_CONF=openssl.cnf", f"CURL_CA_BUNDLE={ca}"]
@@ -75,7 +75,7 @@ def airlock(lab: Lab, setup: Setup) -> Iterator[Proxy]:
     """Its clients run in the sandbox. The keeper, which writes the audit log, counts too."""
     run = [*map(str, lab.injecting(setup.origin))]
     run += ["--mount", f"{lab.public}:/bench", "--workdir", "/bench", "--"]
-    with _shell(lab, run, "/etc/airlock/bundle.pem", lab.proxy_core) as shell:
+    with open_shell(lab, run, "/etc/airlock/bundle.pem", lab.proxy_core) as shell:
         proxy = _check(Proxy(f"https://{HOST}", [], shell), setup, "*" * len(lab.token))
         proxy.pids.extend([*machine.named("airlock-gateway"), shell.pid])
         proxy.pids.extend(machine.named("airlock-vault"))
@@ -90,7 +90,7 @@ def airlock(lab: Lab, setup: Setup) -> Iterator[Proxy]:
 
 @contextlib.contextmanager
 def _peer(lab: Lab, setup: Setup, argv: list[str], port: int) -> Iterator[Proxy]:
-    with lab.serve(argv, port, lab.proxy_core) as pid, _shell(lab, [], "ca.pem") as shell:
+    with lab.serve(argv, port, lab.proxy_core) as pid, open_shell(lab, [], "ca.pem") as shell:
         yield _check(Proxy(f"https://127.0.0.1:{port}", [pid], shell), setup, lab.token)
 
 
@@ -126,7 +126,7 @@ def mitmproxy(lab: Lab, setup: Setup) -> contextlib.AbstractContextManager[Proxy
 @contextlib.contextmanager
 def direct(lab: Lab, setup: Setup) -> Iterator[Proxy]:
     """No proxy: the client must set the header."""
-    with _shell(lab, [], "ca.pem") as shell:
+    with open_shell(lab, [], "ca.pem") as shell:
         yield Proxy(f"https://127.0.0.1:{setup.origin}", [], shell)
 
 

@@ -1,6 +1,7 @@
 /* A login to one PostgreSQL database, as one user. */
 #include "policy/kind_postgres.h"
 
+#include "base/text.h"
 #include "policy/field.h"
 #include "policy/kind.h"
 
@@ -103,25 +104,16 @@ const struct kind kind_postgres = {
 	.within = within,
 };
 
-static void put_escaped(struct buf *out, const char *text)
-{
-	for (; *text != '\0'; text++)
-		if (field_is_word(slice_of(text, 1), "-._~"))
-			buf_u8(out, (uint8_t)*text);
-		else
-			buf_printf(out, "%%%02X", (uint8_t)*text);
-}
-
 /* The way to the gateway never leaves the machine, so it needs no TLS. */
 static void put_url(struct buf *out, const char *name, const struct binding *b)
 {
 	const struct postgres_terms *t = b->terms;
 
 	buf_printf(out, "%s=postgresql://", name);
-	put_escaped(out, t->user);
+	text_percent(out, slice_str(t->user));
 	buf_printf(out, ":" POLICY_PLACEHOLDER "@%s:%u/", b->host->text,
 		   b->port);
-	put_escaped(out, t->database);
+	text_percent(out, slice_str(t->database));
 	buf_put(out, S("?sslmode=disable\0"));
 }
 

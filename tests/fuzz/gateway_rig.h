@@ -36,7 +36,7 @@ struct rig {
 		vault_fd; /* the channels', for bytes that are no frames */
 	int listeners[2];
 	struct rig_sockets guests, upstreams;
-	bool refuses_dials;
+	bool refuses_dials, waives_tls;
 };
 
 static inline void rig_pair(int ends[static 2])
@@ -80,8 +80,10 @@ static inline int rig_on_dial(void *owner, struct frame *f,
 		struct addr peer = addr_from_v4(0xcb007101); /* 203.0.113.1 */
 
 		buf_put(&body, slice_of(&peer, sizeof(peer)));
-		channel_send_fd(r->keeper, KEEPER_DIALLED, buf_slice(&body),
-				fd);
+		channel_send_fd(r->keeper,
+				r->waives_tls ? KEEPER_DIALLED_WAIVED
+					      : KEEPER_DIALLED,
+				buf_slice(&body), fd);
 		return 0;
 	}
 	buf_u8(&body, ERR_UNAVAILABLE);
