@@ -166,6 +166,15 @@ int text_hex_digit(uint8_t c)
 	return c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
 }
 
+void text_percent(struct buf *out, struct slice s)
+{
+	for (size_t i = 0; i < s.len; i++)
+		if (ascii_is_alnum(s.ptr[i]) || slice_has(S("-._~"), s.ptr[i]))
+			buf_u8(out, s.ptr[i]);
+		else
+			buf_printf(out, "%%%02X", s.ptr[i]);
+}
+
 void text_unpercent(struct buf *out, struct slice s)
 {
 	while (s.len > 0) {

@@ -25,5 +25,8 @@ MUST_CHECK bool text_unbase64(struct buf *out, struct slice s);
 /* The value of a hexadecimal digit, or -1. */
 int text_hex_digit(uint8_t c);
 
+/* For any part of a URL: %XX for all but what RFC 3986 leaves unreserved. */
+void text_percent(struct buf *out, struct slice s);
+
 /* Decodes each %XX once. Anything else, a stray % too, is copied. */
 void text_unpercent(struct buf *out, struct slice s);

@@ -10,6 +10,8 @@ extern const struct cli_command kept_list_command;
 extern const struct cli_command kept_rm_command;
 extern const struct cli_command policy_check_command;
 extern const struct cli_command policy_set_command;
+extern const struct cli_command postgres_add_command;
+extern const struct cli_command postgres_rm_command;
 extern const struct cli_command ps_command;
 extern const struct cli_command sandbox_run_command;
 extern const struct cli_command secret_set_command;

@@ -15,6 +15,7 @@ cli_sources = files(
   'main.c',
   'policy.c',
   'policy_set.c',
+  'postgres.c',
   'ps.c',
   'run.c',
   'run_kept.c',

@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/run_kept.h"
 #include "cli/run_presets.h"
+#include "command/databases.h"
 #include "command/policy_options.h"
 #include "command/settings_options.h"
 #include "policy/policy.h"
@@ -82,6 +83,7 @@ static int run(const struct cli_args *args, struct err *e)
 	    run_take_secrets(args, &spec, e) < 0 ||
 	    refuse_missing_features(args, e) < 0 ||
 	    settings_from_options(args, &spec.settings, e) < 0 ||
+	    databases_extend_settings(args, &spec.settings, e) < 0 ||
 	    read_command(args, &spec, e) < 0 || spec_load_roots(&spec, e) < 0 ||
 	    run_apply_presets(args, &spec, &policy, e) < 0)
 		return -1;

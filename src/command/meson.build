@@ -1,4 +1,6 @@
 command_sources = files(
+  'database_url.c',
+  'databases.c',
   'dispatch.c',
   'help.c',
   'indexes.c',

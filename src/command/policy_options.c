@@ -5,6 +5,7 @@
 
 #include "base/fd.h"
 #include "base/log.h"
+#include "command/databases.h"
 #include "policy/advise.h"
 
 #define ADVICE_MAX (16 * KIB)
@@ -60,7 +61,8 @@ int policy_load_with(const struct cli_args *args, const char *path,
 	if (read_policy(path, &p, e) < 0)
 		return -1;
 	for (size_t i = 0; i < presets.count; i++)
-		if (policy_add_preset(p, presets.items[i], e) < 0)
+		if (policy_add_preset(p, presets.items[i], e) < 0 &&
+		    databases_extend_policy(p, presets.items[i], e) < 0)
 			return err_wrap(e, "--with");
 	for (size_t i = 0; i < hosts.count; i++)
 		if (policy_add_allow(p, slice_str(hosts.items[i]), e) < 0)
