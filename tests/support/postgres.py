@@ -40,7 +40,7 @@ def logging_in(**terms):
 
 
 class Cluster:
-    """Every user has `password`. `app` owns the database app, and could reach the database other."""
+    """Every user has `password`. `app` owns the databases app and other."""
 
     def __init__(self, folder, ca):
         self.folder, self.password = folder, canary()
