@@ -120,6 +120,12 @@ static int read_grpc_coding(const struct http_msg *m,
 	return 0;
 }
 
+static bool is_aws_checksum(struct slice name, UNUSED const void *arg)
+{
+	return slice_starts_nocase(name, S("x-amz-checksum-")) ||
+	       slice_eq_nocase(name, S("x-amz-crc32"));
+}
+
 static void describe_decoded(struct http_msg *m)
 {
 	m->has_length = false;
@@ -129,6 +135,7 @@ static void describe_decoded(struct http_msg *m)
 	http_remove(m, S("content-digest"));
 	http_remove(m, S("repr-digest"));
 	http_remove(m, S("digest"));
+	http_remove_if(m, is_aws_checksum, NULL);
 }
 
 int response_filter(struct http_msg *head, const struct scrubber *s,

@@ -1,5 +1,7 @@
 #include "gateway/upload.h"
 
+#include "base/mem.h"
+
 static void pause_source(struct upload *u, bool paused)
 {
 	u->blocked = paused;
@@ -21,13 +23,85 @@ void upload_init(struct upload *u, struct http_stream *from, bool has_body)
 void upload_fini(struct upload *u)
 {
 	buf_fini(&u->kept);
+	aws_chunks_free(TAKE(u->chunks));
+	free(TAKE(u->flaw));
 	http_msg_fini(&u->trailers);
 }
 
 void upload_commit(struct upload *u)
 {
 	u->is_whole = false;
-	buf_fini(&u->kept);
+	if (u->unsent.len == 0)
+		buf_fini(&u->kept);
+}
+
+void upload_hold(struct upload *u, size_t max)
+{
+	u->holds = true;
+	u->kept.cap = MAX(u->kept.cap, max);
+	pause_source(u, false);
+}
+
+void upload_recode(struct upload *u, struct aws_chunks *chunks)
+{
+	aws_chunks_free(u->chunks);
+	u->chunks = chunks;
+}
+
+static void note_flaw(struct upload *u, const struct err *e)
+{
+	u->flaw = NEW(struct err);
+	*u->flaw = *e;
+}
+
+/* False if the upstream has no room for more. */
+static bool pass_on(struct upload *u, struct slice data)
+{
+	struct slice piece;
+	struct err e;
+	bool room = true;
+	int more;
+
+	if (u->chunks == NULL)
+		return u->to->ops->send_body(u->to, data);
+	if (u->flaw != NULL)
+		return false;
+	while ((more = aws_chunks_next(u->chunks, &data, &piece, &e)) > 0)
+		room = u->to->ops->send_body(u->to, piece);
+	if (more < 0)
+		note_flaw(u, &e);
+	return room;
+}
+
+static void pass_end(struct upload *u)
+{
+	struct err e;
+
+	if (u->flaw != NULL)
+		return;
+	if (u->chunks != NULL && aws_chunks_end(u->chunks, &e) < 0)
+		note_flaw(u, &e);
+	else
+		u->to->ops->send_end(u->to, &u->trailers);
+}
+
+/* A body that was held is more than a stream takes at once. */
+static void pass_kept(struct upload *u)
+{
+	bool room = true;
+
+	while (room && u->unsent.len > 0) {
+		struct slice piece = slice_head(
+			u->unsent, u->holds ? UPLOAD_KEPT_MAX : SIZE_MAX);
+
+		u->unsent = slice_skip(u->unsent, piece.len);
+		room = pass_on(u, piece);
+	}
+	pause_source(u, !room);
+	if (u->ended && u->unsent.len == 0)
+		pass_end(u);
+	if (!u->is_whole || buf_len(&u->kept) > UPLOAD_KEPT_MAX)
+		upload_commit(u);
 }
 
 void upload_attach(struct upload *u, struct http_stream *to)
@@ -36,17 +110,14 @@ void upload_attach(struct upload *u, struct http_stream *to)
 	u->to = to;
 	if (!u->has_body)
 		return;
-	pause_source(u, buf_len(&u->kept) > 0 &&
-				!to->ops->send_body(to, buf_slice(&u->kept)));
-	if (u->ended)
-		to->ops->send_end(to, &u->trailers);
-	if (buf_len(&u->kept) > UPLOAD_KEPT_MAX)
-		upload_commit(u);
+	u->unsent = buf_slice(&u->kept);
+	pass_kept(u);
 }
 
 void upload_detach(struct upload *u)
 {
 	u->to = NULL;
+	u->unsent = S("");
 }
 
 void upload_reopen(struct upload *u)
@@ -62,7 +133,7 @@ bool upload_write(struct upload *u, struct slice data)
 		upload_commit(u);
 	if (u->is_whole)
 		buf_put(&u->kept, data);
-	if (u->to == NULL || !u->to->ops->send_body(u->to, data))
+	if (u->to != NULL ? !pass_on(u, data) : !u->holds)
 		pause_source(u, true);
 	return !u->kept.bad;
 }
@@ -73,10 +144,13 @@ void upload_end(struct upload *u, struct http_msg *trailers)
 	u->trailers = *trailers;
 	*trailers = (struct http_msg){0};
 	if (u->to != NULL)
-		u->to->ops->send_end(u->to, &u->trailers);
+		pass_end(u);
 }
 
 void upload_resume(struct upload *u)
 {
-	pause_source(u, false);
+	if (u->unsent.len > 0)
+		pass_kept(u);
+	else
+		pause_source(u, false);
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/buf.h"
+#include "gateway/aws/chunks.h"
 #include "http/session.h"
 
 #define UPLOAD_KEPT_MAX (64 * KIB)
@@ -13,14 +14,23 @@
 struct upload {
 	struct http_stream *from, *to; /* `to` may be NULL */
 	struct buf kept;
+	struct slice unsent; /* the end of `kept`, while `to` has no room */
+	struct aws_chunks *chunks; /* owned, or NULL */
+	struct err *flaw;	   /* that they found; nothing more is sent */
 	struct http_msg trailers;
 	uint64_t bytes;
 	bool has_body, blocked, ended;
+	bool holds;    /* the whole body, before there is an upstream */
 	bool is_whole; /* nothing has been sent that is not kept */
 };
 
 void upload_init(struct upload *u, struct http_stream *from, bool has_body);
 void upload_fini(struct upload *u);
+
+/* Keeps up to so many bytes without pausing, until the end. Attach after it. */
+void upload_hold(struct upload *u, size_t max);
+/* Takes what the body is to pass through, after the next attaching. */
+void upload_recode(struct upload *u, struct aws_chunks *chunks);
 
 /* Sends what is kept after a head, and the rest as it comes. Must be whole. */
 void upload_attach(struct upload *u, struct http_stream *to);
@@ -30,7 +40,7 @@ void upload_commit(struct upload *u);
 /* A WebSocket has been granted, and the guest's frames follow. */
 void upload_reopen(struct upload *u);
 
-/* False if more came than a paused stream may deliver. */
+/* False if more came than can be kept. */
 MUST_CHECK bool upload_write(struct upload *u, struct slice data);
 /* Moves the trailers out of the message. */
 void upload_end(struct upload *u, struct http_msg *trailers);

@@ -115,13 +115,32 @@ static struct known_secret take_secret(struct scrubber *s, size_t i)
 	return taken;
 }
 
-void scrubber_add(struct scrubber *s, struct slice secret)
+static void learn(struct scrubber *s, struct slice secret)
 {
 	struct known_secret known = {0};
 
+	known.value = arena_copy(&known.arena, secret);
+	spellings_visit(secret, on_spelling, &known);
+	set_reach(known.patterns);
+	s->secrets[s->count++] = known;
+}
+
+struct scrubber *scrubber_copy(const struct scrubber *s)
+{
+	struct scrubber *copy = scrubber_new();
+
+	for (size_t i = 0; i < s->count; i++)
+		learn(copy, s->secrets[i].value);
+	index_rebuild(copy);
+	return copy;
+}
+
+void scrubber_add(struct scrubber *s, struct slice secret)
+{
 	for (size_t i = 0; i < s->count; i++) {
 		if (slice_eq(s->secrets[i].value, secret)) {
-			known = take_secret(s, i);
+			struct known_secret known = take_secret(s, i);
+
 			s->secrets[s->count++] = known;
 			return;
 		}
@@ -131,10 +150,7 @@ void scrubber_add(struct scrubber *s, struct slice secret)
 
 		arena_fini(&oldest.arena);
 	}
-	known.value = arena_copy(&known.arena, secret);
-	spellings_visit(secret, on_spelling, &known);
-	set_reach(known.patterns);
-	s->secrets[s->count++] = known;
+	learn(s, secret);
 	index_rebuild(s);
 }
 

@@ -10,6 +10,8 @@
 struct scrubber;
 
 MUST_CHECK struct scrubber *scrubber_new(void);
+/* A new one that looks for all that s looks for now. */
+MUST_CHECK struct scrubber *scrubber_copy(const struct scrubber *s);
 void scrubber_free(struct scrubber *s);
 
 /*
