@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "gateway/answer.h"
+#include "gateway/aws/call.h"
 #include "gateway/credentials.h"
 #include "gateway/download.h"
 #include "gateway/journal.h"
@@ -25,6 +26,7 @@ struct exchange {
 	struct upload upload;
 	struct download download;
 	struct push *push;	    /* if a rule on git pushes applies */
+	struct aws_call *aws;	    /* or NULL */
 	struct audit_record record; /* its texts live in the head's arena */
 
 	const struct refusal *flaw; /* that it came with; in that arena too */
@@ -42,7 +44,8 @@ static struct gateway *gateway_of(const struct exchange *x)
 
 static const struct scrubber *scrubber_of(const struct exchange *x)
 {
-	return credentials_scrubber(gateway_of(x)->credentials);
+	return aws_call_scrubber(
+		x->aws, credentials_scrubber(gateway_of(x)->credentials));
 }
 
 /* Whatever is unfinished becomes an error at that end. */
@@ -53,6 +56,7 @@ static void finish(struct exchange *x)
 	if (x->download.filter != NULL)
 		x->record.scrubbed += filter_hits(x->download.filter);
 	push_record(x->push, &x->record);
+	aws_call_record(x->aws, &x->record);
 	journal_add(gateway_of(x)->journal, &x->record);
 	push_free(x->push);
 	activity_end(&x->activity);
@@ -64,6 +68,7 @@ static void finish(struct exchange *x)
 		x->guest->ops->close(x->guest);
 	upload_fini(&x->upload);
 	download_fini(&x->download);
+	aws_call_free(x->aws);
 	http_msg_fini(&x->head);
 	free(x);
 }
@@ -72,7 +77,8 @@ static void refuse(struct exchange *x, const struct refusal *why)
 {
 	if (!x->answered || x->download.head.status != 0) {
 		x->record.status = why->status;
-		answer_refusal(x->guest, why, &x->route->to);
+		if (!aws_call_refuse(x->aws, x->guest, why))
+			answer_refusal(x->guest, why, &x->route->to);
 	}
 	refusal_record(why, &x->record);
 	finish(x);
@@ -93,6 +99,18 @@ static bool is_shed(struct exchange *x, size_t bytes)
 
 	if (budget_charge(&gateway_of(x)->budget, bytes, &why) == 0)
 		return false;
+	refuse(x, &why);
+	return true;
+}
+
+/* The same, if the body could not be signed again. */
+static bool is_flawed(struct exchange *x)
+{
+	struct refusal why;
+
+	if (x->upload.flaw == NULL)
+		return false;
+	refusal_fill(&why, 400, "%s", x->upload.flaw->text);
 	refuse(x, &why);
 	return true;
 }
@@ -120,6 +138,8 @@ static void on_response_head(void *owner, struct http_msg *head)
 	if ((!is_final && ++x->ninterim > INTERIM_MAX) ||
 	    is_shed(x, HEADS_COST))
 		return;
+	if (is_final)
+		aws_call_answered(x->aws, head->status, scrubber_of(x));
 	if (is_final && x->treatment.scrubbed &&
 	    response_filter(head, scrubber_of(x), &x->download.filter, &e) <
 		    0) {
@@ -220,6 +240,7 @@ static struct policy_request request_of(const struct exchange *x)
 		.tls = route_is_tls(x->route),
 		.method = x->head.method,
 		.target = x->head.target,
+		.aws = aws_call_scope(x->aws),
 	};
 }
 
@@ -337,6 +358,7 @@ static void send_request(struct exchange *x, const struct decision *d)
 
 	credentials_inject(g->credentials, d, &sent);
 	query_inject(g, d, &sent);
+	aws_call_sign(x->aws, &sent);
 	x->tries++;
 	x->upstream->events = &events;
 	x->upstream->owner = x;
@@ -405,13 +427,17 @@ static void proceed(struct exchange *x)
 				    &why);
 	if (loan == LOAN_READY)
 		loan = query_borrow(g, &d, &why);
+	if (loan == LOAN_READY)
+		loan = aws_call_prepare(x->aws, g, &d, &why);
 	if (loan == LOAN_REFUSED)
 		refuse(x, &why);
 	if (loan != LOAN_READY)
 		return;
 	x->upstream = pool_open(g->pool, key, &x->wait);
-	if (x->upstream != NULL)
-		send_request(x, &d);
+	if (x->upstream == NULL)
+		return;
+	send_request(x, &d);
+	is_flawed(x);
 }
 
 static void on_turn(struct pool_wait *w, const struct refusal *why)
@@ -441,8 +467,8 @@ static void on_request_body(void *owner, struct slice data)
 		refusal_fill(&why, 413,
 			     "too much came before the upstream was ready");
 		refuse(x, &why);
-	} else if (x->upload.blocked && !is_shed(x, 2 * data.len) &&
-		   push_is_waiting(x->push)) {
+	} else if (!is_flawed(x) && (x->upload.blocked || x->upload.holds) &&
+		   !is_shed(x, 2 * data.len) && push_is_waiting(x->push)) {
 		proceed(x);
 	}
 }
@@ -454,9 +480,9 @@ static void on_request_end(void *owner, struct http_msg *trailers)
 	request_clean(trailers, &x->treatment, gateway_of(x)->policy, &x->name,
 		      NULL);
 	upload_end(&x->upload, trailers);
-	if (push_is_waiting(x->push))
+	if (push_is_waiting(x->push) || aws_call_holds(x->aws))
 		proceed(x);
-	else
+	else if (!is_flawed(x))
 		finish_if_done(x);
 }
 
@@ -562,5 +588,6 @@ void exchange_start(struct gateway *g, const struct route *route,
 	    route_check_request(route, &x->head, &x->name, &why) < 0)
 		x->flaw = memcpy(arena_alloc(&x->head.arena, 1, sizeof(why)),
 				 &why, sizeof(why));
+	x->aws = aws_call_new(g->policy, &x->name, &x->head, &x->upload);
 	proceed(x);
 }

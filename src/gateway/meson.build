@@ -1,6 +1,11 @@
 gateway_sources = files(
   'action.c',
   'answer.c',
+  'aws/call.c',
+  'aws/chunks.c',
+  'aws/claim.c',
+  'aws/error.c',
+  'aws/minting.c',
   'budget.c',
   'client.c',
   'credentials.c',

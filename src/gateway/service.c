@@ -17,6 +17,7 @@
 #include "gateway/names.h"
 #include "gateway/tls.h"
 #include "wire/gateway.h"
+#include "wire/vault.h"
 
 #define ACCEPT_PAUSE_MS 50
 #define FINISH_TICK_MS 1
@@ -122,8 +123,8 @@ static int on_recipient(void *owner, struct frame *f, struct err *e)
 {
 	struct host host;
 
-	if (host_parse(rd_rest(&f->body), &host, e) < 0)
-		return -1;
+	if (!vault_host_parse(rd_rest(&f->body), &host))
+		return err_set(e, ERR_INVALID, "a recipient is no host");
 	credentials_note_host(service_gateway(owner)->credentials, &host);
 	return 0;
 }

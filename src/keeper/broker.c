@@ -5,6 +5,7 @@
 #include "net/dial.h"
 #include "wire/channel.h"
 #include "wire/gateway.h"
+#include "wire/vault.h"
 
 /* Room for the roots, every name, a few policies, and the actions' results. */
 #define QUEUE_MAX (24 * MIB + ACTIONS_AT_ONCE * ACTION_RESULT_MAX)
@@ -385,8 +386,9 @@ int broker_restore(struct broker *b, struct slice state, bool with_names,
 		if (add_name(b, rd_str8(&names), e) < 0)
 			return -1;
 	while (rd_more(&recipients)) {
-		if (host_parse(rd_str8(&recipients), &host, e) < 0)
-			return -1;
+		if (!vault_host_parse(rd_str8(&recipients), &host))
+			return err_set(e, ERR_INVALID,
+				       "a recipient is no host");
 		note_recipient(b, slice_str(host.text));
 	}
 	return 0;

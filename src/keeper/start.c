@@ -12,6 +12,7 @@
 #include "base/mem.h"
 #include "base/spawn.h"
 #include "keeper/keeper_state.h"
+#include "policy/kind_aws.h"
 #include "policy/kind_postgres.h"
 #include "runtime/volume.h"
 #include "sandbox/hide.h"
@@ -324,6 +325,7 @@ static int bind_sandbox(struct keeper *k, struct err *e)
 {
 	const struct strings *given = &k->ctx.spec->env;
 	AUTO(arena_fini) struct arena arena = {0};
+	AUTO(buf_fini) struct buf aws = buf_new(AWS_ENVIRONMENT_MAX);
 	AUTO(buf_fini) struct buf databases = buf_new(4 * POLICY_TEXT_MAX);
 	struct strings env = {.items = arena_alloc(&arena, 1, sizeof(char *))};
 	const char *name;
@@ -341,6 +343,9 @@ static int bind_sandbox(struct keeper *k, struct err *e)
 	postgres_put_environment(k->ctx.policy, &databases);
 	for (struct slice rest = buf_slice(&databases); slice_has(rest, '\0');)
 		strings_add(&env, &arena, slice_cut(&rest, '\0'));
+	aws_environment(k->ctx.policy, &aws);
+	for (struct slice rest = buf_slice(&aws); rest.len > 0;)
+		strings_add(&env, &arena, slice_cut(&rest, '\n'));
 	for (size_t i = 0; i < given->n; i++)
 		strings_add(&env, &arena, slice_str(given->items[i]));
 	if (link_bind(k->link, TEMPLATE_HOST_NAME, (char *const *)env.items,

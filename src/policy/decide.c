@@ -2,6 +2,7 @@
  * Verdicts on connections and requests. A deny wins over an allow, and both
  * over the default. Nothing here allocates.
  */
+#include "policy/kind_aws.h"
 #include "policy/model.h"
 #include "policy/path.h"
 
@@ -282,7 +283,8 @@ static enum miss rule_miss(const struct credential_rule *r, struct trial *t)
 }
 
 /* For each header, parameter and other kind, the earliest rule wins. */
-static void add_bindings(const struct credential_rule *r, struct decision *out)
+static void add_bindings(const struct credential_rule *r, const struct trial *t,
+			 struct decision *out)
 {
 	size_t earlier = out->nbindings;
 
@@ -292,7 +294,9 @@ static void add_bindings(const struct credential_rule *r, struct decision *out)
 
 		while (j < earlier && binding_compare(out->bindings[j], b) != 0)
 			j++;
-		if (j < earlier)
+		if (j < earlier ||
+		    (b->kind == BINDING_AWS &&
+		     aws_rule_miss(b, t->at.host.host, t->req->aws) != NULL))
 			continue;
 		REQUIRE(out->nbindings < ARRAY_LEN(out->bindings));
 		out->bindings[out->nbindings++] = b;
@@ -320,7 +324,7 @@ static void apply_rules(const struct policy *p, struct trial *t,
 		guarded_by_host |= !r->foreign_allowed;
 		if (miss == MISS_NONE && out->verdict.allow) {
 			guarded_by_match |= !r->foreign_allowed;
-			add_bindings(r, out);
+			add_bindings(r, t, out);
 		}
 		if (nearest == NULL || miss > nearest_miss) {
 			nearest = r;

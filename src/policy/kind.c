@@ -6,6 +6,7 @@ const struct kind *const binding_kinds[BINDING_KINDS] = {
 	[BINDING_HEADER] = &kind_header,
 	[BINDING_QUERY] = &kind_query,
 	[BINDING_CERTIFICATE] = &kind_certificate,
+	[BINDING_AWS] = &kind_aws,
 	[BINDING_POSTGRES] = &kind_postgres,
 	[BINDING_SMTP] = &kind_smtp,
 };

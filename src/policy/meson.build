@@ -2,6 +2,7 @@
 preset_rows = []
 foreach name : [
   'anthropic',
+  'aws',
   'claude-code',
   'codex',
   'gemini',
@@ -22,11 +23,13 @@ preset_header = configure_file(
 
 policy_sources = files(
   'advise.c',
+  'aws_host.c',
   'decide.c',
   'extend.c',
   'field.c',
   'finish.c',
   'kind.c',
+  'kind_aws.c',
   'kind_certificate.c',
   'kind_header.c',
   'kind_postgres.c',

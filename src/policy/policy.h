@@ -160,11 +160,17 @@ const char *policy_denies_addr(const struct policy *p, const struct addr *a,
  */
 bool policy_covers(const struct policy *p, const struct host *host);
 
+/* What a request is signed for with SigV4. */
+struct aws_scope {
+	struct slice service, region;
+};
+
 struct policy_request {
 	struct destination dest;
 	bool tls;
 	struct slice method;
-	struct slice target; /* path and query, as sent */
+	struct slice target;  /* path and query, as sent */
+	struct aws_scope aws; /* empty unless it is signed with the stand-in */
 };
 
 struct decision {

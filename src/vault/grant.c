@@ -1,6 +1,7 @@
 #include "vault/grant.h"
 
 #include "base/mem.h"
+#include "policy/kind_aws.h"
 #include "vault/prefix.h"
 
 /* An error's text explains this much in full, and only names the rest. */
@@ -78,6 +79,14 @@ void grant_free(struct grant *g)
 void grant_freep(struct grant **g)
 {
 	grant_free(TAKE(*g));
+}
+
+static bool may_be_used(const struct secret_row *row, const struct binding *b)
+{
+	for (struct slice rest = slice_str(row->hosts); rest.len > 0;)
+		if (binding_stays_within(b, slice_cut(&rest, ',')))
+			return true;
+	return slice_str(row->hosts).len == 0;
 }
 
 static bool is_blank(uint8_t c)
@@ -227,7 +236,7 @@ enum lease_state grant_resolve(const struct grant *g, const char *reference,
 	/* By either reference: whoever has the value has it for every rule. */
 	for (size_t i = 0; (b = policy_binding(g->policy, i)) != NULL; i++) {
 		if (row_matches(entry->row, b->reference) &&
-		    !row_may_go_to(entry->row, b->host)) {
+		    !may_be_used(entry->row, b)) {
 			explain_forbidden(g, b, entry->row, why);
 			return LEASE_FORBIDDEN;
 		}
