@@ -1,23 +1,18 @@
-"""MinIO, AWS's rules and signatures, and AWS's clients in a sandbox."""
+"""AWS's rules and signatures, and AWS's clients in a sandbox."""
 
-import contextlib
 import hashlib
-import os
 import re
-import shutil
-import socket
-import subprocess
 from pathlib import Path
 
-from support import canary, machine, wait_until
+from support import machine
 from support.policies import METHODS, policy, selector
+from support.s3 import BUCKET, KEY_ID
 
 WILDCARD = "*.amazonaws.com"
 STAND_IN = "sk_airlock_placeholder"
-KEY_ID = "AKIAAIRLOCKTESTS"
-BUCKET = "things"
 S3, STS = "s3.us-east-1.amazonaws.com", "sts.us-east-1.amazonaws.com"
 OWN = "minio.example.com"
+MINIO_HOSTS = (S3, f"{BUCKET}.{S3}", "s3.amazonaws.com", f"{BUCKET}.s3.amazonaws.com", STS, OWN)
 
 
 def rule(
@@ -65,70 +60,6 @@ def assert_signed(request, secret, service, region="us-east-1"):
     signer = SigV4Auth(Credentials(KEY_ID, secret), service, region)
     text = signer.string_to_sign(theirs, signer.canonical_request(theirs))
     assert signature == signer.signature(text, theirs)
-
-
-class Minio(contextlib.ExitStack):
-    """Plays S3, STS and OWN. `s3` is a client outside any sandbox, and `secret` its key."""
-
-    HOSTS = (S3, f"{BUCKET}.{S3}", "s3.amazonaws.com", f"{BUCKET}.s3.amazonaws.com", STS, OWN)
-
-    def __init__(self, folder, ca):
-        super().__init__()
-        self.secret, self.ca = canary(), ca
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
-        certs = folder / "certs"
-        certs.mkdir()
-        issued = ca.issue("127.0.0.1", *self.HOSTS)
-        for source, name in zip(issued, ("public.crt", "private.key"), strict=True):
-            shutil.copy(source, certs / name)
-        env = {
-            "HOME": str(folder),
-            "MINIO_BROWSER": "off",
-            "MINIO_CALLHOME_ENABLE": "off",
-            "MINIO_DOMAIN": f"{S3},s3.amazonaws.com",
-            "MINIO_ROOT_PASSWORD": self.secret,
-            "MINIO_ROOT_USER": KEY_ID,
-            "MINIO_UPDATE": "off",
-        }
-        where = ["--address", f"127.0.0.1:{self.port}", "--certs-dir", certs, folder / "data"]
-        process = subprocess.Popen([machine.need("minio"), "server", "--quiet", *where], env=env)
-        self.callback(process.wait)
-        self.callback(process.kill)
-        self.s3 = self.client("s3")
-        wait_until(lambda: process.poll() is not None or self._make_bucket(), "MinIO")
-        assert process.poll() is None
-
-    def client(self, service):
-        import botocore.config
-        import botocore.session
-
-        session = botocore.session.Session()
-        for name in ("config_file", "credentials_file"):
-            session.set_config_variable(name, os.devnull)
-        config = botocore.config.Config(retries={"total_max_attempts": 1}, proxies={})
-        return session.create_client(
-            service,
-            "us-east-1",
-            endpoint_url=f"https://127.0.0.1:{self.port}",
-            verify=str(self.ca.path),
-            aws_access_key_id=KEY_ID,
-            aws_secret_access_key=self.secret,
-            config=config,
-        )
-
-    def _make_bucket(self):
-        from botocore.exceptions import BotoCoreError, ClientError
-
-        with contextlib.suppress(BotoCoreError, ClientError):
-            return self.s3.create_bucket(Bucket=BUCKET)
-
-    def read(self, key):
-        return self.s3.get_object(Bucket=BUCKET, Key=key)["Body"].read()
-
-    def route(self, origins):
-        for host in self.HOSTS:
-            origins.route(host, 443, self.port)
 
 
 CLI = ("/opt/aws/bin/python", "-I", "/opt/aws/bin/aws")

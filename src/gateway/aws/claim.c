@@ -64,7 +64,7 @@ static struct aws_claim read_credential(struct slice text, bool presigned)
 		claim.signer = AWS_STAND_IN;
 		claim.scope = scope;
 	}
-	if (!slice_eq(key, S(POLICY_PLACEHOLDER)))
+	if (!slice_starts(key, S(POLICY_PLACEHOLDER)))
 		claim.signer = AWS_FOREIGN;
 	return claim;
 }

@@ -10,8 +10,9 @@ import zlib
 import pytest
 
 from support import aws, canary, clients
-from support.aws import BUCKET, KEY_ID, OWN, S3
+from support.aws import OWN, S3
 from support.messages import Response
+from support.s3 import BUCKET, KEY_ID, Minio
 from support.scene import Scene
 
 MIB = 1 << 20
@@ -20,13 +21,15 @@ SIGNED_CHUNKS = "STREAMING-AWS4-HMAC-SHA256-PAYLOAD"
 
 @pytest.fixture(scope="module")
 def running_minio(tmp_path_factory, ca):
-    with aws.Minio(tmp_path_factory.mktemp("minio"), ca) as server:
+    folder, domains = tmp_path_factory.mktemp("minio"), [S3, "s3.amazonaws.com"]
+    with Minio(folder, ca, aws.MINIO_HOSTS, domains) as server:
         yield server
 
 
 @pytest.fixture
 def minio(running_minio, airlock, origins):
-    running_minio.route(origins)
+    for host in aws.MINIO_HOSTS:
+        origins.route(host, 443, running_minio.port)
     airlock.secret("aws", f"{KEY_ID}:{running_minio.secret}")
     return running_minio
 

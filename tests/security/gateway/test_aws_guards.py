@@ -3,9 +3,10 @@
 import pytest
 
 from support import aws, canary, clients, wait_until
-from support.aws import KEY_ID, S3, STS, authorization
+from support.aws import S3, STS, authorization
 from support.messages import Response
 from support.policies import credential, policy
+from support.s3 import KEY_ID
 
 FORM = {"content-type": "application/x-www-form-urlencoded"}
 UNSIGNED = {"x-amz-content-sha256": "UNSIGNED-PAYLOAD"}
