@@ -198,6 +198,50 @@ static int secret_delete(struct store *s, const char *tenant, const char *name,
 	return change(s, &st, e);
 }
 
+/* As rows with only a name. */
+static int list_tenants(struct store *s, struct arena *a,
+			struct secret_row **out, struct err *e)
+{
+	static const struct statement st = {
+		"SELECT DISTINCT tenant, '', '', '', '' FROM secrets"};
+
+	return select_secrets(s, &st, a, out, e);
+}
+
+static int visit_all(struct store *s, store_visit_fn *visit, void *owner,
+		     struct err *e)
+{
+	AUTO(arena_fini) struct arena names = {0};
+	struct secret_row *tenant = NULL, *row = NULL;
+
+	if (list_tenants(s, &names, &tenant, e) < 0)
+		return -1;
+	for (; tenant != NULL; tenant = tenant->next) {
+		AUTO(arena_fini) struct arena rows = {0};
+
+		if (secret_list(s, tenant->name, &rows, &row, e) < 0)
+			return -1;
+		for (; row != NULL; row = row->next)
+			if (visit(owner, tenant->name, row, e) < 0)
+				return -1;
+	}
+	return 0;
+}
+
+static int reseal(struct store *s, struct slice seed, store_visit_fn *visit,
+		  void *owner, struct err *e)
+{
+	struct statement st = {"UPDATE ca_seed SET sealed = ?1", .blob = seed};
+
+	if (change(s, &(struct statement){"BEGIN IMMEDIATE"}, e) < 0)
+		return -1;
+	if (change(s, &st, e) == 0 && visit_all(s, visit, owner, e) == 0 &&
+	    change(s, &(struct statement){"COMMIT"}, e) == 0)
+		return 0;
+	sqlite3_exec(self(s)->db, "ROLLBACK", NULL, NULL, NULL);
+	return -1;
+}
+
 static void store_free(struct store *s)
 {
 	sqlite3_close(self(s)->db);
@@ -212,6 +256,7 @@ static const struct store_ops sqlite_ops = {
 	.secret_list = secret_list,
 	.secret_put = secret_put,
 	.secret_delete = secret_delete,
+	.reseal = reseal,
 	.free = store_free,
 };
 

@@ -22,6 +22,9 @@ struct store {
 	const struct store_ops *ops;
 };
 
+typedef int store_visit_fn(void *owner, const char *tenant,
+			   const struct secret_row *row, struct err *e);
+
 struct store_ops {
 	/* ERR_NOT_FOUND only if the store has no secrets either. */
 	int (*seed_get)(struct store *s, struct arena *a, struct slice *sealed,
@@ -42,6 +45,14 @@ struct store_ops {
 	/* Overwrites the row's bytes, as replacing it does. */
 	int (*secret_delete)(struct store *s, const char *tenant,
 			     const char *name, struct err *e);
+
+	/*
+	 * In one transaction, replaces the seed and visits each row of every
+	 * tenant once. A visit may put its row again; if one fails, nothing
+	 * changes.
+	 */
+	int (*reseal)(struct store *s, struct slice seed, store_visit_fn *visit,
+		      void *owner, struct err *e);
 
 	void (*free)(struct store *s);
 };

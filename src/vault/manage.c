@@ -235,6 +235,20 @@ int manage_create(struct safe *s, const char *tenant, struct reader *fields,
 	return create(s, tenant, most, &req, changed, e);
 }
 
+/* ERR_DENIED is kept for a name that is in use. */
+static int read_tenants_source(struct safe *s, const char *tenant,
+			       struct reader *fields, struct set_request *req,
+			       struct arena *a, struct err *e)
+{
+	if (read_set(fields, a, req, e) < 0)
+		return -1;
+	if (read_source(s, tenant, true, req, a, e) == 0)
+		return 0;
+	if (e->code == ERR_DENIED)
+		e->code = ERR_INVALID;
+	return -1;
+}
+
 int manage_create_source(struct safe *s, const char *tenant,
 			 struct reader *fields, struct entry *changed,
 			 struct err *e)
@@ -242,14 +256,9 @@ int manage_create_source(struct safe *s, const char *tenant,
 	uint32_t most = rd_be32(fields);
 	struct set_request req = {0};
 
-	if (read_set(fields, &changed->arena, &req, e) < 0)
-		return -1;
-	if (read_source(s, tenant, true, &req, &changed->arena, e) < 0) {
-		if (e->code == ERR_DENIED)
-			e->code = ERR_INVALID;
-		return -1;
-	}
-	if (find_by_name(s, tenant, req.name, changed, e) < 0)
+	if (read_tenants_source(s, tenant, fields, &req, &changed->arena, e) <
+		    0 ||
+	    find_by_name(s, tenant, req.name, changed, e) < 0)
 		return -1;
 	if (slice_starts(slice_str(req.name), S(VAULT_REFERENCE_PREFIX)) &&
 	    entry_has_source(changed) && req.hosts[0] == '\0' &&
@@ -264,6 +273,19 @@ int manage_rotate(struct safe *s, const char *tenant, struct reader *fields,
 	struct set_request req = {0};
 
 	if (read_set(fields, &changed->arena, &req, e) < 0 ||
+	    find_existing(s, tenant, req.name, changed, e) < 0)
+		return -1;
+	return store(s, tenant, &req, changed, e);
+}
+
+int manage_rotate_source(struct safe *s, const char *tenant,
+			 struct reader *fields, struct entry *changed,
+			 struct err *e)
+{
+	struct set_request req = {0};
+
+	if (read_tenants_source(s, tenant, fields, &req, &changed->arena, e) <
+		    0 ||
 	    find_existing(s, tenant, req.name, changed, e) < 0)
 		return -1;
 	return store(s, tenant, &req, changed, e);

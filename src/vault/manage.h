@@ -21,6 +21,9 @@ MUST_CHECK int manage_create(struct safe *s, const char *tenant,
 MUST_CHECK int manage_set_source(struct safe *s, const char *tenant,
 				 struct reader *fields, struct entry *changed,
 				 struct err *e);
+MUST_CHECK int manage_rotate_source(struct safe *s, const char *tenant,
+				    struct reader *fields,
+				    struct entry *changed, struct err *e);
 MUST_CHECK int manage_create_source(struct safe *s, const char *tenant,
 				    struct reader *fields,
 				    struct entry *changed, struct err *e);

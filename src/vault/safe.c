@@ -9,8 +9,6 @@
 #include "wire/vault.h"
 
 #define STORE_FILE "store.db"
-#define KEY_FILE VAULT_FOLDER "/master.key"
-#define SEED_CONTEXT "airlock CA seed 1"
 #define SECRET_CONTEXT "airlock secret 1"
 #define CONTEXT_MAX (32 * KIB)
 
@@ -28,7 +26,7 @@ static int initialise(struct safe *s, const char *path, bool own_key,
 	     master_key_read(path, &key, e) < 0))
 		return -1;
 	crypto_random(seed, sizeof(seed));
-	int result = aead_seal(key, S(SEED_CONTEXT),
+	int result = aead_seal(key, S(SAFE_SEED_CONTEXT),
 			       slice_of(seed, sizeof(seed)), &sealed, e);
 	explicit_bzero(seed, sizeof(seed));
 	if (result < 0)
@@ -51,9 +49,10 @@ static int read_seed(struct safe *s, const char *path, bool own_key,
 }
 
 static int read_existing_key(const struct safe *s, const char *path,
-			     struct secret **key, struct err *e)
+			     struct slice seed, struct secret **key,
+			     struct err *e)
 {
-	if (master_key_read(path, key, e) == 0)
+	if (master_key_find(path, S(SAFE_SEED_CONTEXT), seed, key, e) == 0)
 		return 0;
 	if (e->code != ERR_NOT_FOUND)
 		return -1;
@@ -71,9 +70,9 @@ static int open_with_key(struct safe *s, const char *path, bool own_key,
 	struct slice sealed = {0};
 
 	if (read_seed(s, path, own_key, &arena, &sealed, e) < 0 ||
-	    read_existing_key(s, path, &s->master_key, e) < 0)
+	    read_existing_key(s, path, sealed, &s->master_key, e) < 0)
 		return -1;
-	s->ca_seed = aead_open(s->master_key, S(SEED_CONTEXT), sealed);
+	s->ca_seed = aead_open(s->master_key, S(SAFE_SEED_CONTEXT), sealed);
 	if (s->ca_seed == NULL)
 		return err_set(
 			e, ERR_DENIED,
@@ -86,7 +85,7 @@ static int open_with_key(struct safe *s, const char *path, bool own_key,
 int safe_unlock(struct safe *s, const char *key_file, struct err *e)
 {
 	AUTO(safe_fini) struct safe fresh = {.home = s->home};
-	AUTO(freep) char *own = xasprintf("%s/" KEY_FILE, s->home);
+	AUTO(freep) char *own = xasprintf("%s/" SAFE_KEY_FILE, s->home);
 	bool own_key = key_file[0] == '\0';
 
 	if (open_with_key(&fresh, own_key ? own : key_file, own_key, e) < 0)

@@ -7,6 +7,10 @@
 #include "base/host.h"
 #include "crypto/secret.h"
 #include "store/store.h"
+#include "wire/vault.h"
+
+#define SAFE_KEY_FILE VAULT_FOLDER "/master.key" /* in the state folder */
+#define SAFE_SEED_CONTEXT "airlock CA seed 1"
 
 /* Zeroed but for home, it is locked. The rest is set by safe_unlock(). */
 struct safe {

@@ -13,6 +13,7 @@
 #include "vault/lease.h"
 #include "vault/manage.h"
 #include "vault/prefix.h"
+#include "vault/rekey.h"
 #include "wire/channel.h"
 
 #define LOCK_FILE VAULT_FOLDER "/lock"
@@ -34,6 +35,7 @@ struct client {
 	enum phase phase;
 	struct timer deadline;
 	char tenant[VAULT_NAME_LEN + 1];
+	char *key_file; /* that it showed, or empty */
 	struct lease *lease;
 	struct buf result; /* of a change, until it has settled */
 	struct entry checked;
@@ -138,6 +140,7 @@ static int do_hello(struct client *c, struct frame *f, struct err *e)
 	if (lock_home(c->vault, e) < 0 ||
 	    safe_unlock(&c->vault->safe, path, e) < 0)
 		return -1;
+	c->key_file = xstrdup(path);
 	c->phase = PHASE_UNLOCKED;
 	channel_send(c->channel, VAULT_WELCOME, S(""));
 	return 0;
@@ -200,6 +203,7 @@ static int do_change(struct client *c, struct frame *f, struct err *e)
 		[VAULT_CREATE] = {manage_create, true},
 		[VAULT_CREATE_SOURCE] = {manage_create_source, true},
 		[VAULT_ROTATE] = {manage_rotate, true},
+		[VAULT_ROTATE_SOURCE] = {manage_rotate_source, true},
 	};
 	AUTO(entry_fini) struct entry changed = {0};
 
@@ -234,6 +238,18 @@ static int do_grant(struct client *c, struct frame *f, struct err *e)
 		    : prefix_ungrant(safe, c->tenant, &f->body, e) < 0)
 		return -1;
 	publish(c, NULL);
+	return 0;
+}
+
+static int do_rekey(struct client *c, struct frame *f, struct err *e)
+{
+	AUTO(buf_fini) struct buf out = buf_new(KIB);
+	bool keep_old = rd_u8(&f->body);
+
+	if (frame_done(f, e) < 0 ||
+	    rekey(&c->vault->safe, c->key_file, keep_old, &out, e) < 0)
+		return -1;
+	answer(c, VAULT_DONE, buf_slice(&out), -1);
 	return 0;
 }
 
@@ -366,10 +382,12 @@ static const struct request {
 	[VAULT_ROTATE] = {PHASE_UNLOCKED, do_change},
 	[VAULT_SET_SOURCE] = {PHASE_UNLOCKED, do_change},
 	[VAULT_CREATE_SOURCE] = {PHASE_UNLOCKED, do_change},
+	[VAULT_ROTATE_SOURCE] = {PHASE_UNLOCKED, do_change},
 	[VAULT_CHECK] = {PHASE_UNLOCKED, do_check},
 	[VAULT_GRANT] = {PHASE_UNLOCKED, do_grant},
 	[VAULT_UNGRANT] = {PHASE_UNLOCKED, do_grant},
 	[VAULT_GRANTS] = {PHASE_UNLOCKED, do_list},
+	[VAULT_REKEY] = {PHASE_UNLOCKED, do_rekey},
 	[VAULT_WEBHOOK_SECRET] = {PHASE_UNLOCKED, do_webhook_secret},
 	[VAULT_SNAPSHOT_KEY] = {PHASE_UNLOCKED, do_snapshot_key},
 };
@@ -396,6 +414,7 @@ static void client_free(struct client *c)
 	channel_free(c->channel);
 	buf_fini(&c->result);
 	entry_fini(&c->checked);
+	free(c->key_file);
 	free(c);
 }
 
@@ -426,10 +445,12 @@ static const struct frame_rule rules[] = {
 	{VAULT_ROTATE, false, on_request},
 	{VAULT_SET_SOURCE, false, on_request},
 	{VAULT_CREATE_SOURCE, false, on_request},
+	{VAULT_ROTATE_SOURCE, false, on_request},
 	{VAULT_CHECK, false, on_request},
 	{VAULT_GRANT, false, on_request},
 	{VAULT_UNGRANT, false, on_request},
 	{VAULT_GRANTS, false, on_request},
+	{VAULT_REKEY, false, on_request},
 	{VAULT_WEBHOOK_SECRET, false, on_request},
 	{VAULT_SNAPSHOT_KEY, false, on_request},
 };

@@ -81,6 +81,14 @@ enum vault_request {
 	VAULT_UNGRANT,
 	/* -> for each: str8 prefix, str8 login */
 	VAULT_GRANTS,
+	/*
+	 * u8 keep the old key -> u8 whether anything was sealed again, be32
+	 * damaged rows
+	 */
+	VAULT_REKEY,
+	/* As VAULT_ROTATE, with a recipe that VAULT_CREATE_SOURCE would take.
+	 */
+	VAULT_ROTATE_SOURCE,
 };
 
 enum vault_reply {

@@ -1,6 +1,7 @@
 """airlock-provider alone, against each kind of source."""
 
 import base64
+import contextlib
 import json
 import os
 import re
@@ -12,6 +13,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from e2e.test_proxy import Proxy
 from support import canary, machine, wait_until
 from support.ca import Authority
 from support.http_server import HttpServer
@@ -190,6 +192,15 @@ def test_a_private_address_takes_the_operators_grant(airlock, ca):
         assert ask(airlock, encoded)[:2] == ("t", 0)
     finally:
         server.close()
+
+
+def test_behind_a_proxy_with_its_own_ca(airlock, ca):
+    with contextlib.closing(Proxy(ca)) as proxy:
+        proxy.https(HOST).handler = lambda _: reply(access_token="t")
+        airlock.options += ["--upstream-ca", ca.path, "--upstream-proxy", proxy.url()]
+        assert (ask(airlock, grant()).value, proxy.asked) == ("t", [f"{HOST}:443"])
+        airlock.options[-1] = proxy.url(canary())
+        assert "proxy" in ask(airlock, grant()).error
 
 
 @pytest.mark.parametrize("fault", ["name", "expired", "signer"])

@@ -6,27 +6,32 @@
 #include "fuzz/vault_peer.h"
 #include "vault/vault.h"
 
-static struct buf pristine;
+/* Puts back what the file held when it was first seen. */
+static void restore(const char *name, struct buf *pristine)
+{
+	AUTO(freep) char *path = xasprintf("%s/%s", scratch, name);
+	struct err e;
 
-/* So that what one input sets or removes is not seen by the next. */
+	if (buf_len(pristine) == 0) {
+		*pristine = buf_new(MIB);
+		REQUIRE(file_read(AT_FDCWD, path, pristine, &e) == 0);
+	}
+	REQUIRE(unlink(path) == 0);
+	REQUIRE(file_write(AT_FDCWD, path, buf_slice(pristine), 0600, &e) == 0);
+}
+
+/* So that what one input sets, removes or rotates is not seen by the next. */
 static void reset_store(void)
 {
-	struct err e;
+	static struct buf store, key;
 
 	if (scratch == NULL) {
 		struct safe safe = make_safe();
 
 		safe_fini(&safe);
 	}
-
-	AUTO(freep) char *path = xasprintf("%s/store.db", scratch);
-	if (buf_len(&pristine) == 0) {
-		pristine = buf_new(MIB);
-		REQUIRE(file_read(AT_FDCWD, path, &pristine, &e) == 0);
-	}
-	REQUIRE(unlink(path) == 0);
-	REQUIRE(file_write(AT_FDCWD, path, buf_slice(&pristine), 0600, &e) ==
-		0);
+	restore("store.db", &store);
+	restore(SAFE_KEY_FILE, &key);
 }
 
 /* The vault would open it, and a harness keeps to its own folder. */

@@ -8,6 +8,7 @@ import socket
 import ssl
 import struct
 import subprocess
+import threading
 import time
 import urllib.parse
 import urllib.request
@@ -90,6 +91,21 @@ def rfc3339(seconds):
     return datetime.datetime.fromtimestamp(seconds, datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+class Gate:
+    """Holds back an origin's answers until it is opened."""
+
+    def __init__(self, origin):
+        self.origin, self.handle, self.opened = origin, origin.handler, threading.Event()
+        self.open, origin.handler = self.opened.set, self.hold
+
+    def hold(self, request):
+        self.opened.wait(PATIENCE)
+        return self.handle(request)
+
+    def await_request(self):
+        wait_until(lambda: self.origin.requests, "a request to be held")
+
+
 class TokenServer:
     """RFC 6749's token endpoint. Each refresh token works once. `issued` are the access tokens."""
 
@@ -100,6 +116,12 @@ class TokenServer:
         self.client_id, self.client_secret = "my client:1", canary() + " &=+%é"
         self.refresh_token, self.lifetime, self.issued = canary() + "/+=", lifetime, []
         self.origin = origins.https(self.HOST, self.handle)
+
+    def document(self, refreshing=False):
+        """For `--type oauth2`."""
+        client = {"client_id": self.client_id, "client_secret": self.client_secret}
+        client |= {"refresh_token": self.refresh_token} if refreshing else {}
+        return json.dumps({"token_url": self.URL} | client)
 
     def handle(self, request):
         assert (request.method, request.target) == ("POST", "/oauth/token")

@@ -32,8 +32,8 @@ def frame(kind, body=b""):
     return struct.pack(">IBB", len(body), kind, 0) + body
 
 
-def hello(tenant="default", protocol=PROTOCOL):
-    return frame(HELLO, protocol.to_bytes(4) + sized(tenant) + sized("", 2))
+def hello(tenant="default", protocol=PROTOCOL, key_file=""):
+    return frame(HELLO, protocol.to_bytes(4) + sized(tenant) + sized(key_file, 2))
 
 
 def grant(policy, sandbox):
@@ -110,16 +110,16 @@ class Lease(Channel):
 class Vault(contextlib.ExitStack):
     """Starts the vault of an `airlock` fixture, and keeps it running."""
 
-    def __init__(self, airlock):
+    def __init__(self, airlock, key_file=""):
         super().__init__()
-        self.airlock = airlock
+        self.airlock, self.key_file = airlock, str(key_file)
         wait_until(self._start, "the vault to stay")
 
     def _start(self):
         self.airlock.cli("secret", "list", check=True)
         with contextlib.suppress(ConnectionError):
             channel = self.connect()
-            channel.send(hello() + frame(LIST))
+            channel.send(hello(key_file=self.key_file) + frame(LIST))
             return channel.receive()
         return None
 
@@ -131,7 +131,7 @@ class Vault(contextlib.ExitStack):
     def call(self, kind, body=b"", **greeting):
         """The connection, and the body of its answer."""
         channel = self.connect()
-        channel.send(hello(**greeting) + frame(kind, body))
+        channel.send(hello(key_file=self.key_file, **greeting) + frame(kind, body))
         while (answer := channel.receive())[0] == WELCOME:
             pass
         if answer[0] == FAILED:
@@ -152,13 +152,14 @@ class Vault(contextlib.ExitStack):
 
 
 def stored(airlock, key_file=None):
-    """Every value by its name, read from disk by nothing but the format in docs/secrets.md."""
+    """Every value by its name, read from disk by nothing but the format in docs/formats.md."""
     key = bytes.fromhex((key_file or airlock.home / "vault/master.key").read_text())
     values = {}
-    for *fields, hosts, sealed in sql(
-        airlock, "SELECT tenant, name, id, hosts, sealed FROM secrets"
+    for *fields, hosts, source, sealed in sql(
+        airlock, "SELECT tenant, name, id, hosts, source, sealed FROM secrets"
     ):
         context = b"".join(map(sized, ["airlock secret 1", *fields])) + sized(hosts, 2)
+        context += sized(source, 2) if source else b""
         assert sealed[0] == 1
         values[fields[1]] = AESGCM(key).decrypt(sealed[1:13], sealed[13:], context)
     return values

@@ -92,6 +92,10 @@ static int key_create(const struct cli_args *args, struct err *e)
 	     vault_name_parse(slice_str(cli_value(args, "tenant")), "tenant",
 			      tenant, e) < 0))
 		return cli_misuse(args, e->text);
+	if (strcmp(tenant, VAULT_LOGINS) == 0)
+		return cli_misuse(
+			args, "tenant " VAULT_LOGINS
+			      " holds providers' logins, and can have no key");
 	if (terms_from_options(args, &r.arena, &row.terms, e) < 0 ||
 	    terms_check(&row.terms, e) < 0)
 		return -1;

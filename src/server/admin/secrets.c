@@ -25,6 +25,8 @@ struct inquiry {
 	int (*answer)(struct inquiry *q, struct reader *rows);
 	const char *reference;
 	bool is_reference; /* it makes one of SPACE's */
+	const char *user;  /* a sandbox whose policy has the reference */
+	int (*next)(struct call *c); /* makes a further inquiry */
 	int64_t quota;
 	struct page page;
 	struct vault_call *vault;
@@ -64,6 +66,11 @@ static bool creates(const struct inquiry *q)
 	return q->type == VAULT_CREATE || q->type == VAULT_CREATE_SOURCE;
 }
 
+static bool names_source(const struct inquiry *q)
+{
+	return q->type == VAULT_CREATE_SOURCE || q->type == VAULT_ROTATE_SOURCE;
+}
+
 static void explain(struct inquiry *q, const struct err *e)
 {
 	struct call *c = q->call;
@@ -72,7 +79,7 @@ static void explain(struct inquiry *q, const struct err *e)
 		(void)refuse_missing(c);
 	} else if (e->code == ERR_LIMIT && creates(q)) {
 		quota_refuse(c, QUOTA_SECRETS, q->quota);
-	} else if (e->code == ERR_INVALID && q->type == VAULT_CREATE_SOURCE) {
+	} else if (e->code == ERR_INVALID && names_source(q)) {
 		call_refuse(c, API_FORBIDDEN, "%s", e->text);
 	} else if (e->code == ERR_DENIED && q->is_reference) {
 		call_refuse(c, API_IDEMPOTENCY_CONFLICT,
@@ -86,6 +93,8 @@ static void explain(struct inquiry *q, const struct err *e)
 	}
 }
 
+static void ask_vault(struct call *c);
+
 static void on_answer(void *owner, struct vault_answer *a)
 {
 	struct inquiry *q = owner;
@@ -96,7 +105,10 @@ static void on_answer(void *owner, struct vault_answer *a)
 	else
 		q->answer(q, &rows);
 	vault_call_free(TAKE(q->vault));
-	call_finish(q->call);
+	if (q->next != NULL)
+		call_continue(q->call, q->next, ask_vault);
+	else
+		call_finish(q->call);
 }
 
 static void on_gone(void *owner)
@@ -220,18 +232,18 @@ static int parse_body(struct call *c, json_t **out)
 static int check_members(struct call *c, json_t *body, bool is_new)
 {
 	size_t known = !!json_object_get(body, "value") +
-		       (size_t) !!json_object_get(body, "hosts");
+		       (size_t) !!json_object_get(body, "hosts") +
+		       (size_t) !!json_object_get(body, "from") +
+		       (size_t) !!json_object_get(body, "type");
 
 	if (is_new)
 		known += !!json_object_get(body, "name") +
-			 (size_t) !!json_object_get(body, "id") +
-			 (size_t) !!json_object_get(body, "from") +
-			 (size_t) !!json_object_get(body, "type");
+			 (size_t) !!json_object_get(body, "id");
 	if (known == json_object_size(body))
 		return 0;
 	return call_fail(c, API_SHAPE,
-			 "the body may have only %svalue and hosts",
-			 is_new ? "name, id, from, type, " : "");
+			 "the body may have only %sfrom, type, value and hosts",
+			 is_new ? "name, id, " : "");
 }
 
 static int put_name_and_id(struct call *c, json_t *body, struct buf *fields)
@@ -272,7 +284,7 @@ static int put_source(struct inquiry *q, const char *field, const char *type,
 	if (recipe.bad)
 		return call_fail_field(c, API_INVALID, field, "%s is too long",
 				       field);
-	q->type = VAULT_CREATE_SOURCE;
+	q->type = creates(q) ? VAULT_CREATE_SOURCE : VAULT_ROTATE_SOURCE;
 	buf_str32(fields, buf_slice(&recipe));
 	return 0;
 }
@@ -311,10 +323,10 @@ static int put_value_and_hosts(struct inquiry *q, json_t *body,
 	struct strings hosts = {0};
 
 	if (put_value(q, body, fields) < 0 ||
-	    field_strings(c,
-			  FIELD("hosts", false, q->type == VAULT_ROTATE,
-				VAULT_HOSTS_MAX, body),
-			  &hosts) < 0)
+	    field_strings(
+		    c,
+		    FIELD("hosts", false, !creates(q), VAULT_HOSTS_MAX, body),
+		    &hosts) < 0)
 		return -1;
 	for (size_t i = 0; i < hosts.n; i++)
 		if (!vault_put_host(fields, slice_str(hosts.items[i])))
@@ -377,6 +389,23 @@ static int secret_delete(struct call *c)
 	return 0;
 }
 
+/* Only one of SPACE's is held by a policy. Any other can always be revoked. */
+static int delete_unless_held(struct inquiry *q, struct reader *rows)
+{
+	struct vault_listed row;
+
+	while (vault_next_listed(rows, &row))
+		if (slice_eq_nocase(row.id, slice_str(q->reference)) &&
+		    slice_starts(row.name, S(VAULT_REFERENCE_PREFIX)) &&
+		    row.source.len > 0)
+			return call_fail(
+				q->call, API_PRECONDITION,
+				"the policy of %s refers to it; change that, or revoke it with DELETE /v1/secrets/ID",
+				q->user);
+	q->next = secret_delete;
+	return 0;
+}
+
 static int reference_delete(struct call *c)
 {
 	const char *id = NULL, *user = NULL;
@@ -388,12 +417,13 @@ static int reference_delete(struct call *c)
 	    sandbox_id_of_reference(c->db, c->principal.tenant, uuid, &c->arena,
 				    &user, &c->error) < 0)
 		return -1;
-	if (user != NULL)
-		return call_fail(
-			c, API_PRECONDITION,
-			"the policy of %s refers to it; change that, or revoke it with DELETE /v1/secrets/ID",
-			user);
-	return secret_delete(c);
+	if (user == NULL)
+		return secret_delete(c);
+
+	struct inquiry *q = inquiry_new(c, VAULT_LIST, delete_unless_held);
+
+	q->user = user;
+	return read_reference(q);
 }
 
 static int read_new_reference(struct call *c, json_t *body,
