@@ -21,3 +21,4 @@ extern const struct cli_command secret_check_command;
 extern const struct cli_command secret_grant_command;
 extern const struct cli_command secret_ungrant_command;
 extern const struct cli_command secret_grants_command;
+extern const struct cli_command secret_rotate_key_command;

@@ -16,6 +16,7 @@ static const struct cli_command *const commands[] = {
 	&secret_grant_command,
 	&secret_ungrant_command,
 	&secret_grants_command,
+	&secret_rotate_key_command,
 	&postgres_add_command,
 	&postgres_rm_command,
 	&policy_check_command,

@@ -17,6 +17,7 @@ cli_sources = files(
   'policy_set.c',
   'postgres.c',
   'ps.c',
+  'rekey.c',
   'run.c',
   'run_kept.c',
   'run_presets.c',

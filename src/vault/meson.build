@@ -6,6 +6,7 @@ vault_sources = files(
   'manage.c',
   'master.c',
   'prefix.c',
+  'rekey.c',
   'safe.c',
   'vault.c',
 )
