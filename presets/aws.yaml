@@ -1,4 +1,4 @@
-# Every AWS service in every region, signed with the secret named aws.
+# AWS's services under amazonaws.com, in every region, with the secret named aws.
 version: v1
 egress:
   default_action: deny

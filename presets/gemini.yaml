@@ -4,6 +4,14 @@ egress:
   default_action: deny
   allow:
     - {domain: generativelanguage.googleapis.com, ports: [443]}
+  # These answer with a short-lived key, which the agent could then carry off.
+  deny:
+    - domain: generativelanguage.googleapis.com
+      path_prefix: /v1/auth_tokens
+    - domain: generativelanguage.googleapis.com
+      path_prefix: /v1alpha/auth_tokens
+    - domain: generativelanguage.googleapis.com
+      path_prefix: /v1beta/auth_tokens
 tls_interception: "on"
 network_credential_rules:
   - rule_id: gemini

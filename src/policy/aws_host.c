@@ -25,64 +25,101 @@ static const struct domain {
  * A stem is what precedes the region. A stem of one label is an endpoint, and
  * names its service unless it is listed. A longer one has to be listed.
  */
-static const struct stem {
-	const char *text; /* a leading dot stands for any labels, or none */
-	const char *service;
+static const struct service {
+	const char *name;
+	/* Apart by spaces. A leading dot stands for any labels, or none. */
+	const char *stems;
 	bool is_customers;
-} stems[] = {
-	{".s3", "s3"},
-	{".s3-accelerate", "s3"},
-	{".s3-accesspoint", "s3"},
-	{".s3-control", "s3"},
-	{".s3-external-1", "s3"},
-	{".ddb", "dynamodb"},
-	{".control-kinesis", "kinesis"},
-	{".data-kinesis", "kinesis"},
-	{".execute-api", "execute-api", true},
-	{".s3-object-lambda", "s3-object-lambda", true},
-	{"a2i-runtime.sagemaker", "sagemaker"},
-	{"api.detective", "detective"},
-	{"api.ecr", "ecr"},
-	{"api.ecr-public", "ecr-public"},
-	{"api.iotwireless", "iotwireless"},
-	{"api.mediatailor", "mediatailor"},
-	{"api.pricing", "pricing"},
-	{"api.sagemaker", "sagemaker"},
-	{"appconfigdata", "appconfig"},
-	{"appstream2", "appstream"},
-	{"bedrock-agent", "bedrock"},
-	{"bedrock-agent-runtime", "bedrock"},
-	{"bedrock-agentcore-control", "bedrock-agentcore"},
-	{"bedrock-data-automation", "bedrock"},
-	{"bedrock-data-automation-runtime", "bedrock"},
-	{"bedrock-runtime", "bedrock"},
-	{"catalog.marketplace", "aws-marketplace"},
-	{"cloudhsmv2", "cloudhsm"},
-	{"data-ats.iot", "iotdata"},
-	{"email", "ses"},
-	{"featurestore-runtime.sagemaker", "sagemaker"},
-	{"forecastquery", "forecast"},
-	{"global.health", "health"},
-	{"ingest.timestream", "timestream"},
-	{"ivsrealtime", "ivs"},
-	{"mail-manager", "ses"},
-	{"maps.geo", "geo-maps"},
-	{"memory-db", "memorydb"},
-	{"metrics.sagemaker", "sagemaker"},
-	{"models-v2-lex", "lex"},
-	{"oidc", "sso-oauth"},
-	{"personalize-events", "personalize"},
-	{"personalize-runtime", "personalize"},
-	{"pinpoint", "mobiletargeting"},
-	{"places.geo", "geo-places"},
-	{"portal.sso", "awsssoportal"},
-	{"query.timestream", "timestream"},
-	{"queue", "sqs"},
-	{"routes.geo", "geo-routes"},
-	{"runtime-v2-lex", "lex"},
-	{"runtime.sagemaker", "sagemaker"},
-	{"servicecatalog-appregistry", "servicecatalog"},
-	{"streams.dynamodb", "dynamodb"},
+} services[] = {
+	{"execute-api", ".execute-api", true},
+	{"s3-object-lambda", ".s3-object-lambda", true},
+	{"account-access", "account-access-runtime"},
+	{"agent-registry", "agent-registry-control"},
+	{"aidevops", "cp.aidevops dp.aidevops"},
+	{"airflow", "api.airflow env.airflow ops.airflow"},
+	{"appconfig", "appconfigdata"},
+	{"appstream", "appstream2"},
+	{"aws-marketplace",
+	 "agreement-marketplace catalog.marketplace deployment-marketplace "
+	 "discovery-marketplace entitlement.marketplace "
+	 "metering.marketplace reporting-marketplace"},
+	{"awsssoportal", "portal.sso"},
+	{"bedrock",
+	 "bedrock-agent bedrock-agent-runtime bedrock-data-automation "
+	 "bedrock-data-automation-runtime bedrock-runtime"},
+	{"bedrock-agentcore", "bedrock-agentcore-control"},
+	{"cassandra", "cassandra-streams"},
+	{"chime", "identity-chime media-pipelines-chime meetings-chime "
+		  "messaging-chime voice-chime"},
+	{"cloudhsm", "cloudhsmv2"},
+	{"cloudsearch", "cloudsearchdomain"},
+	{"cloudwatch", "cloudwatch-omni"},
+	{"connect", "contact-lens"},
+	{"continuum", "data-continuum"},
+	{"credentialbroker", "credentialbroker-control"},
+	{"dataexchange", "api-fulfill.dataexchange"},
+	{"deadline", "management.deadline scheduling.deadline"},
+	{"detective", "api.detective"},
+	{"dynamodb", ".ddb streams.dynamodb"},
+	{"ecr", "api.ecr"},
+	{"ecr-public", "api.ecr-public"},
+	{"elasticloadbalancing", "elb-proxy"},
+	{"events", "eventsv2"},
+	{"forecast", "forecastquery"},
+	{"geo-maps", "maps.geo"},
+	{"geo-places", "places.geo"},
+	{"geo-routes", "routes.geo"},
+	{"health", "global.health"},
+	{"health-agent", "runtime.health-agent streaming.health-agent"},
+	{"healthlake", "datatransformation.healthlake"},
+	{"iot-jobs-data", "data.jobs.iot"},
+	{"iotdata", "data-ats.iot"},
+	{"iotdeviceadvisor", "api.iotdeviceadvisor"},
+	{"iotmanagedintegrations", "api.iotmanagedintegrations"},
+	{"IoTSecuredTunneling", "api.tunneling.iot"},
+	{"iotsitewise", "api.iotsitewise data.iotsitewise monitor.iotsitewise"},
+	{"iottwinmaker", "api.iottwinmaker data.iottwinmaker"},
+	{"iotwireless", "api.iotwireless"},
+	{"ivs", "ivsrealtime"},
+	{"kinesis", ".control-kinesis .data-kinesis"},
+	{"lakeformation", "data-lakeformation query-lakeformation"},
+	{"lex", "models-v2-lex models.lex runtime-v2-lex runtime.lex"},
+	{"logs", "stream-logs"},
+	{"mediastore", "data.mediastore"},
+	{"mediatailor", "api.mediatailor"},
+	{"medical-imaging", "runtime-medical-imaging"},
+	{"memorydb", "memory-db"},
+	{"mgh", "migrationhub-config"},
+	{"mobiletargeting", "pinpoint"},
+	{"omics",
+	 "analytics-omics control-storage-omics storage-omics tags-omics "
+	 "workflows-omics"},
+	{"partnercentral", "partnercentral-analytics partnercentral-prm"},
+	{"payment-cryptography",
+	 "controlplane.payment-cryptography dataplane.payment-cryptography"},
+	{"personalize", "personalize-events personalize-runtime"},
+	{"pricing", "api.pricing"},
+	{"qapps", "data.qapps"},
+	{"rum", "dataplane.rum"},
+	{"s3", ".s3 .s3-accelerate .s3-accesspoint .s3-control .s3-external-1"},
+	{"sagemaker",
+	 "a2i-runtime.sagemaker api.sagemaker edge.sagemaker "
+	 "featurestore-runtime.sagemaker gateway-runtime.sagemaker "
+	 "inferencerouter-runtime.sagemaker job-runtime.sagemaker "
+	 "metrics.sagemaker runtime.sagemaker "
+	 "training-session-runtime.sagemaker"},
+	{"servicecatalog", "servicecatalog-appregistry"},
+	{"servicediscovery", "data-servicediscovery"},
+	{"ses", "email mail-manager"},
+	{"signer", "data-signer"},
+	{"sms-voice", "sms-voice.pinpoint"},
+	{"sqs", "queue"},
+	{"sso-oauth", "oidc"},
+	{"states", "sync-states"},
+	{"sustainability", "api.sustainability"},
+	{"thinclient", "api.thinclient"},
+	{"timestream", "ingest.timestream query.timestream"},
+	{"wickr", "admin.wickr"},
 };
 
 /* Such as us-east-1 or us-gov-west-1. */
@@ -131,13 +168,17 @@ static struct slice take_region(struct slice *name)
 	return region;
 }
 
-static bool is_stem(const struct stem *s, struct slice stem)
+static bool has_stem(const struct service *s, struct slice stem)
 {
-	struct slice text = slice_str(s->text);
+	for (struct slice rest = slice_str(s->stems); rest.len > 0;) {
+		struct slice text = slice_cut(&rest, ' ');
+		bool is_open = slice_starts(text, S("."));
 
-	if (s->text[0] != '.')
-		return slice_eq(stem, text);
-	return slice_ends(stem, text) || slice_eq(stem, slice_skip(text, 1));
+		if (slice_eq(stem, slice_skip(text, is_open)) ||
+		    (is_open && slice_ends(stem, text)))
+			return true;
+	}
+	return false;
 }
 
 static void read_stem(struct slice stem, struct aws_host *out)
@@ -146,10 +187,10 @@ static void read_stem(struct slice stem, struct aws_host *out)
 	drop_end(&stem, S(".global"));
 	drop_end(&stem, S(".dualstack"));
 	drop_end(&stem, S("-fips"));
-	for (size_t i = 0; i < ARRAY_LEN(stems); i++) {
-		if (is_stem(&stems[i], stem)) {
-			out->service = slice_str(stems[i].service);
-			out->is_endpoint = !stems[i].is_customers;
+	for (size_t i = 0; i < ARRAY_LEN(services); i++) {
+		if (has_stem(&services[i], stem)) {
+			out->service = slice_str(services[i].name);
+			out->is_endpoint = !services[i].is_customers;
 			return;
 		}
 	}
