@@ -298,6 +298,33 @@ static int check_rule(const struct policy *p, const struct policy *ceiling,
 	return 0;
 }
 
+static bool guards_like(const struct policy *p, const struct credential_rule *c,
+			const struct selector *s)
+{
+	for (size_t i = 0; i < p->nrules; i++)
+		if (selector_includes(&p->rules[i].where, s) &&
+		    (c->foreign_allowed || !p->rules[i].foreign_allowed))
+			return true;
+	return false;
+}
+
+/* Under a wildcard, it is enough to have rules for the names that p allows. */
+static bool guards_each_allowed(const struct policy *p,
+				const struct credential_rule *c,
+				const struct selector *hosts)
+{
+	for (size_t i = 0; i < p->allow.count; i++) {
+		struct selector name = p->allow.items[i];
+
+		name.ports = c->where.ports;
+		if (selector_is_addr(&name) ||
+		    (selector_overlaps(&name, hosts) &&
+		     !guards_like(p, c, &name)))
+			return false;
+	}
+	return !p->default_allow;
+}
+
 /*
  * A rule also makes the gateway read its port's traffic, and remove the guest's
  * own credentials on every port of its host. So leaving it out grants
@@ -307,11 +334,9 @@ static bool keeps_guard(const struct policy *p, const struct credential_rule *c)
 {
 	struct selector host = {.kind = c->where.kind, .text = c->where.text};
 
-	for (size_t i = 0; i < p->nrules; i++)
-		if (selector_includes(&p->rules[i].where, &c->where) &&
-		    (c->foreign_allowed || !p->rules[i].foreign_allowed))
-			return true;
-	return !may_reach(p, rule_is_login(c) ? &c->where : &host);
+	return guards_like(p, c, &c->where) ||
+	       guards_each_allowed(p, c, &host) ||
+	       !may_reach(p, rule_is_login(c) ? &c->where : &host);
 }
 
 static int check_rules(const struct policy *p, const struct policy *ceiling,

@@ -97,6 +97,12 @@ TEST(a_ceiling_holds)
 		{ANYWHERE(MINTING("sts:AssumeRole")), ANYWHERE(ALL), false},
 		{ONLY("s3", ALL), ANYWHERE(ALL), true},
 		{ANYWHERE(ALL), ONLY("s3", ALL), false},
+		{AT("{domain: s3.amazonaws.com}, {domain: sts.amazonaws.com}",
+		    "exact_host: s3.amazonaws.com", ALL),
+		 ANYWHERE(ALL), false},
+		{AT("{wildcard_domain: '*.amazonaws.com'}",
+		    "exact_host: s3.amazonaws.com", ALL),
+		 ANYWHERE(ALL), false},
 		{ONLY("a.us-east-1.elb", FOR("s3", "'*'")),
 		 ANYWHERE(FOR("s3", "'*'")), false},
 	};
@@ -105,10 +111,10 @@ TEST(a_ceiling_holds)
 		AUTO(policy_freep) struct policy *p = load(cases[i].policy);
 		AUTO(policy_freep)
 		struct policy *ceiling = load(cases[i].ceiling);
-		struct err e;
+		struct err e = {0};
 
 		if ((policy_within(p, ceiling, &e) == 0) != cases[i].within)
-			fail_msg("case %zu", i);
+			fail_msg("case %zu: %s", i, e.text);
 	}
 }
 
