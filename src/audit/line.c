@@ -52,7 +52,7 @@ static const struct field {
 	FIELD(status, FIELD_U16),	  FIELD(reason, FIELD_TEXT),
 	FIELD(remedy, FIELD_TEXT),	  FIELD(bytes_sent, FIELD_U64),
 	FIELD(bytes_received, FIELD_U64), FIELD(scrubbed, FIELD_U32),
-	FIELD(duration_ms, FIELD_U32),
+	FIELD(duration_ms, FIELD_U32),	  FIELD(stand_ins, FIELD_TEXT),
 };
 
 /* RFC 3339, in UTC. Most records share their second with the one before. */
@@ -107,6 +107,8 @@ static void put_field(struct buf *out, const struct audit_record *r,
 
 static uint64_t version_of(const struct audit_record *r)
 {
+	if (r->stand_ins.len > 0)
+		return 4;
 	if (r->kind == AUDIT_POSTGRES || r->kind == AUDIT_SMTP)
 		return 3;
 	return r->kind == AUDIT_ACTION ? 2 : 1;
@@ -269,8 +271,11 @@ int audit_line_parse(struct slice line, struct arena *arena,
 			version, AUDIT_VERSION);
 
 	*out = (struct audit_record){0};
-	expect(&in, S(",\"seq\":"));
-	*seq = take_number(&in, NUMBER_MAX);
+	uint64_t number = take_literal(&in, S(",\"seq\":"))
+				  ? take_number(&in, NUMBER_MAX)
+				  : 0;
+	if (seq != NULL)
+		*seq = number;
 	expect(&in, S(",\"time\":\""));
 	out->time_ms = take_time(&in);
 	expect(&in, S("\",\"kind\":\""));
@@ -282,7 +287,8 @@ int audit_line_parse(struct slice line, struct arena *arena,
 		if (take_literal(&in, fields[i].opening))
 			take_field(&in, &fields[i], arena, out);
 	expect(&in, S("}"));
-	if (!rd_done(&in) || version != version_of(out) || *seq == 0)
+	if (!rd_done(&in) || version != version_of(out) ||
+	    (seq != NULL && number == 0))
 		return err_set(e, ERR_INVALID, "not an audit record");
 	return 0;
 }
@@ -322,6 +328,7 @@ void audit_line_text(struct buf *out, const struct audit_record *r)
 	put_count(out, "  sent=", r->bytes_sent);
 	put_count(out, "  received=", r->bytes_received);
 	put_count(out, "  scrubbed=", r->scrubbed);
+	put_labelled(out, "  stand-ins: ", r->stand_ins);
 	put_labelled(out, "  no credential: ", r->near_miss);
 	put_labelled(out, "  ", r->reason);
 	put_labelled(out, "  remedy: ", r->remedy);

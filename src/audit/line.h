@@ -5,8 +5,8 @@
 #include "base/arena.h"
 #include "base/err.h"
 
-/* The newest. A line bears the oldest version that has its kind. */
-#define AUDIT_VERSION 3
+/* The newest. A line bears the oldest version that has its kind and fields. */
+#define AUDIT_VERSION 4
 /* Escaping makes at most six bytes of one. */
 #define AUDIT_LINE_MAX (6 * AUDIT_ENCODED_MAX)
 
@@ -16,7 +16,8 @@ void audit_line_json(struct buf *out, const struct audit_record *r,
 
 /*
  * Reads a stored line, less its line end, with its texts in the arena. Damage
- * is ERR_INVALID; a line of a later version is ERR_FAILED.
+ * is ERR_INVALID; a line of a later version is ERR_FAILED. If seq is NULL, the
+ * line need have no number, as when it was printed.
  */
 MUST_CHECK int audit_line_parse(struct slice line, struct arena *arena,
 				struct audit_record *out, uint64_t *seq,

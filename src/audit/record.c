@@ -1,5 +1,8 @@
 #include "audit/record.h"
 
+/* Added to the kind of a record that ends with its stand-ins. */
+#define HAS_STAND_INS 0x80
+
 static void put_text(struct buf *out, struct slice s)
 {
 	buf_str16(out, slice_head(s, AUDIT_TEXT_MAX));
@@ -15,7 +18,8 @@ static struct slice take_text(struct reader *in)
 
 void audit_encode(struct buf *out, const struct audit_record *r)
 {
-	buf_u8(out, (uint8_t)r->kind);
+	buf_u8(out,
+	       (uint8_t)(r->kind | (r->stand_ins.len > 0 ? HAS_STAND_INS : 0)));
 	buf_u8(out, (uint8_t)r->verdict);
 	buf_be64(out, r->time_ms);
 	buf_be32(out, r->duration_ms);
@@ -34,11 +38,13 @@ void audit_encode(struct buf *out, const struct audit_record *r)
 	put_text(out, r->near_miss);
 	put_text(out, r->reason);
 	put_text(out, r->remedy);
+	if (r->stand_ins.len > 0)
+		put_text(out, r->stand_ins);
 }
 
 bool audit_decode(struct reader *in, struct audit_record *out)
 {
-	uint8_t kind = rd_u8(in);
+	uint8_t first = rd_u8(in), kind = first & (HAS_STAND_INS - 1);
 	uint8_t verdict = rd_u8(in);
 
 	in->bad |=
@@ -65,5 +71,7 @@ bool audit_decode(struct reader *in, struct audit_record *out)
 	out->near_miss = take_text(in);
 	out->reason = take_text(in);
 	out->remedy = take_text(in);
+	out->stand_ins = first != kind ? take_text(in) : S("");
+	in->bad |= first != kind && out->stand_ins.len == 0;
 	return !in->bad;
 }

@@ -46,8 +46,9 @@ struct audit_record {
 	struct slice credential_rule, secret;
 	/* Where none applied on a host that has some: "RULE: why not". */
 	struct slice near_miss;
-	struct slice reason; /* of a denial or an error */
-	struct slice remedy; /* such as "--allow example.com" */
+	struct slice stand_ins; /* as audit/stand_in.h has them */
+	struct slice reason;	/* of a denial or an error */
+	struct slice remedy;	/* such as "--allow example.com" */
 	uint16_t status;
 	/* By the guest. For HTTP, of the bodies. */
 	uint64_t bytes_sent, bytes_received;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "audit/stand_in.h"
 #include "base/arena.h"
 #include "base/fd.h"
 #include "base/mem.h"
@@ -15,6 +16,7 @@ enum topic {
 	TOPIC_DENIED,
 	TOPIC_REJECTED, /* a 401 or 403 where a credential was due */
 	TOPIC_FAILED,
+	TOPIC_STAND_IN, /* went out, and no secret with it */
 	TOPIC_COUNT,
 };
 
@@ -55,6 +57,8 @@ static enum topic topic_of(const struct audit_record *r)
 		return TOPIC_COUNT;
 	if (r->verdict != AUDIT_ALLOW)
 		return r->verdict == AUDIT_DENY ? TOPIC_DENIED : TOPIC_FAILED;
+	if (r->stand_ins.len > 0 && r->secret.len == 0)
+		return TOPIC_STAND_IN;
 	if ((r->status == 401 || r->status == 403) &&
 	    (r->secret.len > 0 || r->near_miss.len > 0))
 		return TOPIC_REJECTED;
@@ -72,6 +76,8 @@ static bool covers(const struct audit_record *kept,
 {
 	if (r->kind == AUDIT_DNS)
 		return true;
+	if (topic_of(r) == TOPIC_STAND_IN)
+		return same(kept->stand_ins, r->stand_ins);
 	if (r->verdict == AUDIT_ALLOW)
 		return kept->status == r->status &&
 		       same(kept->secret, r->secret) &&
@@ -99,6 +105,7 @@ static void entry_set(struct entry *entry, const struct audit_record *r)
 	entry->r.path = keep(entry, r->path);
 	entry->r.secret = keep(entry, r->secret);
 	entry->r.near_miss = keep(entry, r->near_miss);
+	entry->r.stand_ins = keep(entry, r->stand_ins);
 	entry->r.reason = keep(entry, r->reason);
 	entry->r.remedy = keep(entry, r->remedy);
 }
@@ -188,6 +195,20 @@ static void put_failed(struct buf *out, const struct audit_record *r)
 		 r->remedy, "");
 }
 
+static void put_stand_in(struct buf *out, const struct audit_record *r)
+{
+	struct slice list = r->stand_ins;
+	struct carriage c = {0};
+
+	put_host(out, r);
+	buf_str(out, " got a stand-in");
+	if (carriage_next(&list, &c)) {
+		put_text(out, " for ", c.secret, "");
+		put_text(out, " in ", c.place, "");
+	}
+	buf_str(out, ", and no secret; `airlock policy learn` proposes a rule");
+}
+
 void audit_summary_format(const struct audit_summary *s, struct buf *out)
 {
 	static const struct {
@@ -197,6 +218,7 @@ void audit_summary_format(const struct audit_summary *s, struct buf *out)
 		[TOPIC_DENIED] = {put_denied, "denials"},
 		[TOPIC_REJECTED] = {put_rejected, "rejected requests"},
 		[TOPIC_FAILED] = {put_failed, "failures"},
+		[TOPIC_STAND_IN] = {put_stand_in, "stand-ins"},
 	};
 
 	for (size_t t = 0; t < TOPIC_COUNT; t++) {

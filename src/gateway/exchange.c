@@ -11,6 +11,7 @@
 #include "gateway/push.h"
 #include "gateway/query.h"
 #include "gateway/response.h"
+#include "gateway/stand_ins.h"
 #include "gateway/upload.h"
 
 #define TRIES_MAX 4
@@ -580,6 +581,7 @@ void exchange_start(struct gateway *g, const struct route *route,
 	x->record.time_ms = loop_now_ms(g->loop);
 	x->record.method = x->head.method;
 	x->record.path = slice_cut(&target, '?');
+	x->record.stand_ins = stand_ins_find(&x->head, route_is_tls(route));
 
 	if (fault != NULL)
 		refusal_fill(&why, fault->code == ERR_LIMIT ? 431 : 400, "%s",

@@ -1,5 +1,6 @@
 #include "keeper/egress.h"
 
+#include "audit/policy_copy.h"
 #include "base/mem.h"
 #include "keeper/supervisor.h"
 #include "keeper/trust.h"
@@ -129,6 +130,18 @@ static int update_roots(struct egress *g, const struct policy *p, struct err *e)
 	return 0;
 }
 
+/* For `airlock policy learn`, which says so if the copy is missing. */
+static void copy_policy(const struct context *ctx)
+{
+	struct err e;
+
+	if (policy_allows_anything(ctx->policy) &&
+	    audit_policy_save(ctx->folder, buf_slice(&ctx->policy_json), &e) <
+		    0)
+		journal_event(ctx->journal, "no copy of the policy: %s",
+			      e.text);
+}
+
 static void put_in_force(struct context *ctx, struct policy *p,
 			 struct slice json)
 {
@@ -137,6 +150,7 @@ static void put_in_force(struct context *ctx, struct policy *p,
 	buf_clear(&ctx->policy_json);
 	buf_put(&ctx->policy_json, json);
 	ctx->generation++;
+	copy_policy(ctx);
 }
 
 static void adopt(struct egress *g)
@@ -295,6 +309,7 @@ void egress_start(struct egress *g, const struct runtime *rt, struct link *link)
 	const int sockets[] = {rt->tcp_listener, rt->dns_socket};
 
 	g->link = link;
+	copy_policy(g->ctx);
 	g->supervisor = supervisor_new(g->ctx, sockets[0], sockets[1], &ops, g);
 	for (size_t i = 0; i < ARRAY_LEN(sockets); i++) {
 		g->packets[i].egress = g;
