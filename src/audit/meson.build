@@ -1,7 +1,9 @@
 audit_sources = files(
   'line.c',
+  'policy_copy.c',
   'reader.c',
   'record.c',
+  'stand_in.c',
   'summary.c',
   'writer.c',
 )

@@ -44,6 +44,7 @@ gateway_sources = files(
   'smtp/signin.c',
   'smtp/wire.c',
   'sniff.c',
+  'stand_ins.c',
   'tls.c',
   'upload.c',
 )
