@@ -19,7 +19,7 @@ HELLO, OPEN, LEASE, SET, REMOVE, LIST = range(1, 7)
 WELCOME, DONE, LEASED, FAILED = range(1, 5)
 # src/wire/gateway.h
 SECRET, SYNC, CERTIFICATE = range(1, 4)
-SYNCED, SIGN = range(1, 3)
+SYNCED, SIGN, WANT = range(1, 4)
 STATES = {2: "missing", 3: "forbidden", 4: "damaged"}
 
 
