@@ -25,6 +25,17 @@ static size_t utf8_next(struct slice s, uint32_t *code)
 	return *code < least[len] || *code > 0x10ffff || surrogate ? 0 : len;
 }
 
+size_t text_utf8_span(struct slice s)
+{
+	size_t good = 0, len = 0;
+	uint32_t code = 0;
+
+	while (good < s.len &&
+	       (len = utf8_next(slice_skip(s, good), &code)) > 0)
+		good += len;
+	return good;
+}
+
 /* C0, DEL, C1, and the line and direction controls of Unicode. */
 static bool is_control(uint32_t code)
 {

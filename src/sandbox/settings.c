@@ -173,6 +173,8 @@ const struct setting setting_table[] = {
 	{"scrub", parse_switch, FIELD(scrub)},
 	{"master_key_file", parse_text, FIELD(master_key_file),
 	 .is_path = true},
+	{"database", setting_parse_database, .is_store = true},
+	{"blobs", setting_parse_blobs, .is_store = true},
 	{"emulate", parse_switch, FIELD(emulate)},
 	{"cold_boot", parse_switch, FIELD(cold_boot)},
 	{"firecracker", parse_text, FIELD(firecracker), .is_path = true},
@@ -186,6 +188,14 @@ const struct setting setting_table[] = {
 	{"template_alias", parse_text, FIELD(template_alias), .is_list = true},
 	{"runtime_alias", parse_text, FIELD(runtime_alias), .is_list = true},
 	{"warm_pool", parse_text, FIELD(warm_pool), .is_list = true},
+	{"node_listen", parse_text, FIELD(node_listen)},
+	{"node_address", parse_text, FIELD(node_address)},
+	{"node_name", parse_text, FIELD(node_name)},
+	{"node_lease", parse_duration, FIELD(node_lease_ms)},
+	{"node_drain", parse_duration, FIELD(node_drain_ms)},
+	{"node_sandboxes", parse_count, FIELD(node_sandboxes), 1, 1000000},
+	{"node_memory", parse_size, FIELD(node_memory_bytes), 4 * MIB,
+	 1024 * TIB},
 	{0},
 };
 _Static_assert(ARRAY_LEN(setting_table) <= SETTINGS_MAX, "raise the limit");
@@ -220,8 +230,9 @@ int setting_apply(struct settings *s, const struct setting *row,
 			       "the settings have over %d values in all",
 			       SETTINGS_LIST_MAX);
 	if (row->parse(s, row, value, e) < 0) {
-		/* Only the proxy's parser knows not to quote a password. */
-		if (row->parse != parse_proxy && slice_has(value, '@'))
+		/* Only the parsers of URLs know not to quote a password. */
+		if (row->parse != parse_proxy && !row->is_store &&
+		    slice_has(value, '@'))
 			err_fill(
 				e, ERR_INVALID,
 				"the value is not valid; it has an \"@\", so it is not shown, in case it holds a password");
@@ -248,12 +259,23 @@ void settings_fini(struct settings *s)
 	arena_fini(&s->arena);
 }
 
+static bool is_handed_on(const char *key)
+{
+	return !setting_find(slice_str(key))->is_store;
+}
+
 void settings_encode(const struct settings *s, struct buf *out)
 {
+	const char *const *given = s->given.items;
+	uint32_t count = 0;
+
+	for (size_t i = 0; i < s->given.n; i += 2)
+		count += is_handed_on(given[i]);
 	buf_str32(out, slice_str(s->home.path));
-	buf_be32(out, (uint32_t)(s->given.n / 2));
+	buf_be32(out, count);
 	for (size_t i = 0; i < s->given.n; i++)
-		buf_str32(out, slice_str(s->given.items[i]));
+		if (is_handed_on(given[i - i % 2]))
+			buf_str32(out, slice_str(given[i]));
 }
 
 int settings_decode(struct settings *s, struct reader *in, struct err *e)

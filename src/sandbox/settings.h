@@ -25,6 +25,8 @@ void strings_add(struct strings *list, struct arena *arena, struct slice s);
 struct settings {
 	struct home home;
 	const char *master_key_file;
+	/* URLs, which may hold passwords; NULL for the state folder. */
+	const char *database, *blobs;
 
 	const char *runtime, *template, *user, *cgroup;
 	uint64_t timeout_ms;
@@ -38,6 +40,11 @@ struct settings {
 	/* For the server, which checks them. */
 	const char *listen, *tls_cert, *tls_key, *min_runtime;
 	struct strings server_name, template_alias, runtime_alias, warm_pool;
+
+	/* For a server that is one node of several. */
+	const char *node_listen, *node_address, *node_name;
+	uint64_t node_lease_ms, node_drain_ms;
+	uint64_t node_sandboxes, node_memory_bytes;
 
 	bool scrub;
 	uint32_t pool_first, pool_size; /* dns_pool */
@@ -60,6 +67,14 @@ MUST_CHECK int settings_flag(struct settings *s, const char *flag,
 
 /* Opens the state folder, and fills in whatever no flag has set. */
 MUST_CHECK int settings_load(struct settings *s, struct err *e);
+
+/*
+ * For moving data: loads, but leaves `database` and `blobs` as they were given.
+ * The second puts those that were given in place of the folder's.
+ */
+struct stores;
+MUST_CHECK int settings_gather(struct settings *s, struct err *e);
+void settings_prefer_stores(const struct settings *s, struct stores *stores);
 
 /*
  * For handing loaded settings, a proxy's password too, to another program.

@@ -164,7 +164,7 @@ static int load_file(struct settings *s, struct err *e)
 	return 0;
 }
 
-int settings_load(struct settings *s, struct err *e)
+int settings_gather(struct settings *s, struct err *e)
 {
 	if (home_open(&s->home, e) < 0)
 		return -1;
@@ -172,4 +172,9 @@ int settings_load(struct settings *s, struct err *e)
 		if (!is_set(s, row) && load_variable(s, row, e) < 0)
 			return -1;
 	return load_file(s, e);
+}
+
+int settings_load(struct settings *s, struct err *e)
+{
+	return settings_gather(s, e) < 0 ? -1 : settings_settle_stores(s, e);
 }

@@ -33,13 +33,16 @@ static int take_lock(const struct home *home, struct err *e)
 	return err_sys(e, "lock %s/" LOCK_FILE, home->path);
 }
 
-int database_open(const struct home *home, struct database **out, struct err *e)
+int database_open(const struct settings *s, struct database **out,
+		  struct err *e)
 {
 	struct database *d = NEW(struct database);
 
 	pthread_mutex_init(&d->turn, NULL);
-	d->lock = take_lock(home, e);
-	if (d->lock < 0 || db_open(home->path, false, &d->db, e) < 0) {
+	d->lock = take_lock(&s->home, e);
+	if (d->lock < 0 ||
+	    db_open(s->home.path, s->database, false, &d->db, e) < 0 ||
+	    d->db->ops->claim(d->db, s->node_listen == NULL, e) < 0) {
 		database_close(d);
 		return -1;
 	}

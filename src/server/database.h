@@ -4,7 +4,7 @@
 
 #include "server/server.h"
 
-MUST_CHECK int database_open(const struct home *home, struct database **out,
+MUST_CHECK int database_open(const struct settings *s, struct database **out,
 			     struct err *e);
 /* NULL is harmless. */
 void database_close(struct database *d);

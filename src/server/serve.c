@@ -121,7 +121,7 @@ static int start(struct life *l, struct err *e)
 {
 	struct server *s = &l->server;
 
-	if (database_open(&s->settings->home, &s->database, e) < 0 ||
+	if (database_open(s->settings, &s->database, e) < 0 ||
 	    listener_new(s, &l->listener, e) < 0 || start_parts(l, e) < 0 ||
 	    upkeep_start(s, l->parts, &l->upkeep, e) < 0)
 		return -1;

@@ -50,18 +50,31 @@ struct db_ops {
 	int (*run)(struct db *db, const struct db_statement *st,
 		   struct arena *a, struct db_row **rows, struct err *e);
 	int (*begin)(struct db *db, bool writes, struct err *e);
+	/* Commits if result is 0, and else undoes. Returns 0 or -1. */
+	int (*end)(struct db *db, int result, struct err *e);
 	/* From any thread: makes the commits so far survive a loss of power. */
 	int (*sync)(struct db *db, struct err *e);
+	/*
+	 * From now on keeps out every other claimant, or if not `alone` those
+	 * that would be. A file needs none: the state folder has a lock.
+	 */
+	int (*claim)(struct db *db, bool alone, struct err *e);
 	void (*free)(struct db *db);
+	const char *now_sql;
 };
 
 /*
- * Opens or creates server.db in the state folder, and brings it up to date.
- * A commit always survives the death of the process. With `durable` it also
- * survives a loss of power, at the price of a sync.
+ * Opens or creates server.db in the state folder, or with a URL the tables in
+ * PostgreSQL, and brings that up to date. A commit always survives the death of
+ * the process. With `durable` it also survives a loss of power, at the price of
+ * a sync.
  */
-MUST_CHECK int db_open(const char *home, bool durable, struct db **out,
-		       struct err *e);
+MUST_CHECK int db_open(const char *home, const char *url, bool durable,
+		       struct db **out, struct err *e);
+MUST_CHECK int db_open_sqlite(const char *home, bool durable, struct db **out,
+			      struct err *e);
+MUST_CHECK int db_open_postgres(const char *url, struct db **out,
+				struct err *e);
 /* For AUTO(). NULL is harmless. */
 void db_freep(struct db **db);
 
@@ -88,7 +101,14 @@ MUST_CHECK static inline int db_select(struct db *db,
 	return db->ops->run(db, st, a, rows, e) < 0 ? -1 : 0;
 }
 
-/* Runs work in one transaction, which is undone if either fails. */
+/* The database's clock, in milliseconds since 1970. */
+MUST_CHECK int db_now(struct db *db, int64_t *ms, struct err *e);
+
+/*
+ * Runs work once, in one transaction, which is undone if either fails. Those
+ * that write take turns, across all servers. If the connection is lost during
+ * the commit, the error is ERR_UNAVAILABLE and the work may have been done.
+ */
 MUST_CHECK int db_transact(struct db *db, bool writes,
 			   int (*work)(struct db *db, void *arg, struct err *e),
 			   void *arg, struct err *e);

@@ -4,10 +4,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "store/db.h"
-#include "store/e2b.h"
-#include "store/schema.h"
 #include "store/tables.h"
-#include "store/volumes.h"
 
 #define BUSY_MS 5000
 #define PREPARED_MAX 256 /* distinct statements: far more than there are */
@@ -18,15 +15,6 @@
 	"PRAGMA foreign_keys = ON;"                                            \
 	"PRAGMA temp_store = MEMORY;"                                          \
 	"PRAGMA trusted_schema = OFF;"
-
-static const struct schema_step steps[] = {
-	{{sandbox_tables_1, operation_tables_1, snapshot_tables_1,
-	  replay_tables_1, admin_tables_1, session_tables_1, e2b_tables_1,
-	  volume_tables_1}},
-};
-
-static const struct schema schema = {0x41697253 /* "AirS" */, steps,
-				     ARRAY_LEN(steps)};
 
 struct sqlite_db {
 	struct db base;
@@ -143,6 +131,16 @@ static int begin(struct db *db, bool writes, struct err *e)
 		db, writes ? DB_SQL("BEGIN IMMEDIATE") : DB_SQL("BEGIN"), e);
 }
 
+static int end(struct db *db, int result, struct err *e)
+{
+	struct err ignored; /* some failures undo it by themselves */
+
+	if (result == 0 && db_change(db, DB_SQL("COMMIT"), e) >= 0)
+		return 0;
+	run(db, DB_SQL("ROLLBACK"), NULL, NULL, &ignored);
+	return -1;
+}
+
 /* Closing the log is harmless: SQLite's locks are on its other files. */
 static int db_sync(struct db *db, struct err *e)
 {
@@ -150,6 +148,11 @@ static int db_sync(struct db *db, struct err *e)
 	AUTO(closep) int fd = open(log, O_RDONLY | O_CLOEXEC);
 
 	return fd < 0 || fdatasync(fd) < 0 ? err_sys(e, "sync %s", log) : 0;
+}
+
+static int claim(UNUSED struct db *db, UNUSED bool alone, UNUSED struct err *e)
+{
+	return 0;
 }
 
 static void db_free(struct db *db)
@@ -188,12 +191,21 @@ static int open_file(struct sqlite_db *s, bool durable, struct err *e)
 	    apply_settings(s->handle, durable) != SQLITE_OK)
 		return err_sqlite(e, s->handle);
 	sqlite3_busy_timeout(s->handle, BUSY_MS);
-	return schema_upgrade(s->handle, &schema, e);
+	return schema_upgrade(s->handle, &server_schema, e);
 }
 
-int db_open(const char *home, bool durable, struct db **out, struct err *e)
+int db_open_sqlite(const char *home, bool durable, struct db **out,
+		   struct err *e)
 {
-	static const struct db_ops ops = {run, begin, db_sync, db_free};
+	static const struct db_ops ops = {
+		run,
+		begin,
+		end,
+		db_sync,
+		claim,
+		db_free,
+		"SELECT CAST((julianday('now') - 2440587.5) * 86400000 AS BIGINT)",
+	};
 	struct sqlite_db *s = NEW(struct sqlite_db);
 
 	s->base.ops = &ops;

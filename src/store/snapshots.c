@@ -139,7 +139,7 @@ int snapshot_row_labelled(struct db *db, const char *sandbox_id,
 }
 
 #define FILTER                                                                 \
-	" AND listed = 1 AND id < $2 AND ($3 >> tier) & 1 = 1"                 \
+	" AND listed = 1 AND id < $2 AND ($3 >> CAST(tier AS INT)) & 1 = 1"    \
 	" ORDER BY id DESC LIMIT $4"
 
 int snapshot_row_list(struct db *db, const struct snapshot_filter *f,

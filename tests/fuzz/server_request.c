@@ -53,8 +53,7 @@ static void set_up(void)
 		folder = scratch_new();
 		settings_init(&settings);
 		REQUIRE(home_open_at(folder, &settings.home, &e) == 0 &&
-			database_open(&settings.home, &server.database, &e) ==
-				0);
+			database_open(&settings, &server.database, &e) == 0);
 		atexit(clean_up);
 	}
 	REQUIRE(server_transact(&server, true, reset, NULL, &e) == 0);

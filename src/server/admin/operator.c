@@ -28,7 +28,8 @@ int errand_run(struct errand *r, bool writes,
 	AUTO(db_freep) struct db *db = NULL;
 
 	if (settings_load(&r->settings, e) < 0 ||
-	    db_open(r->settings.home.path, true, &db, e) < 0 ||
+	    db_open(r->settings.home.path, r->settings.database, true, &db, e) <
+		    0 ||
 	    db_transact(db, writes, work, r, e) < 0)
 		return -1;
 	return cli_print(&r->output, e);
