@@ -22,6 +22,7 @@ base_sources = files(
   'reader.c',
   'slice.c',
   'spawn.c',
+  'stores.c',
   'text.c',
   'units.c',
   'url.c',

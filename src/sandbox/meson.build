@@ -10,6 +10,7 @@ sandbox_sources = files(
   'resident_watch.c',
   'settings.c',
   'settings_load.c',
+  'settings_stores.c',
   'snapshot.c',
   'spec.c',
   'vault.c',

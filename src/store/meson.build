@@ -1,18 +1,28 @@
 store_sources = files(
   'admin.c',
   'db.c',
+  'db_open.c',
+  'db_postgres.c',
   'db_sqlite.c',
   'e2b.c',
   'operations.c',
+  'pg.c',
+  'pg_schema.c',
   'replays.c',
   'sandboxes.c',
   'schema.c',
   'sessions.c',
   'snapshots.c',
   'sqlite.c',
+  'tables.c',
   'volumes.c',
 )
-store_needs = [base_dep, dependency('sqlite3', version: '>=3.31')]
+# A program loads only those of these that it calls.
+store_needs = [
+  base_dep,
+  dependency('libpq', version: '>=12'),
+  dependency('sqlite3', version: '>=3.31'),
+]
 
 store_dep = declare_dependency(
   dependencies: store_needs,
