@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from support import machine
+from support.absence import DECOY
 from support.policies import METHODS, policy, selector
 from support.s3 import BUCKET, KEY_ID
 
@@ -92,10 +93,11 @@ def use_boto3(sandbox):
 def assert_absent(sandbox, *secrets):
     """From the files, memory and environments there. The search knows only their shapes."""
     search = Path(__file__).parent.parent / "security/canary_search.py"
-    sandbox.eval(search.read_text())
+    sandbox.eval(search.read_text(), decoy=DECOY)
     found = sandbox.eval("""
         CANARY = re.compile(rb"canary-[0-9a-f]{32}|eyJ[\\w.-]{100,}")
         UNSEARCHED.add("opt/aws")
         sorted(in_files("/") | in_every_process(in_memory) | in_every_process(in_arguments_and_environment))
     """)
+    assert DECOY in found
     assert not [text for text in found for secret in secrets if secret in text]

@@ -177,6 +177,35 @@ def test_signed_chunks_and_trailers(airlock, minio):
     aws.assert_absent(box, minio.secret)
 
 
+def test_signed_chunks_take_flat_memory(airlock, origins, minio):
+    scene = Scene(airlock, origins, upstream=None, policy=aws.signing(OWN))
+    data = os.urandom(MIB) * 32
+    with scene.memory_under(16 * MIB):
+        answer = scene.connect(host=OWN).request("PUT", "/things/long", *chunked(data, 65536, b""))
+    assert answer.status == 200, answer.body
+    assert minio.read("long") == data
+
+
+def test_a_rotated_key_signs_the_next_request(airlock, minio):
+    box = aws.use_boto3(airlock.start(policy=aws.signing()))
+    box.eval("s3 = client('s3')")
+    assert box.eval("error_of(s3.list_buckets)") is None
+    airlock.secret("aws", f"{KEY_ID}:{canary()}")
+    assert "SignatureDoesNotMatch" in box.eval("error_of(s3.list_buckets)")
+    airlock.secret("aws", f"{KEY_ID}:{minio.secret}")
+    assert box.eval("error_of(s3.list_buckets)") is None
+    airlock.cli("secret", "rm", "aws", check=True)
+    assert "the secret aws is not set" in box.eval("error_of(s3.list_buckets)")
+
+
+def test_a_wrong_checksum_trailer_is_not_put_right(airlock, minio):
+    request = chunked(b"data", 4, b"x-amz-checksum-crc32:AAAAAA==\r\n")
+    client = clients.connect(airlock.start(policy=aws.signing(OWN)), OWN)
+    answer = client.request("PUT", "/things/wrong", *request)
+    assert (answer.status, b"ChecksumMismatch" in answer.body) == (400, True), answer.body
+    assert "wrong" not in minio.keys()
+
+
 def test_an_object_stored_compressed_is_decoded_without_its_checksum(airlock, minio):
     minio.s3.put_object(
         Bucket=BUCKET, Key="gz", Body=gzip.compress(b"text"), ContentEncoding="gzip"
