@@ -17,6 +17,7 @@ fuzzers = {
   'firecracker_answer': runtime_dep,
   'gateway_dns': gateway_dep,
   'gateway_frames': gateway_dep,
+  'gateway_query': gateway_dep,
   'gateway_sniff': gateway_dep,
   'gateway_traffic': gateway_dep,
   'guest_archive': guest_dep,
