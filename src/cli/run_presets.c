@@ -6,6 +6,7 @@
 #include "policy/preset.h"
 #include "runtime/path.h"
 #include "sandbox/furnish.h"
+#include "sandbox/kept.h"
 #include "sandbox/vault.h"
 
 #define LISTING_MAX (16 * MIB)
@@ -16,6 +17,9 @@
 	"check_for_update_on_startup = false\n"                                \
 	"# Its own sandbox cannot start inside this one.\n"                    \
 	"sandbox_mode = \"danger-full-access\"\n"                              \
+	"[features]\n"                                                         \
+	"# It would fetch a catalogue of them at every start.\n"               \
+	"plugins = false\n"                                                    \
 	"[analytics]\n"                                                        \
 	"enabled = false\n"                                                    \
 	"[model_providers.airlock]\n"                                          \
@@ -26,8 +30,11 @@
 
 static void set_up_claude(struct spec *spec)
 {
-	/* Updates and telemetry, which the policy would refuse. */
+	/* Updates, telemetry and plugins, which the policy would refuse. */
 	furnish_env(spec, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", S("1"));
+	furnish_env(spec,
+		    "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL",
+		    S("1"));
 	furnish_env(spec, "DISABLE_INSTALLATION_CHECKS", S("1"));
 }
 
@@ -49,6 +56,7 @@ struct setup {
 	struct spec *spec;
 	struct strings presets;	 /* for the policy */
 	struct strings writable; /* real paths that the sandbox can change */
+	const char *name;	 /* of a kept sandbox, or NULL */
 	bool packages, github;
 };
 
@@ -104,12 +112,32 @@ static bool has_secret(const struct spec *spec, const char *name)
 	return false;
 }
 
+static bool is_on_host(const struct setup *s)
+{
+	const struct settings *settings = &s->spec->settings;
+	AUTO(kept_close) struct kept k = {&settings->home, s->name, .fd = -1};
+	struct kept_record record;
+	struct err ignored;
+
+	if (settings->template != NULL)
+		return strcmp(settings->template, TEMPLATE_HOST) == 0;
+	return s->name == NULL || kept_open(&k, false, &ignored) < 0 ||
+	       kept_read(&k, &record, &ignored) < 0 || record.digest[0] == '\0';
+}
+
+/* A mount rules out a microVM, which is not for a preset to decide. */
+static bool may_mount(const struct setup *s)
+{
+	return s->spec->nmounts > 0 || is_on_host(s) ||
+	       slice_eq(slice_str(s->spec->settings.runtime), S("namespace"));
+}
+
 /* A tool that this machine lacks may still be in the template, or the home. */
 static int mount_tool(struct setup *s, const char *command, struct err *e)
 {
 	AUTO(install_fini) struct install in = {0};
 
-	if (!install_find(s->spec, command, &s->writable, &in))
+	if (!may_mount(s) || !install_find(s->spec, command, &s->writable, &in))
 		return 0;
 
 	struct strings lacking = install_lacks(&in, s->spec);
@@ -184,7 +212,7 @@ int run_apply_presets(const struct cli_args *args, struct spec *spec,
 {
 	struct cli_list given = cli_values(args, "with");
 	AUTO(policy_freep) struct policy *p = NULL;
-	struct setup s = {spec};
+	struct setup s = {spec, .name = cli_value(args, "name")};
 
 	adopt_command(spec);
 	if (given.count > 0)

@@ -336,7 +336,9 @@ int keeper_run(struct spec *spec, struct keeping *keeping)
 		.ctx.vault = {s->home.path, s->master_key_file,
 			      spec->tenant != NULL ? spec->tenant
 						   : VAULT_TENANT_DEFAULT,
-			      s},
+			      s,
+			      spec->lent != NULL ? secret_expose(spec->lent)
+						 : S("")},
 		.spec = spec,
 		.keeping = keeping,
 		.settings = s,

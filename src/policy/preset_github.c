@@ -34,9 +34,9 @@ static const struct grant {
 	 READS},
 };
 
-/* Calls on a repository that act on another, or give a way in that lasts. */
+/* Calls on a repository that act on another, or open a way that lasts. */
 static const char *const escapes[] = {
-	"forks",	 "generate", "transfer",
+	"forks",	 "generate", "transfer",	"hooks",
 	"collaborators", "keys",     "actions/runners",
 };
 

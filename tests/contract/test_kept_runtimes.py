@@ -60,7 +60,7 @@ def test_a_days_work_without_root(lab, ca):
 def test_files_are_whole_after_the_keeper_is_killed_in_mid_write(lab):
     sandbox = lab.start(*NAME)
     sandbox.sh("echo one > ~/note; sync")
-    churn = "i=0; while :; do i=$((i+1)); mkdir -p ~/d/$i; echo $i > ~/d/$i/f; rm -rf ~/d/$((i-9)); done"
+    churn = "while i=$((i+1)); do mkdir -p ~/d/$i; echo $i > ~/d/$i/f; rm -rf ~/d/$((i-9)); done"
     sandbox.sh(f"({churn}) >/dev/null 2>&1 & sleep 7")
     (keeper,) = (
         p for p in machine.descendants(sandbox.process.pid) if p.parent == sandbox.process.pid

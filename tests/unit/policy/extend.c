@@ -202,6 +202,7 @@ int main(void)
 			presets_send_each_key_the_way_its_service_wants),
 		cmocka_unit_test(a_download_host_takes_no_upload),
 		cmocka_unit_test(presets_combine_and_repeat),
+		cmocka_unit_test(all_presets_go_together),
 		cmocka_unit_test(the_files_denies_and_default_still_hold),
 		cmocka_unit_test(a_preset_that_cannot_apply_is_refused),
 	};
