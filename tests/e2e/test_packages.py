@@ -3,11 +3,11 @@
 import contextlib
 import hashlib
 import os
-from pathlib import Path
+import platform
 
 import pytest
 
-from support import canary
+from support import canary, templates
 from support.http_server import HttpServer
 from support.package_settings import PIP, Machine
 from support.registries import files_host, npm_registry, python_index
@@ -69,9 +69,12 @@ def test_a_mirror_may_resolve_to_a_private_address(airlock, resolver, host):
         assert statuses(airlock, url, other, options=["--allow", other]) == ["200", "403"]
 
 
-def test_apt_reads_this_machines_mirror(airlock, origins, host):
-    lines = Path("/etc/os-release").read_text().splitlines()
-    suite = dict(line.split("=", 1) for line in lines if line)["VERSION_CODENAME"]
+@pytest.fixture
+def suite():
+    return platform.freedesktop_os_release()["VERSION_CODENAME"]
+
+
+def test_apt_reads_this_machines_mirror(airlock, origins, host, suite):
     listing = b"Package: greeting\nVersion: 1\nArchitecture: all\nFilename: g.deb\nSize: 1\n"
     path = f"main/binary-{'arm64' if os.uname().machine == 'aarch64' else 'amd64'}/Packages"
     release = (
@@ -87,6 +90,21 @@ def test_apt_reads_this_machines_mirror(airlock, origins, host):
         apt-get update >&2; apt-cache pkgnames
     """
     assert airlock.sh(script, *PACKAGES, "--fail-on-deny", check=True).stdout == "greeting\n"
+
+
+@pytest.mark.parametrize("same", [True, False], ids=["same release", "another"])
+def test_a_template_of_this_release_gets_the_mirror_for_its_own(airlock, host, suite, same):
+    mirror = f"deb http://apt.corp.example/debian/ {suite} main\n"
+    host.write("sources.list", f"{mirror}deb http://vendor.example/ stable main\n")
+    files = {
+        "etc/os-release": f"VERSION_CODENAME={suite if same else 'another'}\n".encode(),
+        "etc/apt/sources.list.d/debian.sources": b"its own\n",
+    }
+    entries = (templates.entry(*file) for file in files.items())
+    templates.imported(airlock, templates.tar(*templates.shell_entries(), *entries))
+    script = 'cd /etc/apt; for f in *.list */*; do while read l; do echo "$l"; done < $f; done'
+    done = airlock.sh(script, *PACKAGES, "--template", "t", "--runtime", "namespace")
+    assert done.stdout == (mirror if same else "its own\n")
 
 
 def test_a_checkouts_own_settings_open_nothing(airlock, origins, host):
