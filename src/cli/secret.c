@@ -478,8 +478,8 @@ const struct cli_command secret_grant_command = {
 	.operands = "PREFIX",
 	.summary = "Let a tenant name sources under a prefix, through the API",
 	.details =
-		"  airlock secret grant hashicorp-vault:https://vault.example.com/v1/secret/data/acme \\\n"
-		"      --tenant acme --login vault\n"
+		"  airlock secret grant --tenant acme --login vault \\\n"
+		"      hashicorp-vault:https://vault.example.com/v1/secret/data/acme\n"
 		"  airlock secret grant oauth2:https://login.example.com --tenant acme",
 	.options = grant_options,
 	.min_operands = 1,

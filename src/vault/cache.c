@@ -5,8 +5,8 @@
 #include "wire/channel.h"
 #include "wire/provider.h"
 
-#define FETCH_MS 18000 /* within a call to the vault; twice in LEASE_FETCH_MS  \
-			*/
+/* Within a call to the vault, and twice within LEASE_FETCH_MS. */
+#define FETCH_MS 18000
 #define FETCH_GRACE_MS 1500
 #define TTL_FILE_S 10
 #define TTL_LASTING_S 300 /* of another value with no expiry of its own */

@@ -4,15 +4,18 @@ import json
 import os
 import signal
 import time
-from pathlib import Path
 
 import pytest
 
 from security import canary_search as search
-from support import PATIENCE, canary, machine, wait_until
+from security.gateway.test_query_keys import keyed
+from support import PATIENCE, aws, canary, machine, wait_until
+from support.absence import canaries_in
+from support.clients import connect
 from support.messages import Response
 from support.policies import credential, credentialed, policy
-from support.providers import Gate, GitHub, SecretsManager, TokenServer, pem, reply
+from support.providers import Gate, GitHub, SecretsManager, TokenServer, pem, reply, rfc3339
+from support.s3 import KEY_ID
 from support.scene import API, OTHER, URL, token_in
 from support.vault import WANT, Vault, frame, sql, stored
 
@@ -65,13 +68,6 @@ def set_from(airlock, source, *options, name="token"):
     airlock.cli("secret", "set", name, "--from", source, *options, check=True)
 
 
-def found_inside(sandbox):
-    sandbox.eval(Path(search.__file__).read_text())
-    return sandbox.eval(
-        "in_files('/') | in_every_process(in_arguments_and_environment) | in_every_process(in_memory)"
-    )
-
-
 def found_in_gateway(sandbox):
     return search.in_memory(sandbox.pid("airlock-gateway"))
 
@@ -92,7 +88,7 @@ def test_one_refresh_serves_every_sandbox(airlock, api, tokens):
     assert len(tokens.origin.requests) == 1
     assert [token_in(request) for request in api.requests] == tokens.issued * 6
     assert found_in_gateway(sandboxes[0]) == set(tokens.issued)
-    assert found_inside(sandboxes[0]) == set()
+    assert canaries_in(sandboxes[0]) == set()
     record = stored(airlock)["token"]
     assert tokens.refresh_token.encode() in record
     assert first.encode() not in record
@@ -204,7 +200,7 @@ def test_hashicorp_vault_by_a_login_in_a_file(airlock, api, hashicorp):
     sandbox = airlock.start(policy=credentialed(API))
     assert sent(sandbox, api) == value
     assert found_in_gateway(sandbox) == {value}
-    assert found_inside(sandbox) == search.in_files(airlock.home) == set()
+    assert canaries_in(sandbox) == search.in_files(airlock.home) == set()
     assert (
         "reader is not set" in airlock.run("true", policy=credentialed(API, secret="reader")).stderr
     )
@@ -334,3 +330,40 @@ def test_a_stored_value_cannot_be_made_a_source_nor_a_source_a_value(airlock, to
     airlock.secret("plain")
     sql(airlock, "UPDATE secrets SET source = CASE source WHEN '' THEN 'command:x' ELSE '' END")
     assert airlock.cli("secret", "list").stdout.count("(damaged)") == 2
+
+
+# Other kinds of rule
+
+
+def test_aws_calls_are_signed_with_a_credential_processs_key(airlock, origins):
+    sts, secret, token = origins.https(aws.STS), canary(), canary()
+    key = {"Version": 1, "AccessKeyId": KEY_ID, "SecretAccessKey": secret, "SessionToken": token}
+    printed = airlock.write("key", json.dumps(key | {"Expiration": rfc3339(time.time() + 3600)}))
+    set_from(airlock, f"command:cat {printed}", name="aws")
+    sts.handler = lambda _: Response(f"{secret} {token}")
+    client = connect(airlock.start(policy=aws.signing()), aws.STS)
+    answer = client.get("/?Action=GetCallerIdentity", aws.authorization("sts"))
+    assert (answer.status, search.in_bytes(answer.body)) == (200, set())
+    aws.assert_signed(sts.last, secret, "sts")
+    assert sts.last.headers.get("x-amz-security-token") == token
+
+
+def test_a_query_key_waits_for_its_source(airlock, api, tokens):
+    gate = Gate(tokens.origin)
+    airlock.secret("token", tokens.document(), "--type", "oauth2")
+    client = connect(airlock.start(policy=keyed()), API)
+    exchange = client.send("GET", "/v1")
+    gate.open()
+    assert client.response(exchange).status == 200
+    assert api.last.target == f"/v1?appid={tokens.issued[0]}"
+
+
+def test_a_mail_login_waits_for_its_source_or_says_why_it_failed(airlock, mail):
+    m, path = mail(), airlock.work / "password"
+    set_from(airlock, f"command:cat {path}", name="mail")
+    code, text = m.eval("outcome(lambda: connect('starttls').noop())")
+    assert code >= 400 and b"the secret mail could not be fetched" in text
+    airlock.write(path, m.password)
+    set_from(airlock, f"command:cat {path}", name="mail")
+    assert m.eval("outcome(lambda: connect('starttls').noop())")[0] == 250
+    assert m.server.logins[-1][1] == m.password
