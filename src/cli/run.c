@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/run_kept.h"
 #include "cli/run_presets.h"
+#include "cli/workspace_options.h"
 #include "command/databases.h"
 #include "command/policy_options.h"
 #include "command/settings_options.h"
@@ -15,11 +16,14 @@ static const struct cli_option options[] = {
 	POLICY_OPTION_WITH,
 	POLICY_OPTION_ALLOW,
 	{"policy", "FILE", "A network policy, in JSON or YAML"},
+	OPTION_WORKSPACE,
+	OPTION_HIDE,
 	{"mount", "SRC[:DST][:rw]",
 	 "Show a host path inside, read-only unless :rw", .repeatable = true},
 	{"env", "K=V", "Set a variable; none is inherited", .repeatable = true,
 	 .letter = 'e'},
-	{"workdir", "DIR", "The working folder inside (default: the home)"},
+	{"workdir", "DIR",
+	 "The working folder inside (default: the workspace, or else the home)"},
 	OPTIONS_KEPT,
 	{"user", "USER", "Run as user (the default) or root"},
 	{"timeout", "TIME", "End the command after this long, such as 30s"},
@@ -28,7 +32,6 @@ static const struct cli_option options[] = {
 	OPTIONS_LIMITS,
 	OPTIONS_RUNTIME,
 	OPTIONS_NETWORK,
-	{"workspace", "DIR", "Not in this version; use --mount"},
 	{0},
 };
 
@@ -38,15 +41,6 @@ static int open_closed_streams(struct err *e)
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
 			return err_sys(e, "open /dev/null");
-	return 0;
-}
-
-static int refuse_missing_features(const struct cli_args *args, struct err *e)
-{
-	if (cli_flag(args, "workspace"))
-		return err_set(
-			e, ERR_INVALID,
-			"--workspace is not in this version; for a live folder with unfiltered changes, use --mount DIR:/workspace:rw --workdir /workspace");
 	return 0;
 }
 
@@ -65,7 +59,8 @@ static int read_command(const struct cli_args *args, struct spec *spec,
 	for (size_t i = 0; i < args->operands.count; i++)
 		strings_add(&spec->argv, &spec->arena,
 			    slice_str(args->operands.items[i]));
-	spec->workdir = cli_value(args, "workdir");
+	if (cli_flag(args, "workdir"))
+		spec->workdir = cli_value(args, "workdir");
 	if (spec->workdir != NULL && spec->workdir[0] != '/')
 		return err_set(
 			e, ERR_INVALID,
@@ -81,7 +76,7 @@ static int run(const struct cli_args *args, struct err *e)
 	spec_init(&spec);
 	if (open_closed_streams(e) < 0 ||
 	    run_take_secrets(args, &spec, e) < 0 ||
-	    refuse_missing_features(args, e) < 0 ||
+	    workspace_from_options(args, &spec, e) < 0 ||
 	    settings_from_options(args, &spec.settings, e) < 0 ||
 	    databases_extend_settings(args, &spec.settings, e) < 0 ||
 	    read_command(args, &spec, e) < 0 || spec_load_roots(&spec, e) < 0 ||

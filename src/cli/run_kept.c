@@ -143,11 +143,12 @@ static bool is_term(const char *name)
 
 static void add_term(struct spec *spec, const char *name, const char *value)
 {
-	char real[PATH_MAX];
+	AUTO(freep) char *real = NULL;
 
 	/* Another terminal may be in another folder. */
-	if (strcmp(name, "workspace") == 0 && realpath(value, real) != NULL)
-		value = real;
+	if (strcmp(name, "workspace") == 0)
+		value = real = xasprintf("%s:%u", spec->workspace.path,
+					 spec->workspace.mode);
 	strings_add(&spec->terms, &spec->arena, slice_str(name));
 	strings_add(&spec->terms, &spec->arena, slice_str(value));
 }

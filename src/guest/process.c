@@ -158,6 +158,7 @@ static service_main *own_service(const struct guest_command *c)
 		{GUEST_SERVICE_EXPORT, export_main},
 		{GUEST_SERVICE_SAVE, save_main},
 		{GUEST_SERVICE_RESTORE, restore_main},
+		{GUEST_SERVICE_VIEW, view_main},
 	};
 
 	for (size_t i = 0; c->service && i < ARRAY_LEN(services); i++)

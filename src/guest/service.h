@@ -24,3 +24,5 @@ service_main *service_find(const char *name);
 int export_main(char *const argv[]);
 int save_main(char *const argv[]);
 int restore_main(char *const argv[]);
+/* GUEST_SERVICE_VIEW, which is of the same kind. */
+int view_main(char *const argv[]);

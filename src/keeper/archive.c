@@ -148,7 +148,7 @@ static void on_service_done(void *owner)
 }
 
 static int spawn_service(struct archive *a, struct link *link,
-			 const char *folder, struct err *e)
+			 const char *const argv[], struct err *e)
 {
 	static const struct link_process_ops ops = {
 		.on_output = on_output,
@@ -157,9 +157,6 @@ static int spawn_service(struct archive *a, struct link *link,
 		.on_done = on_service_done,
 		.urgent = true,
 	};
-	const char *argv[] = {a->saving ? GUEST_SERVICE_SAVE
-					: GUEST_SERVICE_RESTORE,
-			      folder, NULL};
 	const struct guest_command command = {
 		.argv = (char *const *)argv,
 		.stdio = {a->saving ? STDIO_NULL : STDIO_PIPE,
@@ -182,21 +179,21 @@ static uint64_t bound_for(const struct context *ctx, uint64_t disk_bytes)
 	       SLACK_BYTES;
 }
 
-int archive_start_folder(const struct context *ctx, struct link *link,
-			 enum archive_way way, const char *folder, int borrowed,
-			 archive_done *on_done, void *owner,
-			 struct archive **out, struct err *e)
+int archive_start_service(const struct context *ctx, struct link *link,
+			  enum archive_way way, const char *const argv[],
+			  int borrowed, archive_done *on_done, void *owner,
+			  struct archive **out, struct err *e)
 {
 	uint64_t disk_bytes = ctx->spec->settings.disk_bytes;
 	AUTO(closep) int file = fcntl(borrowed, F_DUPFD_CLOEXEC, 0);
 
 	if (file < 0)
 		return err_sys(e, "hold the archive of the sandbox's files");
-	if (folder != NULL && disk_bytes == 0)
+	if (argv[1] != NULL && disk_bytes == 0)
 		disk_bytes = VM_DISK_DEFAULT;
 	AUTO(freep) struct archive *a = NEW(struct archive);
 	a->saving = way == ARCHIVE_SAVE;
-	if (spawn_service(a, link, folder, e) < 0)
+	if (spawn_service(a, link, argv, e) < 0)
 		return -1;
 	a->file = TAKE_FD(file);
 	a->bytes_max = bound_for(ctx, disk_bytes);
@@ -210,6 +207,19 @@ int archive_start_folder(const struct context *ctx, struct link *link,
 	on_input_taken(a, 0);
 	*out = TAKE(a);
 	return 0;
+}
+
+int archive_start_folder(const struct context *ctx, struct link *link,
+			 enum archive_way way, const char *folder, int file,
+			 archive_done *on_done, void *owner,
+			 struct archive **out, struct err *e)
+{
+	const char *const argv[] = {way == ARCHIVE_SAVE ? GUEST_SERVICE_SAVE
+							: GUEST_SERVICE_RESTORE,
+				    folder, NULL};
+
+	return archive_start_service(ctx, link, way, argv, file, on_done, owner,
+				     out, e);
 }
 
 int archive_start(const struct context *ctx, struct link *link,

@@ -31,5 +31,11 @@ MUST_CHECK int archive_start_folder(const struct context *ctx,
 				    const char *folder, int file,
 				    archive_done *on_done, void *owner,
 				    struct archive **out, struct err *e);
+/* The same for another service that gives or takes an archive. */
+MUST_CHECK int archive_start_service(const struct context *ctx,
+				     struct link *link, enum archive_way way,
+				     const char *const argv[], int file,
+				     archive_done *on_done, void *owner,
+				     struct archive **out, struct err *e);
 /* Kills the service if it still runs. NULL is harmless. */
 void archive_free(struct archive *a);

@@ -9,6 +9,7 @@
 #include "keeper/publish.h"
 #include "keeper/rehearsal.h"
 #include "keeper/residence.h"
+#include "keeper/workspace.h"
 
 struct keeper {
 	struct context ctx;
@@ -18,6 +19,7 @@ struct keeper {
 	struct template *template;   /* NULL for the host's */
 	struct origin *origin;	     /* until it runs, if it has one */
 	struct volumes *volumes;     /* or NULL */
+	struct workspace *workspace; /* or NULL */
 	struct handback *handback;   /* once it runs, if those are copied */
 	struct rehearsal *rehearsal; /* before it joins a pool */
 	struct keeping *keeping;     /* if it has a name */

@@ -38,6 +38,7 @@ static void on_link_close(void *owner, const struct err *e)
 	bool starved = runtime_explain(k->runtime, &why);
 
 	keeping_give_up(k);
+	workspace_hang_up(k->workspace);
 	why.code = ERR_FAILED;
 	if (starved)
 		keeper_end(k, STATUS_KILLED, NULL);
@@ -260,8 +261,10 @@ static int prepare(struct keeper *k, struct err *e)
 
 	memcpy(mounts, k->ctx.spec->mounts, sizeof(k->ctx.spec->mounts));
 	if (runtime_select(name, &shape, &ops, e) < 0 ||
-	    volumes_open(&k->ctx, ops->saves_memory, &k->volumes, e) < 0)
+	    volumes_open(&k->ctx, ops->saves_memory, &k->volumes, e) < 0 ||
+	    workspace_open(&k->ctx, ops->saves_memory, &k->workspace, e) < 0)
 		return -1;
+	shape.view = workspace_view(k->workspace);
 	volumes_list_mounts(k->volumes, mounts, &shape.mount_count);
 	record_start(k, ops->name);
 	if (runtime_prepare(ops, &shape, &k->runtime, e) < 0)
@@ -354,6 +357,12 @@ static int bind_sandbox(struct keeper *k, struct err *e)
 	if (k->ctx.spec->files.n > 0 &&
 	    link_files(k->link, (char *const *)k->ctx.spec->files.items, e) < 0)
 		return -1;
+
+	int pending = workspace_start(k->workspace, k->link, k->template,
+				      on_files_back, k, e);
+	if (pending < 0)
+		return -1;
+	k->awaited += (unsigned)pending;
 	egress_start(k->egress, k->runtime, k->link);
 	return k->ctx.spec->resident ? move_in(k, e) : 0;
 }

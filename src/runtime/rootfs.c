@@ -105,6 +105,20 @@ static int lend_mounts(struct rootfs *fs, const struct ids *ids,
 	return 0;
 }
 
+static int plan_view(struct rootfs *fs, const struct runtime_shape *shape,
+		     const struct ids *ids, struct buf *caveats, struct err *e)
+{
+	for (size_t i = 0; i < fs->mounts.count; i++)
+		if (strcmp(fs->mounts.items[i].target, RUNTIME_WORKSPACE) == 0)
+			return err_set(e, ERR_INVALID,
+				       "cannot mount at " RUNTIME_WORKSPACE
+				       ": the workspace is there");
+	if (shape->limits.disk_bytes > 0 && shape->view->writable)
+		buf_str(caveats,
+			"the disk limit does not count what is written to the workspace\n");
+	return view_plan(&fs->view, shape->view, ids, e);
+}
+
 int rootfs_plan(struct rootfs *fs, const struct runtime_shape *shape,
 		const struct ids *ids, const struct mount_table *table,
 		struct buf *caveats, struct err *e)
@@ -121,7 +135,8 @@ int rootfs_plan(struct rootfs *fs, const struct runtime_shape *shape,
 	if (shape->is_kept &&
 	    kept_files_plan(&fs->mounts, shape, ids, caveats, e) < 0)
 		return -1;
-	if (plan_guest(fs, shape->guest_program, e) < 0)
+	if (plan_guest(fs, shape->guest_program, e) < 0 ||
+	    (shape->view != NULL && plan_view(fs, shape, ids, caveats, e) < 0))
 		return -1;
 	fs->on_template = shape->template != NULL;
 	if (fs->on_template &&
@@ -136,6 +151,7 @@ void rootfs_fini(struct rootfs *fs)
 {
 	binds_fini(&fs->mounts);
 	hidden_fini(&fs->hidden);
+	view_fini(&fs->view);
 	overlay_fini(&fs->overlay);
 }
 
@@ -153,6 +169,8 @@ int rootfs_open(struct rootfs *fs, const struct ids *ids, struct err *e)
 		if (fs->mounts.items[i].flags & BIND_VOLUME &&
 		    bind_open(&fs->mounts.items[i], e) < 0)
 			return -1;
+	if (open_all(&fs->view.parts, e) < 0)
+		return -1;
 	if (!fs->on_template)
 		return 0;
 	/* Here the sandbox's root is not the caller. */
@@ -218,9 +236,10 @@ int rootfs_enter(struct rootfs *fs, const struct ids *ids, struct err *e)
 	AUTO(binds_fini) struct binds template = {0};
 
 	umask(0);
-	if (open_all(&fs->mounts, e) < 0 || build_root(fs, &template, e) < 0 ||
-	    open_all(&template, e) < 0 || mount_kernel_folders(e) < 0 ||
-	    birth_leave_host(e) < 0)
+	if (open_all(&fs->mounts, e) < 0 ||
+	    view_mount(&fs->view, SITE, &fs->mounts, e) < 0 ||
+	    build_root(fs, &template, e) < 0 || open_all(&template, e) < 0 ||
+	    mount_kernel_folders(e) < 0 || birth_leave_host(e) < 0)
 		return -1;
 	umask(022);
 	if (!fs->on_template && ids->count > 1 &&

@@ -7,6 +7,7 @@
 #include "base/buf.h"
 #include "runtime/bind.h"
 #include "runtime/overlay.h"
+#include "runtime/view.h"
 
 #define ROOTFS_GUEST "/run/airlock/airlock-guest"
 
@@ -14,6 +15,7 @@
 struct rootfs {
 	struct binds mounts; /* the operator's, and the guest program */
 	struct hidden hidden;
+	struct view view;
 	bool on_template; /* other than the host's; then there is */
 	struct overlay overlay;
 	int upper;	     /* and, once it is entered, this */

@@ -31,6 +31,7 @@
 
 #define RUNTIME_MOUNTS_MAX 64
 #define RUNTIME_USER_UID 1000
+#define RUNTIME_WORKSPACE "/workspace"
 
 /* In the sandbox's network, in host byte order. Keep the DNS pool off them. */
 #define RUNTIME_GUEST_ADDR 0xa9fe0015u	 /* 169.254.0.21 */
@@ -43,6 +44,13 @@ struct runtime_mount {
 	const char *target; /* absolute */
 	bool writable;
 	bool is_volume; /* see runtime/volume.h */
+};
+
+/* A copy-on-write view at RUNTIME_WORKSPACE: see runtime/view.h. */
+struct runtime_view {
+	const char *source; /* a folder on the host */
+	const char *folder; /* has its mask, and takes what is written */
+	bool writable;
 };
 
 /* Zero asks for no limit. The time limit is the keeper's. */
@@ -79,6 +87,7 @@ struct runtime_shape {
 	int guest_program; /* airlock-guest, open for reading or O_PATH */
 	const struct runtime_mount *mounts;
 	size_t mount_count;
+	const struct runtime_view *view; /* or NULL; not for a microVM */
 	/* Never visible or movable inside: the state folder, the master key. */
 	const char *const *hidden;
 	size_t hidden_count;

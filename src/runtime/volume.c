@@ -1,26 +1,16 @@
 #include "runtime/volume.h"
 
 #include <errno.h>
-#include <linux/capability.h>
-#include <linux/filter.h>
 #include <poll.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
-#include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/dir.h"
 #include "base/fd.h"
-#include "base/jail.h"
 #include "base/mem.h"
-#include "runtime/birth.h"
-#include "runtime/guest_filter.h"
-#include "runtime/ids.h"
+#include "runtime/cell.h"
 #include "wire/volume.h"
 
 #define VOLUMES "volumes"
@@ -36,9 +26,6 @@
 #define LOCK_WAIT_MS 60000
 #define LOCK_RETRY_MS 20
 #define DISK_CHECK_MS 10
-
-#define JOB_CAPABILITIES                                                       \
-	(1u << CAP_CHOWN | 1u << CAP_DAC_OVERRIDE | 1u << CAP_FOWNER)
 
 char *volume_path(const struct volume *v)
 {
@@ -178,41 +165,6 @@ bool volume_has_mirror(const struct volume *v, const char *snapshot)
 	       slice_eq(buf_slice(&text), slice_str(snapshot));
 }
 
-/* In the child, which has new user and pid namespaces. */
-static int confine(const struct ids *ids, int root, int parent, struct err *e)
-{
-	char mapped = 0;
-
-	if (read(parent, &mapped, 1) != 1)
-		return err_set(e, ERR_FAILED, "its ids were not mapped");
-	if (ids_assume(ids, e) < 0)
-		return -1;
-	if (fchdir(root) < 0 || chroot(".") < 0)
-		return err_sys(e, "enter the volume");
-	/* A change of ids would have cleared the first two. */
-	if (prctl(PR_SET_PDEATHSIG, (long)SIGKILL) < 0 ||
-	    prctl(PR_SET_DUMPABLE, 0L) < 0 ||
-	    prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0)
-		return err_sys(e, "give up privileges");
-	if (jail_load_filter(set_id_filter, ARRAY_LEN(set_id_filter), e) < 0 ||
-	    jail_load_filter(guest_filter, ARRAY_LEN(guest_filter), e) < 0 ||
-	    jail_enter_daemon(e) < 0)
-		return -1;
-	return birth_drop_capabilities(JOB_CAPABILITIES, e);
-}
-
-static NORETURN void work(const struct ids *ids, int root, int parent,
-			  volume_job *job, char *const argv[])
-{
-	struct birth_report report = {.failed = true};
-
-	if (confine(ids, root, parent, &report.error) < 0) {
-		birth_send(parent, &report, NULL, 0);
-		_exit(1);
-	}
-	_exit(close_range(STDERR_FILENO + 1, ~0U, 0) < 0 ? 1 : job(argv));
-}
-
 /* A few bytes of a forged archive can cost a block and an inode. */
 static int guard_disk(const struct volume *v, int pidfd, struct err *e)
 {
@@ -227,53 +179,34 @@ static int guard_disk(const struct volume *v, int pidfd, struct err *e)
 	return 0;
 }
 
+struct errand {
+	volume_job *job;
+	char *const *argv;
+};
+
+static int run_errand(void *arg)
+{
+	const struct errand *errand = arg;
+
+	return errand->job(errand->argv);
+}
+
 static int run_in(const struct volume *v, const char *name, volume_job *job,
 		  char *const argv[], struct err *e)
 {
 	AUTO(closep) int root = openat(v->fd, name, O_PATH | DIR_OPEN);
-	AUTO(closep) int ours = -1;
-	AUTO(closep) int theirs = -1;
-	AUTO(closep) int pidfd = -1;
-	struct birth_report report;
+	AUTO(cell_fini) struct cell cell = CELL_NONE;
+	struct errand errand = {job, argv};
 	struct ids ids;
-	int status = 0;
 
 	if (root < 0)
 		return err_sys(e, "open volume %s", v->id);
 	if (ids_for_volume(v->home, v->tenant, &ids, e) < 0 ||
-	    birth_pair(SOCK_SEQPACKET, &ours, &theirs, e) < 0)
+	    cell_start(&cell, &ids, root,
+		       &(struct cell_job){run_errand, &errand}, e) < 0 ||
+	    (strcmp(name, INCOMING) == 0 && guard_disk(v, cell.pidfd, e) < 0))
 		return -1;
-
-	pid_t pid = birth_fork(CLONE_NEWUSER | CLONE_NEWPID, -1, &pidfd, e);
-	if (pid < 0)
-		return -1;
-	if (pid == 0) {
-		closep(&ours);
-		work(&ids, root, theirs, job, argv);
-	}
-	closep(&theirs);
-	if (ids.kind != IDS_OWN && ids_grant(&ids, pid, e) < 0) {
-		birth_end(&pid, pidfd, &status);
-		return -1;
-	}
-	/* If it has already gone, its status says so. */
-	(void)send(ours, "", 1, MSG_NOSIGNAL);
-	if (strcmp(name, INCOMING) == 0 && guard_disk(v, pidfd, e) < 0) {
-		birth_end(&pid, pidfd, &status);
-		return -1;
-	}
-	if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
-		return err_sys(e, "await the work on volume %s", v->id);
-	if (recv(ours, &report, sizeof(report), MSG_DONTWAIT) ==
-	    sizeof(report)) {
-		*e = report.error;
-		return -1;
-	}
-	if (!WIFEXITED(status))
-		return err_set(e, ERR_FAILED,
-			       "the work on volume %s ended with signal %d",
-			       v->id, WTERMSIG(status));
-	return WEXITSTATUS(status);
+	return cell_wait(&cell, e);
 }
 
 int volume_run(const struct volume *v, volume_job *job, char *const argv[],

@@ -277,6 +277,7 @@ void spec_encode(const struct spec *s, struct buf *out)
 		buf_u8(out, s->mounts[i].writable);
 	}
 	put_residence(out, s);
+	workspace_terms_put(out, &s->workspace);
 	put_foreground(out, s);
 }
 
@@ -300,6 +301,7 @@ int spec_decode(struct spec *s, struct slice bytes, struct err *e)
 		s->mounts[i].writable = rd_u8(&in);
 	}
 	get_residence(&in, s);
+	workspace_terms_get(&in, &s->arena, &s->workspace);
 	get_foreground(&in, s);
 	if (!rd_done(&in) || s->nmounts > RUNTIME_MOUNTS_MAX ||
 	    (s->argv.n == 0) != s->resident)

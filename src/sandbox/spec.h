@@ -8,6 +8,7 @@
 #include "runtime/runtime.h"
 #include "sandbox/folder.h"
 #include "sandbox/settings.h"
+#include "sandbox/workspace.h"
 
 #define SPEC_KEEPER "airlock-keeper"
 #define SPEC_MAX (16 * MIB)
@@ -35,6 +36,7 @@ struct spec {
 	const char *workdir; /* or NULL */
 	struct runtime_mount mounts[RUNTIME_MOUNTS_MAX];
 	size_t nmounts;
+	struct workspace_terms workspace;
 	struct strings volumes; /* each ID:PATH; not for a pooled sandbox */
 	/* for secrets, ids and templates; NULL is default */
 	const char *tenant;

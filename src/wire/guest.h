@@ -40,6 +40,15 @@
 #define GUEST_SERVICE_SAVE "save-files"
 #define GUEST_SERVICE_RESTORE "restore-files"
 
+/*
+ * In a microVM, with TARGET ID UID:GID rw|ro: unpacks an archive, and mounts an
+ * overlay on it. What is written goes to GUEST_VIEWS/ID/GUEST_VIEW_UPPER on the
+ * disk.
+ */
+#define GUEST_SERVICE_VIEW "make-view"
+#define GUEST_VIEWS "views"
+#define GUEST_VIEW_UPPER "upper"
+
 /* Commands among LINK_FILES go here, at the end of PATH. */
 #define GUEST_TOOLS "/etc/airlock/bin"
 

@@ -62,7 +62,8 @@ def test_every_missing_secret_is_named_at_once(airlock):
         ("--connect-to example.com:443", "HOST:PORT:ADDR:PORT"),
         ("--allow-private *", "--allow-private: "),
         ("--template debian", "debian"),
-        ("--workspace .", "not in this version"),
+        ("--workspace /nowhere", "--workspace: /nowhere"),
+        ("--hide .env", "--hide needs --workspace"),
     ],
 )
 def test_a_bad_option_is_named(airlock, options, cause):
