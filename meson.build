@@ -57,7 +57,8 @@ programs = {}
 foreach folder : [
   'base', 'wire', 'crypto', 'policy', 'net', 'http', 'scrub', 'audit', 'store',
   'image', 'runtime', 'sandbox', 'command',
-  'guest', 'init', 'keeper', 'gateway', 'vault', 'provider', 'snapshot', 'builder',
+  'guest', 'init', 'keeper', 'gateway', 'vault', 'provider', 'snapshot', 'workspace',
+  'builder',
   'server', 'client', 'cli',
 ]
   subdir('src' / folder)

@@ -26,6 +26,8 @@ static const struct cli_command *const commands[] = {
 	&kept_list_command,
 	&kept_rm_command,
 	&audit_command,
+	ELSEWHERE("workspace", "airlock-workspace",
+		  "Write back, review and recover a workspace's changes"),
 	ELSEWHERE("template", "airlock-builder",
 		  "Import, pull, build, list and remove templates"),
 	ELSEWHERE("kernel", "airlock-builder",

@@ -22,6 +22,7 @@ cli_sources = files(
   'run_kept.c',
   'run_presets.c',
   'secret.c',
+  'workspace_options.c',
 )
 
 cli_deps = [

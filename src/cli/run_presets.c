@@ -68,9 +68,9 @@ static void add_real(struct setup *s, const char *path)
 		strings_add(&s->writable, &s->spec->arena, slice_str(real));
 }
 
-static void list_writable(const struct cli_args *args, struct setup *s)
+static void list_writable(struct setup *s)
 {
-	add_real(s, cli_value(args, "workspace"));
+	add_real(s, s->spec->workspace.path);
 	for (size_t i = 0; i < s->spec->nmounts; i++)
 		if (s->spec->mounts[i].writable)
 			add_real(s, s->spec->mounts[i].source);
@@ -216,7 +216,7 @@ int run_apply_presets(const struct cli_args *args, struct spec *spec,
 
 	adopt_command(spec);
 	if (given.count > 0)
-		list_writable(args, &s);
+		list_writable(&s);
 	for (size_t i = 0; i < given.count; i++)
 		if (add_preset(&s, given.items[i], e) < 0)
 			return err_wrap(e, "--with");

@@ -48,12 +48,19 @@ static void explain_limit(struct keeper *k)
 		announce(k, text);
 }
 
+static void on_settled(void *owner, int status, const char *cause)
+{
+	keeper_end(owner, status, cause);
+}
+
 void keeper_end(struct keeper *k, int status, const char *cause)
 {
 	/* It may belong to the console or the link. */
 	AUTO(freep) char *said = cause != NULL ? xstrdup(cause) : NULL;
 
-	if (k->ended || keeping_delays_end(k, status, said))
+	if (k->ended ||
+	    workspace_settle(k->workspace, on_settled, status, said) ||
+	    keeping_delays_end(k, status, said))
 		return;
 	k->ended = true;
 	k->status = status;
@@ -62,6 +69,7 @@ void keeper_end(struct keeper *k, int status, const char *cause)
 	control_close(k->control);
 	handback_free(TAKE(k->handback));
 	volumes_cancel(k->volumes);
+	workspace_cancel(k->workspace);
 	residence_free(TAKE(k->residence));
 	origin_free(TAKE(k->origin));
 	console_free(TAKE(k->console));
@@ -211,6 +219,10 @@ static void live(struct keeper *k)
 	REQUIRE(k->ended);
 	egress_free(k->egress);
 	runtime_destroy(k->runtime);
+	if (workspace_close(TAKE(k->workspace), &e) < 0) {
+		k->status = STATUS_FAILED;
+		announce(k, e.text);
+	}
 	policy_free(k->ctx.policy);
 	buf_fini(&k->ctx.policy_json);
 	k->denials = journal_totals(k->ctx.journal).denials;

@@ -48,6 +48,7 @@ keeper_sources = files(
   'supervisor.c',
   'terms.c',
   'volumes.c',
+  'workspace.c',
 )
 keeper_needs = [audit_dep, link_dep, net_dep, runtime_dep, sandbox_dep]
 

@@ -15,6 +15,7 @@ sandbox_sources = files(
   'spec.c',
   'vault.c',
   'vault_dial.c',
+  'workspace.c',
 )
 
 sandbox_deps = [wire_dep, secret_dep, policy_dep, net_dep, image_dep]

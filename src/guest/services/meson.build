@@ -11,6 +11,7 @@ guest_sources += files(
   'move.c',
   'path.c',
   'tree.c',
+  'view.c',
   'volume.c',
   'watch.c',
   'write.c',
