@@ -127,6 +127,7 @@ def test_a_failed_renewal_leaves_the_old_token_in_use_and_masked_after(airlock, 
     assert "is good for" in check(airlock).stdout
     api.handler = lambda _: Response(old)
     wait_until(lambda: sent(sandbox, api) == tokens.issued[1])
+    assert sent(airlock.start(policy=credentialed(API)), api) == tokens.issued[1]
 
 
 def test_an_expired_token_is_never_sent(airlock, api, tokens):
