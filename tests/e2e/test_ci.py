@@ -121,6 +121,12 @@ class TestFailOnDeny:
         assert ("--fail-on-deny" in done.stderr) == (status == 123)
         assert (f"denied {OTHER}" in done.stderr) == (status != 0)
 
+    @pytest.mark.parametrize("named", [(), ("--name", "job")], ids=["plain", "named"])
+    def test_the_workspace_is_written_back_all_the_same(self, airlock, named):
+        options = ("--workspace", ".", "--fail-on-deny", *named)
+        assert airlock.sh(f"{DENIED}; echo made > file", *options).returncode == 123
+        assert airlock.work_path("file").read_text() == "made\n"
+
     def test_a_terminal_that_joins_answers_for_its_own_stay(self, airlock):
         first = airlock.start("--name", "job")
         options = ("--name", "job", "--fail-on-deny")

@@ -17,6 +17,11 @@ WORK = """
     git config --global user.name Test; git config --global user.email test@example.com
     git clone -q {} app && cd app && git commit -q --allow-empty -m Second
 """
+# Stands in for gpg.
+SIGNER = r"""#!/bin/sh
+cat >/dev/null; printf '\n[GNUPG:] SIG_CREATED \n' >&2
+printf -- '-----BEGIN PGP SIGNATURE-----\n\nAAAA\n-----END PGP SIGNATURE-----\n'
+"""
 UNMOVED = {"refs/heads/main": "First", "refs/heads/agent/old": "First"}
 
 
@@ -152,6 +157,17 @@ class TestPushRules:
             done = push(words)
             assert (done.returncode, reason in done.stderr) == (1, True), done.stderr
         assert (forge.refs(), forge.pushes()) == (UNMOVED, [])
+
+    def test_a_signed_push_is_read_too(self, airlock, forge):
+        signer = airlock.write("signer", SIGNER, 0o755)
+        git(forge.root / "me/app.git", "config", "receive.certNonceSeed", "seed")
+        git(forge.root / "me/app.git", "config", "gpg.program", "false")
+        sandbox, push = at_work(airlock, "--with", AGENT, "--mount", f"{signer}:/signer")
+        sandbox.sh("git config --global gpg.program /signer")
+        assert ONLY_AGENT in push("--signed origin main").stderr
+        assert push("--signed origin HEAD:agent/x").returncode == 0
+        assert forge.refs() == UNMOVED | {"refs/heads/agent/x": "Second"}
+        assert b"push-cert-end" in forge.pushes()[0].body
 
     def test_a_file_can_allow_tags_and_deletions_on_any_server(self, airlock, origins, tmp_path):
         project = repository(tmp_path / "project", {"file": b"one\n"})

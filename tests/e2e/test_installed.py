@@ -111,14 +111,15 @@ def test_a_preset_mounts_its_tool_and_no_login(airlock, preset, command, layout)
     assert "canary-" not in done.stdout
 
 
-def test_a_preset_does_not_take_a_tool_that_a_sandbox_could_have_written(airlock):
+@pytest.mark.parametrize("option", ["--mount=.:/src:rw", "--workspace=.:rw"])
+def test_a_preset_does_not_take_a_tool_that_a_sandbox_could_have_written(airlock, option):
     secret = install(airlock, {"private": canary()}) / "private"
     planted = airlock.mkdir("bin") / "claude"
     planted.symlink_to(secret)
     airlock.env["PATH"] = f"{planted.parent}:{airlock.env['PATH']}"
     install(airlock, {".local/bin/claude": "#!/bin/sh\necho ran\n"})
     airlock.secret("claude-code")
-    done = airlock.sh(f"claude; cat {secret}", "--with", "claude-code", "--mount", ".:/src:rw")
+    done = airlock.sh(f"claude; cat {secret}", "--with", "claude-code", option)
     assert done.stdout == "ran\n"
 
 
