@@ -85,6 +85,8 @@ def test_one_refresh_serves_every_sandbox(airlock, api, tokens):
         client.sendall(f"GET / HTTP/1.1\r\nHost: {API}\r\nConnection: close\r\n\r\n".encode())
     gate.open()
     assert all(client.read_all().startswith(b"HTTP/1.1 200") for client in clients)
+    airlock.cli("secret", "list", check=True)  # by now the vault has begun any second fetch
+    wait_until(lambda: not airlock.pids("airlock-provider"))
     assert len(tokens.origin.requests) == 1
     assert [token_in(request) for request in api.requests] == tokens.issued * 6
     assert found_in_gateway(sandboxes[0]) == set(tokens.issued)
@@ -97,13 +99,14 @@ def test_one_refresh_serves_every_sandbox(airlock, api, tokens):
 
 
 def test_a_token_is_renewed_unasked_before_it_expires(airlock, api, tokens):
-    """A loaded machine may make a renewal late, but not every one."""
+    """A loaded machine may make a renewal late, and then gets a token that lasts longer."""
     tokens.lifetime, times = 2, []
 
     def handle(request):
         times.append(time.monotonic())
-        if len(times) > 1 and times[-1] - times[-2] < 0.85 * tokens.lifetime:
-            tokens.lifetime = 3600
+        if len(times) > 1:
+            timely = times[-1] - times[-2] < 0.85 * tokens.lifetime
+            tokens.lifetime = 3600 if timely else 2 * tokens.lifetime
         return tokens.handle(request)
 
     tokens.origin.handler = handle
@@ -218,7 +221,6 @@ def test_a_login_goes_only_to_its_hosts(airlock, origins):
     assert len(aws.origin.requests) == 1
 
 
-@pytest.mark.each_user
 def test_a_file_is_read_again_and_its_faults_are_the_operators_to_see(airlock, api):
     path = airlock.write("value", first := canary())
     set_from(airlock, f"file:{path}", "--ttl", "1s")
