@@ -37,6 +37,9 @@ void audit_log_add(struct audit_log *log, const struct audit_record *r);
  */
 MUST_CHECK int audit_log_flush(struct audit_log *log, struct err *e);
 
+/* The number of the last record of the log in dir, or 0. */
+uint64_t audit_log_last(int dir);
+
 /*
  * Calls visit for each record of the log in dir, oldest first, even while it is
  * being written. A loss is visited as an AUDIT_SANDBOX error that says how

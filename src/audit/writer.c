@@ -112,19 +112,24 @@ static uint64_t last_seq(int dir, const char *name)
 	return last;
 }
 
+uint64_t audit_log_last(int dir)
+{
+	uint64_t seq = last_seq(dir, AUDIT_FILE);
+
+	if (seq == 0)
+		seq = last_seq(dir, AUDIT_FILE_PREVIOUS);
+	return seq != 0 ? seq : last_seq(dir, AUDIT_FILE_FIRST);
+}
+
 static void find_place(struct audit_log *log)
 {
 	struct stat st;
 
 	log->rotated = faccessat(log->dir, AUDIT_FILE_FIRST, F_OK, 0) == 0;
-	if (log->current.size > 0)
-		log->seq = last_seq(log->dir, AUDIT_FILE);
+	if (log->current.size > 0 || log->rotated)
+		log->seq = audit_log_last(log->dir);
 	if (!log->rotated)
 		return;
-	if (log->seq == 0)
-		log->seq = last_seq(log->dir, AUDIT_FILE_PREVIOUS);
-	if (log->seq == 0)
-		log->seq = last_seq(log->dir, AUDIT_FILE_FIRST);
 	if (fstatat(log->dir, AUDIT_FILE_DENIED, &st, 0) == 0)
 		log->denied.size = (size_t)st.st_size;
 	if (fstatat(log->dir, AUDIT_FILE_KEEPER, &st, 0) == 0)

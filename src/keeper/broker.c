@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "keeper/actions.h"
+#include "keeper/uses.h"
 #include "net/dial.h"
 #include "wire/channel.h"
 #include "wire/gateway.h"
@@ -30,6 +31,7 @@ struct broker {
 	size_t nnames;
 	struct buf recipients; /* likewise */
 	size_t nrecipients;
+	struct uses uses;
 
 	struct channel *channel; /* NULL while detached */
 	LIST_HEAD(, errand) errands;
@@ -223,7 +225,7 @@ static int on_want_vault(void *owner, struct frame *f, struct err *e)
 
 static int on_audit(void *owner, struct frame *f, struct err *e)
 {
-	const struct broker *b = owner;
+	struct broker *b = owner;
 	struct audit_record r;
 
 	while (rd_more(&f->body)) {
@@ -233,6 +235,7 @@ static int on_audit(void *owner, struct frame *f, struct err *e)
 			return err_set(e, ERR_INVALID,
 				       "a record in the keeper's name");
 		journal_add(b->ctx->journal, &r);
+		uses_note(&b->uses, b->ctx, &r);
 	}
 	return 0;
 }

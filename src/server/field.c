@@ -9,7 +9,6 @@
 /*
  * Less than a file may have: it is parsed while others wait for the database.
  */
-#define POLICY_BYTES_MAX (128 * KIB)
 #define ENV_ENTRIES_MAX 256
 #define ENV_KEY_MAX 128
 #define ENV_VALUE_MAX (8 * KIB)

@@ -19,6 +19,7 @@ struct field {
 	json_t *in;
 };
 
+#define POLICY_BYTES_MAX (128 * KIB)
 #define DURATION_MAX_MS (UINT64_C(3650) * 86400000)
 
 #define FIELD(...) (&(const struct field){__VA_ARGS__})

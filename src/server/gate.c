@@ -1,6 +1,7 @@
 #include "server/gate.h"
 
 #include "base/host.h"
+#include "server/dashboard/dashboard.h"
 #include "server/e2b/access.h"
 
 size_t route_body_max(const struct route *r)
@@ -101,7 +102,7 @@ static int check_origin(struct call *c)
 		return call_fail(
 			c, API_FORBIDDEN,
 			"a browser reaches a sandbox's port only at PORT-ID." E2B_LOCAL_DOMAIN);
-	if (route_needs_key(c->route) &&
+	if (route_needs_key(c->route) && !dashboard_is_caller(c) &&
 	    (http_next(&c->head, S("origin"), NULL) != NULL ||
 	     (site.len > 0 && !slice_eq(site, S("none")))))
 		return call_fail(

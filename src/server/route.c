@@ -16,6 +16,9 @@ static const struct {
 	{template_routes, ROUTES_OF_SERVER},
 	{profile_routes, ROUTES_OF_SERVER},
 	{report_routes, ROUTES_OF_SERVER},
+	{audit_routes, ROUTES_OF_SERVER},
+	{allow_routes, ROUTES_OF_SERVER},
+	{dashboard_routes, ROUTES_OF_SERVER},
 
 	{e2b_create_routes, ROUTES_OF_SERVER},
 	{e2b_list_routes, ROUTES_OF_SERVER},
@@ -35,7 +38,9 @@ const struct route *route_at(size_t index)
 	for (size_t i = 0; i < ARRAY_LEN(tables); i++)
 		for (const struct route *r = tables[i].routes; r->path != NULL;
 		     r++)
-			if (!route_is_e2b(r) && index-- == 0)
+			if (!route_is_e2b(r) &&
+			    tables[i].routes != dashboard_routes &&
+			    index-- == 0)
 				return r;
 	return NULL;
 }

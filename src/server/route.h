@@ -19,7 +19,7 @@ struct call;
 enum route_access {
 	ACCESS_NONE,   /* a row that does not say is refused */
 	ACCESS_PUBLIC, /* anyone */
-	ACCESS_KEY,    /* an API key, and never a web page */
+	ACCESS_KEY,    /* an API key, and no web page but the dashboard */
 	ACCESS_ATTACH, /* the data plane: the handler checks call->bearer */
 
 	/* E2B's, whose errors have its shapes. See server/e2b/access.h. */
@@ -91,6 +91,10 @@ extern const struct route secret_routes[];
 extern const struct route template_routes[];
 extern const struct route profile_routes[];
 extern const struct route report_routes[];
+extern const struct route audit_routes[], allow_routes[];
+
+/* Pages, which are no part of an API. */
+extern const struct route dashboard_routes[];
 
 /* E2B's, which our OpenAPI document leaves out. */
 extern const struct route e2b_create_routes[];

@@ -1,11 +1,11 @@
-"""Headless Chromium, driven by Playwright, which can resolve no name but localhost."""
+"""Headless Chromium, driven by Playwright, which can resolve no name but those of localhost."""
 
 import pytest
 
 from support import PATIENCE, machine
 
 ARGUMENTS = [
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1, EXCLUDE ::1",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE *.localhost, EXCLUDE 127.0.0.1, EXCLUDE ::1",
     "--no-proxy-server",
     "--disable-background-networking",
     "--disable-component-update",
