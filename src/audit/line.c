@@ -25,6 +25,16 @@ static const char *const verdicts[] = {
 	[AUDIT_ERROR] = "error",
 };
 
+const char *audit_kind_name(unsigned kind)
+{
+	return kind < ARRAY_LEN(kinds) ? kinds[kind] : NULL;
+}
+
+const char *audit_verdict_name(unsigned verdict)
+{
+	return verdict < ARRAY_LEN(verdicts) ? verdicts[verdict] : NULL;
+}
+
 enum field_type {
 	FIELD_TEXT,
 	FIELD_U16,

@@ -10,6 +10,10 @@
 /* Escaping makes at most six bytes of one. */
 #define AUDIT_LINE_MAX (6 * AUDIT_ENCODED_MAX)
 
+/* From 1, as the enums have them; NULL past the last. */
+const char *audit_kind_name(unsigned kind);
+const char *audit_verdict_name(unsigned verdict);
+
 /* Appends a line of JSON. seq numbers a stored line; 0 leaves it out. */
 void audit_line_json(struct buf *out, const struct audit_record *r,
 		     uint64_t seq);

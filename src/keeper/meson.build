@@ -47,6 +47,7 @@ keeper_sources = files(
   'start.c',
   'supervisor.c',
   'terms.c',
+  'uses.c',
   'volumes.c',
   'workspace.c',
 )

@@ -1,4 +1,5 @@
 server_sources = files(
+  'allow_route.c',
   'call.c',
   'database.c',
   'dispatch.c',
@@ -37,6 +38,9 @@ server_sources = files(
   'admin/templates.c',
   'admin/tenant_commands.c',
   'admin/terms.c',
+  'audit/feed.c',
+  'audit/query.c',
+  'audit/routes.c',
   'data/attachment.c',
   'data/attachment_input.c',
   'data/backends.c',
@@ -78,6 +82,7 @@ server_sources = files(
   'tasks/webhook.c',
   'tasks/webhook_url.c',
 )
+subdir('dashboard')
 subdir('e2b')
 subdir('e2b_templates')
 subdir('envd')

@@ -1,5 +1,6 @@
 #include "vault/manage.h"
 
+#include "audit/secret_use.h"
 #include "base/host.h"
 #include "base/text.h"
 #include "crypto/crypto.h"
@@ -310,8 +311,12 @@ int manage_remove(struct safe *s, const char *tenant, struct reader *fields,
 		return err_set(e, ERR_INVALID, "malformed request");
 	if (manage_find(s, tenant, reference, changed, e) < 0)
 		return -1;
-	return s->store->ops->secret_delete(s->store, tenant,
-					    changed->row->name, e);
+	if (s->store->ops->secret_delete(s->store, tenant, changed->row->name,
+					 e) < 0)
+		return -1;
+	secret_use_forget(s->home, tenant, changed->row->name);
+	secret_use_forget(s->home, tenant, changed->row->id);
+	return 0;
 }
 
 void manage_describe(const struct secret_row *row, bool damaged,

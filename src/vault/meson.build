@@ -10,7 +10,7 @@ vault_sources = files(
   'safe.c',
   'vault.c',
 )
-vault_needs = [wire_dep, crypto_dep, policy_dep, store_dep]
+vault_needs = [wire_dep, audit_dep, crypto_dep, policy_dep, store_dep]
 
 vault_dep = declare_dependency(
   dependencies: vault_needs,

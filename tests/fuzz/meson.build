@@ -2,6 +2,7 @@
 fuzzers = {
   'action_json': action_json_dep,
   'audit_log': audit_dep,
+  'audit_query': audit_dep,
   'audit_record': audit_dep,
   'aws_chunks': gateway_dep,
   'aws_key': gateway_dep,

@@ -5,6 +5,7 @@
  */
 #include <malloc.h>
 
+#include "audit/secret_use.h"
 #include "base/mem.h"
 #include "crypto/secret.h"
 #include "sandbox/vault.h"
@@ -141,17 +142,28 @@ static json_t *describe_source(struct slice text)
 	return json_bytes(text);
 }
 
-static json_t *describe(const struct vault_listed *row)
+/* A policy may give either of its references. */
+static json_t *describe_use(const struct call *c,
+			    const struct vault_listed *row)
+{
+	int home = c->server->settings->home.fd;
+	int64_t by_name = secret_use_last(home, c->principal.tenant, row->name);
+	int64_t by_id = secret_use_last(home, c->principal.tenant, row->id);
+
+	return json_time(MAX(by_name, by_id));
+}
+
+static json_t *describe(const struct call *c, const struct vault_listed *row)
 {
 	json_t *hosts = json_array();
 
 	for (struct slice rest = row->hosts; rest.len > 0;)
 		json_array_append_new(hosts, json_bytes(slice_cut(&rest, ',')));
-	return json_pack("{so so so sb so*}", "id", json_bytes(row->id), "name",
-			 json_bytes(row->name), "hosts", hosts, "damaged",
-			 row->damaged, "source",
-			 row->source.len > 0 ? describe_source(row->source)
-					     : NULL);
+	return json_pack(
+		"{so so so sb so so*}", "id", json_bytes(row->id), "name",
+		json_bytes(row->name), "hosts", hosts, "damaged", row->damaged,
+		"last_used_at", describe_use(c, row), "source",
+		row->source.len > 0 ? describe_source(row->source) : NULL);
 }
 
 /* The vault lists by name. */
@@ -164,7 +176,7 @@ static int answer_page(struct inquiry *q, struct reader *rows)
 
 		if ((q->page.after == NULL ||
 		     strcmp(name, q->page.after) > 0) &&
-		    !page_add(q->call, &q->page, name, describe(&row)))
+		    !page_add(q->call, &q->page, name, describe(q->call, &row)))
 			break;
 	}
 	return 0;
@@ -179,7 +191,7 @@ static int answer_one(struct inquiry *q, struct reader *rows)
 		if (q->type != VAULT_LIST || slice_eq(row.name, wanted) ||
 		    slice_eq_nocase(row.id, wanted))
 			return call_answer(q->call, creates(q) ? 201 : 200,
-					   describe(&row));
+					   describe(q->call, &row));
 	return refuse_missing(q->call);
 }
 
