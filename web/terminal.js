@@ -9,6 +9,8 @@ const SHELL = ["/bin/sh", "-c", "command -v bash >/dev/null && exec bash; exec s
 const MESSAGE_MAX = 32768;
 const BACKLOG_MAX = 1 << 20; // beyond which a guest's questions get no reply
 const RETRIES = 30;
+const FLOOD_LINES = 100;
+const CALM_MS = 200;
 const FLAGS = ["bold", "faint", "italic", "underline", "struck"];
 
 function drawRun({ text, style, wide }, isCursor) {
@@ -42,6 +44,7 @@ class Display {
   #nodes = new WeakMap();
   #cursorLine = null;
   #due = false;
+  #calm;
   #lines = el("div.lines");
   #ruler = el("div.ruler", { ariaHidden: "true" }, "x".repeat(100));
   #keyboard = el("textarea", { ariaLabel: "Terminal input", autocapitalize: "off", spellcheck: false });
@@ -97,15 +100,23 @@ class Display {
 
   write(bytes) {
     this.vt.write(bytes);
-    if (!this.#due) requestAnimationFrame(() => this.#draw());
+    clearTimeout(this.#calm);
+    this.#calm = setTimeout(() => this.#draw(), CALM_MS);
+    if (!this.#due) requestAnimationFrame(() => this.#draw(this.#isFlooded));
     this.#due = true;
   }
 
-  #draw() {
+  /** Lines come faster than anyone reads, so the history can wait for a pause. */
+  get #isFlooded() {
+    const line = this.screen.history.at(-FLOOD_LINES);
+    return line !== undefined && !this.#nodes.has(line);
+  }
+
+  #draw(screenOnly = false) {
     const [s, box] = [this.screen, this.#lines];
     const atEnd = box.scrollHeight - box.scrollTop - box.clientHeight < 8;
     const cursorLine = s.showsCursor ? s.lines[s.y] : null;
-    const nodes = [...(s.isAlternate ? [] : s.history), ...s.lines].map((line) => {
+    const nodes = [...(s.isAlternate || screenOnly ? [] : s.history), ...s.lines].map((line) => {
       if (!this.#nodes.has(line)) this.#nodes.set(line, el("div"));
       if (line.dirty || line === cursorLine || line === this.#cursorLine) {
         drawLine(this.#nodes.get(line), line.cells, line === cursorLine ? s.x : -1);

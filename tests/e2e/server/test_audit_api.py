@@ -1,6 +1,7 @@
 """Audit records through the API: filters, sums and streams. Allowing a host; secrets' last use."""
 
 import contextlib
+import itertools
 import json
 
 from support import wait_until
@@ -29,8 +30,7 @@ def with_log(server, lines, api=None, **body):
 
 
 def numbers(records, count=None):
-    records = records if count is None else (next(records) for _ in range(count))
-    return [record["seq"] for record in records]
+    return [record["seq"] for record in itertools.islice(records, count)]
 
 
 def test_filters_and_the_summary_are_those_of_the_command(server):
