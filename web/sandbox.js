@@ -151,7 +151,13 @@ export function showSandbox(root, signal, id) {
     state = s.state;
     body ??= root.appendChild(tabs(id, signal));
     fill(title, clipped(s.name || shortId(s.id)), badge(s.state));
-    fill(facts, el("code", {}, s.id), clipped(s.template), el("span", {}, s.runtime), when(s.created_at));
+    fill(
+      facts,
+      el("code", {}, s.id),
+      clipped(`Template: ${s.template ?? NONE}`),
+      clipped(`Runtime: ${s.runtime ?? NONE}`),
+      el("span", {}, "Created ", when(s.created_at)),
+    );
     fill(verbs, verbsOf(s, refresh));
     fill(problems, [...messages].map((message) => el("p", {}, message.replaceAll("\n", "; "))));
   }

@@ -16,6 +16,8 @@ function endpoint({ host = "", port }) {
   return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
 }
 
+const hostKey = (r) => `${r.sandbox_id} ${r.host}`;
+
 /** What to allow comes from the host that is shown, and not from the remedy's words. */
 function canBeAllowed(r) {
   return r.verdict === "deny" && r.remedy?.startsWith("--allow ") && ONE_HOST.test(r.host ?? "");
@@ -24,7 +26,7 @@ function canBeAllowed(r) {
 function explanation(r) {
   const amounts = r.bytes_sent + r.bytes_received > 0 && `↑ ${bytes(r.bytes_sent)} ↓ ${bytes(r.bytes_received)}`;
   const advice = !r.remedy?.startsWith("--allow ") && r.remedy;
-  const parts = [r.reason, advice, r.near_miss && `no credential: ${r.near_miss}`, amounts];
+  const parts = [r.reason, advice, r.stand_ins && `stand-in: ${r.stand_ins}`, r.near_miss && `no credential: ${r.near_miss}`, amounts];
   return parts.filter(Boolean).join(" · ");
 }
 
@@ -45,7 +47,7 @@ class Log {
   #noteHost(r) {
     const key = `${r.sandbox_id} ${endpoint(r)}`;
     // A lookup has no port. The connection that follows it says more.
-    const lookup = `${r.sandbox_id} ${r.host}`;
+    const lookup = hostKey(r);
     if (r.kind !== "dns" && this.denied.get(lookup)?.kind === "dns") this.denied.delete(lookup);
     if (r.verdict === "allow" && r.kind === "dial") this.denied.delete(key);
     if (!canBeAllowed(r) || (r.kind === "dns" && this.denied.has(key))) return;
@@ -76,6 +78,13 @@ export function trafficPanel(id, signal) {
   const whose = id ? [] : [["Sandbox", (r) => sandboxLink(r.sandbox_id, names.get(r.sandbox_id)), "whose"]];
   let verdict = null;
   let stale = false;
+  let contacted = new Set();
+
+  /** A denied lookup is news only if no connection has followed it. */
+  function isRoutine(r) {
+    if (r.verdict === "allow") return ROUTINE.has(r.kind);
+    return r.kind === "dns" && contacted.has(hostKey(r));
+  }
 
   async function allow(r) {
     const [host, name] = [endpoint(r), id ? "This sandbox" : names.get(r.sandbox_id) || shortId(r.sandbox_id)];
@@ -95,9 +104,9 @@ export function trafficPanel(id, signal) {
     columns: [
       ["Last tried", (r) => clock(r.time), "clock"],
       ...whose,
-      ["Host", (r) => clipped(endpoint(r), "code"), "name"],
-      ["Tries", (r) => count(r.times), "number"],
-      ["", (r) => button("Allow…", () => allow(r)), "verbs"],
+      ["Host", (r) => clipped(endpoint(r), "code"), "wide"],
+      ["Tries", (r) => count(r.times), "number.word"],
+      ["", (r) => button("Allow…", () => allow(r)), "verbs.word"],
     ],
     key: (r) => r.key,
   });
@@ -108,7 +117,7 @@ export function trafficPanel(id, signal) {
       ["Time", (r) => clock(r.time), "clock"],
       ...whose,
       ["Verdict", (r) => badge(r.verdict), "word"],
-      ["Request", (r) => el("code.quiet", {}, clipped(r.method ?? r.kind)), "word"],
+      ["Request", (r) => clipped(r.method ?? r.kind, "code.quiet"), "word"],
       ["Destination", (r) => clipped(`${endpoint(r)}${r.path ?? ""} ${r.action ?? ""}`.trim(), "code"), "wide"],
       ["Status", (r) => r.status, "word"],
       ["Secret", (r) => clipped(r.secret), "word"],
@@ -116,7 +125,7 @@ export function trafficPanel(id, signal) {
     ],
     key: (r) => `${r.sandbox_id} ${r.seq}`,
     words: (r) => [names.get(r.sandbox_id), r.sandbox_id, r.kind, r.method, endpoint(r) + (r.path ?? ""), r.status, r.secret, r.reason],
-    passes: (r) => (!verdict || r.verdict === verdict) && (routine.checked || r.verdict !== "allow" || !ROUTINE.has(r.kind)),
+    passes: (r) => (!verdict || r.verdict === verdict) && (routine.checked || !isRoutine(r)),
     empty: "No traffic yet.",
     tools: [
       choice(Object.keys(VERDICTS), (label) => {
@@ -137,7 +146,9 @@ export function trafficPanel(id, signal) {
   function draw() {
     if (!stale || frozen.checked) return;
     stale = false;
-    records.set(log.newest());
+    const newest = log.newest();
+    contacted = new Set(newest.filter((r) => r.kind !== "dns").map(hostKey));
+    records.set(newest);
     drawDenied();
   }
 

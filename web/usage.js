@@ -2,6 +2,7 @@
 import { get, sandboxPath } from "./api.js";
 
 export const SPAN_MS = 120000;
+const PATIENCE_MS = 5000;
 
 const histories = new Map();
 
@@ -17,7 +18,10 @@ function forgetOld() {
 }
 
 export async function sample(id, signal) {
-  const stats = await get(`${sandboxPath(id)}/stats`, signal);
+  // A guest that does not answer must not hold up the plots of the others.
+  const impatient = new AbortController();
+  setTimeout(() => impatient.abort(), PATIENCE_MS);
+  const stats = await get(`${sandboxPath(id)}/stats`, AbortSignal.any([signal, impatient.signal]));
   const [time, samples] = [Date.now(), samplesOf(id)];
   const last = samples.at(-1);
   // A counter starts again with its sandbox.
