@@ -33,6 +33,8 @@ void egress_start(struct egress *g, const struct runtime *rt,
 		  struct link *link);
 /* After that. */
 struct broker *egress_broker(const struct egress *g);
+/* Likewise. Ends every flow; none begins before the loop's next turn. */
+void egress_interrupt(struct egress *g);
 /* Pass on the link's on_trusted. */
 void egress_trusted(struct egress *g);
 

@@ -36,6 +36,17 @@ int freezer_freeze(struct freezer *f, struct err *e)
 	return set_frozen(f, true, e);
 }
 
+int freezer_interrupt(const struct freezer *f, bool still, struct err *e)
+{
+	if (f->frozen || runtime_freeze(f->parts->runtime, still, e) == 0)
+		return 0;
+	if (e->code != ERR_NOT_FOUND || is_machine(f))
+		return -1;
+	if (!f->stopped)
+		link_pause(f->parts->link, still);
+	return 0;
+}
+
 /* So that it is the first thing that the guest reads. */
 static void send_time(const struct freezer *f)
 {

@@ -24,6 +24,13 @@ void freezer_hold(struct freezer *f);
 /* ERR_NOT_FOUND if the runtime has no means. */
 MUST_CHECK int freezer_freeze(struct freezer *f, struct err *e);
 
+/*
+ * Makes it stand still whatever it was doing, and then leaves it as it was. The
+ * loop must not turn between the two.
+ */
+MUST_CHECK int freezer_interrupt(const struct freezer *f, bool still,
+				 struct err *e);
+
 /* After any of the following fails, the sandbox is of no more use. */
 
 /*

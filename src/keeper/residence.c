@@ -63,6 +63,11 @@ void residence_open(struct residence *r)
 	control_serve(r->parts.control, r->parts.jobs);
 }
 
+int residence_interrupt(const struct residence *r, bool still, struct err *e)
+{
+	return saver_interrupt(r->saver, still, e);
+}
+
 bool residence_is_holding(const struct residence *r)
 {
 	return saver_is_holding(r->saver);

@@ -27,6 +27,10 @@ const struct parts *residence_parts(const struct residence *r);
 /* Lets a resumed sandbox's processes run, and has the control serve. */
 void residence_open(struct residence *r);
 
+/* As freezer_interrupt(). */
+MUST_CHECK int residence_interrupt(const struct residence *r, bool still,
+				   struct err *e);
+
 /* Whether its processes stand still, or are being made to. */
 bool residence_is_holding(const struct residence *r);
 

@@ -342,6 +342,11 @@ void saver_save(struct saver *s, const struct control_save *how)
 	advance_soon(s);
 }
 
+int saver_interrupt(const struct saver *s, bool still, struct err *e)
+{
+	return freezer_interrupt(&s->freezer, still, e);
+}
+
 bool saver_is_holding(const struct saver *s)
 {
 	return s->freezer.held;

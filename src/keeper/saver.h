@@ -27,5 +27,9 @@ void saver_free(struct saver *s);
 void saver_freeze(struct saver *s, bool frozen);
 void saver_save(struct saver *s, const struct control_save *how);
 
+/* As freezer_interrupt(). */
+MUST_CHECK int saver_interrupt(const struct saver *s, bool still,
+			       struct err *e);
+
 /* Whether the guest should not be asked anything. */
 bool saver_is_holding(const struct saver *s);

@@ -233,6 +233,14 @@ bool supervisor_is_started(const struct supervisor *s)
 	return s->started;
 }
 
+void supervisor_interrupt(struct supervisor *s)
+{
+	if (!is_running(s))
+		return;
+	put_down(s);
+	timer_start(&s->restart, 0);
+}
+
 void supervisor_policy_changed(struct supervisor *s)
 {
 	if (!is_running(s))

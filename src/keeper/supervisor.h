@@ -32,6 +32,9 @@ struct broker *supervisor_broker(const struct supervisor *s);
 void supervisor_start(struct supervisor *s);
 bool supervisor_is_started(const struct supervisor *s);
 
+/* Kills the gateway, if one runs. Another starts in the next turn. */
+void supervisor_interrupt(struct supervisor *s);
+
 void supervisor_policy_changed(struct supervisor *s);
 /* Whether no gateway is working by an older policy than the one in force. */
 bool supervisor_is_settled(const struct supervisor *s);

@@ -9,6 +9,9 @@
  */
 unsigned runtime_rank(const char *name);
 
+/* Whether the named runtime can run here. May boot a guest, as the next may. */
+bool runtime_works(const char *name, const struct runtime_machine *machine);
+
 /*
  * What "auto" picks on this machine for a template other than "host", with no
  * mounts. If that is no microVM, *why says what stands in the way; otherwise

@@ -67,6 +67,16 @@ static int microvms_work(const struct runtime_machine *machine, struct err *e)
 	return disk_find_formatter(formatter, e);
 }
 
+bool runtime_works(const char *name, const struct runtime_machine *machine)
+{
+	const struct row *row = row_named(name);
+	struct err ignored;
+
+	return row != NULL &&
+	       (row->works == NULL || (microvms_work(machine, &ignored) == 0 &&
+				       row->works(machine, &ignored) == 0));
+}
+
 /* As against something broken, or a call that failed and may not next time. */
 static bool is_a_lack(const struct err *e)
 {

@@ -15,8 +15,9 @@
 struct aim {
 	struct slice id; /* as E2B spells it; may be empty or malformed */
 	uint16_t port;
-	bool by_host;	     /* Host is PORT-ID.DOMAIN */
-	struct slice domain; /* then that, with its port */
+	bool by_host;		  /* Host is PORT-ID.DOMAIN */
+	struct slice domain;	  /* then that, with its port */
+	struct slice credentials; /* the Authorization that named it, if any */
 };
 
 struct call {
@@ -39,6 +40,11 @@ struct call {
 	bool uses_sandbox;   /* which is then not idle while the call lasts */
 	json_t *replay;	     /* what the first request left to remember */
 	void *state;	     /* the handler's, from step to step */
+
+	/* See server/fleet/fleet.h. */
+	bool relayed; /* it came from another node */
+	bool placed;
+	const struct node_row *elsewhere;
 
 	/* The answer so far. A handler may add fields to its head. */
 	struct http_msg reply;

@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "base/mem.h"
+#include "server/fleet/fleet.h"
 #include "server/gate.h"
 #include "server/log.h"
 #include "server/sandboxes.h"
@@ -373,7 +374,9 @@ static void on_worked(struct job *j)
 	if (c->uses_sandbox && r->result == 0)
 		snprintf(c->using, sizeof(c->using), "%s", c->sandbox->id);
 	r->phase = PHASE_HANDLED;
-	if (r->result == 0 && r->then != NULL && !replayed)
+	if (c->elsewhere != NULL)
+		fleet_relay(c);
+	else if (r->result == 0 && r->then != NULL && !replayed)
 		r->then(c);
 	if (r->phase != PHASE_HANDLED)
 		return;
@@ -576,7 +579,8 @@ static void start(struct request *r)
 }
 
 void dispatch(struct server *s, struct http_stream *stream,
-	      struct http_msg *head, const struct err *fault, bool *known)
+	      struct http_msg *head, const struct err *fault, bool *known,
+	      bool relayed)
 {
 	static const struct http_stream_events events = {
 		.on_body = on_body,
@@ -588,6 +592,7 @@ void dispatch(struct server *s, struct http_stream *stream,
 	struct call *c = &r->call;
 
 	c->server = s;
+	c->relayed = relayed;
 	c->head = TAKE_LEAVING(*head, (struct http_msg){0});
 	id_new("req_", c->request_id);
 	LIST_INSERT_HEAD(&s->calls, c, link);

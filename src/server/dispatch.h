@@ -8,7 +8,8 @@
  * once the caller has proved to be one of ours.
  */
 void dispatch(struct server *s, struct http_stream *stream,
-	      struct http_msg *head, const struct err *fault, bool *known);
+	      struct http_msg *head, const struct err *fault, bool *known,
+	      bool relayed);
 
 /* Breaks off each call that is resumable, now or when it is held. */
 void dispatch_drain(struct server *s);

@@ -77,6 +77,7 @@ int launch_describe(const struct server *s, const struct sandbox_row *row,
 	spec->policy = slice_str(launch_policy(row));
 	spec->upstream_roots = s->upstream_roots;
 	spec->incarnation = (uint32_t)row->incarnation;
+	spec->term = source->term;
 	if (from != NULL) {
 		spec->restore = from->id;
 		spec->restore_files_only = source->files_only;

@@ -12,6 +12,7 @@ const char *launch_policy(const struct sandbox_row *row);
 struct launch_source {
 	const struct snapshot_row *snapshot; /* NULL for its template */
 	bool files_only;
+	const char *term; /* under which a node holds it; or NULL */
 };
 
 /* Fills a fresh spec, which borrows from the row and the source. */

@@ -159,7 +159,7 @@ static void obey(struct sandbox *sb, struct round *r)
 	}
 
 	if (r->pooled != NULL)
-		pool_bind(sb->server, r->pooled);
+		pool_bind(sb->server, r->pooled, r->tenure.holding.term);
 	if (r->postponed) {
 		timer_start(&sb->retry, RETRY_MS);
 		return;
@@ -187,7 +187,7 @@ static bool has_come(const struct sandbox_waiter *w, const struct round *r)
 {
 	switch (w->kind) {
 	case WAITS_FOR_START:
-		return r->outlook.aim != SANDBOX_RUNNING;
+		return r->outlook.aim != SANDBOX_RUNNING || r->outlook.foreign;
 	case WAITS_FOR_CHANGE:
 		return r->changed;
 	case WAITS_FOR_END:
@@ -235,6 +235,8 @@ static void on_round(struct job *j)
 		sb->stopping = r->stop;
 		sb->settled = r->settled;
 		notify(sb);
+		if (r->outlook.foreign)
+			timer_start(&sb->retry, RETRY_MS); /* nobody tells us */
 		if (r->litter)
 			snapshots_collect(sb->server);
 	}
@@ -290,6 +292,14 @@ static struct sandbox *sandbox_of(struct server *s, const char *id)
 void sandboxes_review(struct server *s, const char *id)
 {
 	review(sandbox_of(s, id));
+}
+
+void sandboxes_attend(struct server *s, const char *id)
+{
+	struct sandbox *sb = sandbox_of(s, id);
+
+	if (sb->round == NULL)
+		review(sb);
 }
 
 void sandboxes_destroy(struct server *s, const char *id)
@@ -350,7 +360,9 @@ static void add_waiter(struct server *s, const char *id,
 	w->sandbox = sb;
 	w->since = sb->rounds;
 	LIST_INSERT_HEAD(&sb->waiters, w, link);
-	if (sb->round == NULL &&
+	bool polls = sb->outlook.foreign && w->kind == WAITS_FOR_CHANGE;
+
+	if (sb->round == NULL && !polls &&
 	    (!sb->outlook.clear || w->kind == WAITS_FOR_OPERATION))
 		review(sb);
 	notify(sb);
@@ -421,6 +433,13 @@ enum sandbox_state sandboxes_absent_state(struct server *s, const char *id)
 	return found != NULL && (*found)->outlook.aim > SANDBOX_RUNNING
 		       ? (*found)->outlook.aim
 		       : SANDBOX_STOPPED;
+}
+
+bool sandboxes_has_moved(struct server *s, const char *id)
+{
+	struct sandbox *const *found = tfind(id, &s->sandboxes, compare);
+
+	return found != NULL && (*found)->outlook.foreign;
 }
 
 bool sandboxes_is_asleep(struct server *s, const char *id)

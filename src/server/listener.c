@@ -12,6 +12,7 @@
 #include "base/mem.h"
 #include "http/alpn.h"
 #include "server/dispatch.h"
+#include "server/fleet/trust.h"
 #include "server/tls.h"
 
 #define TLS_HANDSHAKE 0x16 /* the first byte of one */
@@ -30,7 +31,9 @@ struct client {
 	struct conn *conn;  /* until the session takes it */
 	struct http_session *session;
 	struct timer patience;
-	bool known; /* it has shown a key or a token */
+	bool known;		 /* it has shown a key or a token */
+	struct vetting *vetting; /* of one that says it is a node */
+	struct buf early;	 /* what it sends meanwhile */
 	TAILQ_ENTRY(client) link;
 };
 
@@ -38,6 +41,7 @@ struct listener {
 	struct server *server;
 	int fd;
 	char *url;
+	bool for_nodes;
 	SSL_CTX *tls;	    /* the operator's, which every client must use */
 	SSL_CTX *local_tls; /* or else ours, for those that want it */
 	struct watch watch;
@@ -57,6 +61,8 @@ static void client_free(void *owner)
 	if (c->conn == NULL && c->session == NULL)
 		closep(&c->fd);
 	conn_abort(c->conn);
+	vetting_cancel(c->vetting);
+	buf_fini(&c->early);
 	free(c);
 }
 
@@ -94,7 +100,8 @@ static void on_request(void *owner, struct http_stream *s,
 	TAILQ_REMOVE(&c->listener->clients, c, link);
 	TAILQ_INSERT_TAIL(&c->listener->clients, c, link);
 	timer_start(&c->patience, NEXT_REQUEST_MS);
-	dispatch(c->listener->server, s, head, fault, &c->known);
+	dispatch(c->listener->server, s, head, fault, &c->known,
+		 c->listener->for_nodes);
 }
 
 static void begin_session(void *owner)
@@ -114,10 +121,50 @@ static void on_handshake_error(void *owner, UNUSED const struct err *e)
 	client_free(owner);
 }
 
+static void on_vetted(void *owner, bool good)
+{
+	struct client *c = owner;
+	AUTO(buf_fini) struct buf early = TAKE_LEAVING(c->early, buf_new(0));
+
+	c->vetting = NULL;
+	if (!good || early.bad) {
+		client_free(c);
+		return;
+	}
+	c->known = true;
+	conn_pause(c->conn, false);
+	begin_session(c);
+	c->session->ops->feed(c->session, buf_slice(&early));
+}
+
+static void on_early_data(void *owner, struct slice data)
+{
+	buf_put(&((struct client *)owner)->early, data);
+}
+
+static void vet(void *owner)
+{
+	struct client *c = owner;
+	struct server *s = c->listener->server;
+
+	trust_keep_alive(s, c->fd);
+	conn_pause(c->conn, true);
+	c->early = buf_new_wiped(CONN_READ_MAX);
+	c->vetting = trust_vet(s, conn_ssl(c->conn), on_vetted, c);
+	if (c->vetting == NULL)
+		client_free(c);
+}
+
 static void client_connect(struct client *c, SSL_CTX *tls)
 {
 	static const struct conn_events handshake = {
 		.on_secure = begin_session, .on_error = on_handshake_error};
+	static const struct conn_events of_node = {
+		.on_secure = vet,
+		.on_data = on_early_data,
+		.on_eof = client_free,
+		.on_error = on_handshake_error,
+	};
 
 	c->conn = conn_new(c->listener->server->loop, c->fd);
 	/* A task may be silent for an hour. */
@@ -130,7 +177,7 @@ static void client_connect(struct client *c, SSL_CTX *tls)
 	SSL *ssl = SSL_new(tls);
 	REQUIRE(ssl != NULL);
 	SSL_set_accept_state(ssl);
-	conn_own(c->conn, &handshake, c);
+	conn_own(c->conn, c->listener->for_nodes ? &of_node : &handshake, c);
 	conn_start_tls(c->conn, ssl, S(""));
 }
 
@@ -221,15 +268,16 @@ static void on_connection(struct watch *w, UNUSED int events)
 	}
 }
 
-static void addrinfo_freep(struct addrinfo **found)
+void addrinfo_freep(struct addrinfo **found)
 {
 	if (*found != NULL)
 		freeaddrinfo(*found);
 }
 
-static int resolve(const char *address, struct addrinfo **out, struct err *e)
+int listener_resolve(const char *address, int flags, struct addrinfo **out,
+		     struct err *e)
 {
-	const struct addrinfo hints = {.ai_flags = AI_NUMERICSERV,
+	const struct addrinfo hints = {.ai_flags = AI_NUMERICSERV | flags,
 				       .ai_socktype = SOCK_STREAM};
 	const char *colon = strrchr(address, ':');
 	uint64_t port = 0;
@@ -278,7 +326,7 @@ static int open_socket(struct listener *l, const char *address, struct err *e)
 {
 	AUTO(addrinfo_freep) struct addrinfo *found = NULL;
 
-	if (resolve(address, &found, e) < 0)
+	if (listener_resolve(address, 0, &found, e) < 0)
 		return -1;
 	l->fd = socket(found->ai_family,
 		       SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -314,21 +362,50 @@ static int open_port(struct listener *l, struct err *e)
 			  0600, e);
 }
 
-int listener_new(struct server *s, struct listener **out, struct err *e)
+static struct listener *listener_alloc(struct server *s)
 {
 	struct listener *l = NEW(struct listener);
 
 	*l = (struct listener){s, .fd = -1, .most = most_connections()};
 	TAILQ_INIT(&l->clients);
+	timer_init(&l->rest, s->loop, on_rested);
+	return l;
+}
+
+static struct listener *start_accepting(struct listener *l)
+{
+	watch_init(&l->watch, l->server->loop, l->fd, on_connection);
+	watch_set(&l->watch, WATCH_READ);
+	return l;
+}
+
+int listener_new(struct server *s, struct listener **out, struct err *e)
+{
+	struct listener *l = listener_alloc(s);
+
 	s->tenant_calls_max = l->most / 2;
 	if (open_port(l, e) < 0) {
 		listener_free(l);
 		return -1;
 	}
-	timer_init(&l->rest, s->loop, on_rested);
-	watch_init(&l->watch, s->loop, l->fd, on_connection);
-	watch_set(&l->watch, WATCH_READ);
-	*out = l;
+	*out = start_accepting(l);
+	return 0;
+}
+
+int listener_new_for_nodes(struct server *s, SSL_CTX *tls,
+			   struct listener **out, struct err *e)
+{
+	const char *address = s->settings->node_listen;
+	struct listener *l = listener_alloc(s);
+
+	l->for_nodes = true;
+	l->tls = tls;
+	REQUIRE(SSL_CTX_up_ref(tls));
+	if (open_socket(l, address, e) < 0) {
+		listener_free(l);
+		return err_wrap(e, "--node-listen %s", address);
+	}
+	*out = start_accepting(l);
 	return 0;
 }
 
@@ -351,7 +428,8 @@ void listener_free(struct listener *l)
 	closep(&l->fd);
 	SSL_CTX_free(l->tls);
 	SSL_CTX_free(l->local_tls);
-	unlinkat(l->server->settings->home.fd, LISTENER_URL_FILE, 0);
+	if (!l->for_nodes)
+		unlinkat(l->server->settings->home.fd, LISTENER_URL_FILE, 0);
 	free(l->url);
 	free(l);
 }

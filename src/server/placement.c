@@ -112,10 +112,8 @@ void placement_warn(const struct settings *set)
 				strchr(set->template_alias.items[i], '=') + 1);
 }
 
-static int find_template(const struct settings *set, struct sandbox_row *row,
-			 struct arena *a, struct err *e)
+static void name_template(const struct settings *set, struct sandbox_row *row)
 {
-	AUTO(template_freep) struct template *t = NULL;
 	const char *usual =
 		set->template != NULL ? set->template : TEMPLATE_HOST;
 
@@ -135,7 +133,14 @@ static int find_template(const struct settings *set, struct sandbox_row *row,
 	if (slice_eq(template_name_short(slice_str(row->template_source)),
 		     S(TEMPLATE_HOST)))
 		row->template_source = TEMPLATE_HOST;
+}
 
+static int find_template(const struct settings *set, struct sandbox_row *row,
+			 struct arena *a, struct err *e)
+{
+	AUTO(template_freep) struct template *t = NULL;
+
+	name_template(set, row);
 	if (template_open(&set->home, row->template_tenant,
 			  row->template_source, &t, e) < 0)
 		return -1;
@@ -156,10 +161,9 @@ static int choose_template(struct call *c, struct sandbox_row *row)
 }
 
 /* The one asked for, or the default, after aliases. It may be no runtime. */
-static const char *find_runtime(const struct server *s,
+static const char *name_runtime(const struct settings *set,
 				const struct sandbox_row *row)
 {
-	const struct settings *set = s->settings;
 	const char *name = row->runtime != NULL	  ? row->runtime
 			   : set->runtime != NULL ? set->runtime
 						  : "auto";
@@ -169,8 +173,21 @@ static const char *find_runtime(const struct server *s,
 		name = "firecracker";
 		target = follow(&set->runtime_alias, name);
 	}
-	if (target != NULL)
-		name = target;
+	return target != NULL ? target : name;
+}
+
+void placement_name(const struct settings *set, struct sandbox_row *row)
+{
+	name_template(set, row);
+	row->runtime = name_runtime(set, row);
+}
+
+static const char *find_runtime(const struct server *s,
+				const struct sandbox_row *row)
+{
+	const struct settings *set = s->settings;
+	const char *name = name_runtime(set, row);
+
 	if (strcmp(name, "auto") != 0)
 		return name;
 	if (row->template_digest == NULL)

@@ -19,6 +19,8 @@ bool placement_finds(const struct settings *set, const char *tenant,
 /* Without ":latest". */
 struct slice template_name_short(struct slice name);
 
+/* Applies the defaults and aliases, and looks for nothing on this machine. */
+void placement_name(const struct settings *set, struct sandbox_row *row);
 /* Completes the row. A failure is the call's answer. */
 MUST_CHECK int placement_choose(struct call *c, struct sandbox_row *row);
 /* The same with the default runtime, for a row that no caller has asked for. */

@@ -319,7 +319,8 @@ static void on_bound(void *owner, const struct err *e)
 		resident_stop(s->watch);
 }
 
-void pool_bind(struct server *server, const struct sandbox_row *row)
+void pool_bind(struct server *server, const struct sandbox_row *row,
+	       const char *term)
 {
 	AUTO(spec_fini) struct spec spec = {0};
 	struct err e;
@@ -335,8 +336,8 @@ void pool_bind(struct server *server, const struct sandbox_row *row)
 
 	const struct resident keeper = keeper_of(s);
 	spec_init(&spec);
-	if (launch_describe(server, row, &(struct launch_source){0}, &spec,
-			    &e) < 0)
+	if (launch_describe(server, row, &(struct launch_source){.term = term},
+			    &spec, &e) < 0)
 		on_bound(s, &e);
 	else
 		s->binding = resident_bind(&keeper, &spec, on_bound, s);

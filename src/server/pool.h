@@ -23,4 +23,5 @@ void pool_claim(const struct server *s, struct sandbox_row *row,
 bool pool_holds(const struct server *s, const char *id);
 
 /* On the loop. Repeating it does nothing. */
-void pool_bind(struct server *s, const struct sandbox_row *row);
+void pool_bind(struct server *s, const struct sandbox_row *row,
+	       const char *term);

@@ -161,6 +161,8 @@ static int store(struct sheet *s, struct err *e)
 	}
 	if (row->state == SANDBOX_DELETED)
 		return forget(s, e);
+	if (fleet_keep_tenure(s->db, &s->round->tenure, row, e) < 0)
+		return -1;
 	if (s->row_changed || (row->due_at > 0 && row->due_at <= s->now))
 		return sandbox_row_update(s->db, row, e);
 	return 0;
@@ -173,6 +175,46 @@ static bool is_save_in_doubt(const struct sheet *s)
 
 	return s->keeper->ended && op != NULL &&
 	       sheet_reply(s, ORDER_TURN, op) == NULL;
+}
+
+/* Another node's sandbox is only looked at, for those who wait on it here. */
+static int look_on(struct sheet *s, struct err *e)
+{
+	struct round *r = s->round;
+
+	if (r->facts.unwanted && s->row->state != SANDBOX_DELETING &&
+	    queue(s, OPERATION_DELETE, false, e) < 0)
+		return -1;
+	r->changed = true;
+	r->outlook = (struct outlook){s->row->aim, .foreign = true};
+	err_fill(&r->outlook.why_not, ERR_UNAVAILABLE, SANDBOX_MOVED);
+	return operation_row_unfinished(s->db, r->id, s->arena, &s->operations,
+					e);
+}
+
+/*
+ * Its node's term is over; or the node is back in time, but its keepers were
+ * killed with its server, as in a container.
+ */
+static void note_lost(struct sheet *s)
+{
+	struct keeper_facts *k = s->keeper;
+	const struct holding *h = &s->round->tenure.holding;
+	bool killed_unseen = h->term != NULL && k->ended && !k->ran &&
+			     k->status.cause.sys == EOWNERDEAD &&
+			     (s->row->state == SANDBOX_RUNNING ||
+			      s->row->state == SANDBOX_PAUSED);
+
+	if (!h->lost && !killed_unseen)
+		return;
+	s->round->facts.unwanted |= s->row->ephemeral;
+	if (k->lost || !s->row->has_keeper)
+		return;
+	*k = (struct keeper_facts){k->incarnation, .watched = true,
+				   .ended = true, .lost = true};
+	k->status.state = RESIDENT_FAILED;
+	k->status.rebooted = true;
+	err_fill(&k->status.cause, ERR_FAILED, "its node was lost");
 }
 
 static int reconcile(struct db *db, void *arg, struct err *e)
@@ -188,8 +230,14 @@ static int reconcile(struct db *db, void *arg, struct err *e)
 		return -1;
 	if (s->row == NULL)
 		return 0;
+	if (fleet_read_tenure(r->server, db, r->id, s->arena, &r->tenure, e) <
+	    0)
+		return -1;
+	if (r->tenure.foreign)
+		return look_on(s, e);
 	if (s->keeper->incarnation != s->row->incarnation)
 		*s->keeper = (struct keeper_facts){s->row->incarnation};
+	note_lost(s);
 	if (heed_clock(s, e) < 0 ||
 	    operation_row_unfinished(db, r->id, s->arena, &s->operations, e) <
 		    0)
@@ -295,6 +343,7 @@ static void launch(struct sheet *s)
 	struct round *r = s->round;
 	struct err e;
 
+	s->source.term = r->tenure.holding.term;
 	if (launch_keeper(r->server, s->row, &s->source, &r->launch, &e) == 0)
 		return;
 	r->postponed = e.code == ERR_UNAVAILABLE &&
@@ -316,7 +365,7 @@ void round_run(struct round *r)
 			       sandboxes_folder_id(r->id));
 	if (transact(&s, r) < 0)
 		return;
-	while (s.row != NULL &&
+	while (s.row != NULL && !r->tenure.foreign &&
 	       (is_save_in_doubt(&s) || prepare_save(&s) < 0)) {
 		if (k->ended)
 			resolve_doubt(&s);
@@ -324,7 +373,9 @@ void round_run(struct round *r)
 			return;
 	}
 	r->operations = s.operations;
-	if (s.row == NULL) {
+	if (r->tenure.foreign)
+		folder_unpin(r->server->settings->home.fd, r->id);
+	if (s.row == NULL || r->tenure.foreign) {
 		r->stop = true;
 		r->settled = k->ended || !k->watched;
 		return;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "sandbox/resident.h"
+#include "server/fleet/fleet.h"
 #include "server/server.h"
 #include "server/values.h"
 #include "store/sandboxes.h"
@@ -35,6 +36,7 @@ struct keeper_facts {
 	int64_t incarnation;
 	bool watched; /* it has been started or looked for */
 	bool ran, ended;
+	bool lost;		       /* it ended with its node */
 	struct resident_status status; /* the last heard */
 	struct reply replies[ORDER_KINDS];
 };
@@ -53,6 +55,7 @@ struct outlook {
 	bool clear;    /* once its keeper runs, nothing queued would stop it */
 	bool suspends; /* it is suspended, or a suspend is queued */
 	unsigned heeds;
+	bool foreign;	    /* another node holds it, or none */
 	struct err why_not; /* unless it aims to run */
 };
 
@@ -69,6 +72,7 @@ struct round {
 	bool postponed; /* its keeper cannot be started yet: try again */
 	bool litter;	/* there may be snapshots to collect */
 	const struct sandbox_row *pooled; /* postponed until it is bound */
+	struct tenure tenure;
 	struct outlook outlook;
 	struct resident_launch launch;
 	struct order orders[ORDER_KINDS];

@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "server/admin/quota.h"
 #include "server/field.h"
+#include "server/fleet/fleet.h"
 #include "server/lasting/snapshots.h"
 #include "server/lasting/verbs.h"
 #include "server/placement.h"
@@ -319,7 +320,8 @@ int sandboxes_insert(struct call *c, struct sandbox_row *row,
 	const struct operation_row wish = {.kind = OPERATION_CREATE};
 
 	if (check_ended(c) < 0 || volumes_admit(c, row) < 0 ||
-	    sandbox_row_insert(c->db, row, &c->error) < 0)
+	    sandbox_row_insert(c->db, row, &c->error) < 0 ||
+	    fleet_hold(c, row) < 0)
 		return -1;
 	return sandboxes_queue(c->db, row, &wish, &c->arena, out, &c->error);
 }
@@ -334,7 +336,7 @@ int sandboxes_admit(struct call *c, const struct sandbox_row *wish,
 		return -1;
 	if (from != NULL)
 		snapshots_shape(row, from);
-	if (principal_admit(c, row) < 0)
+	if (principal_admit(c, row) < 0 || fleet_place(c, row, from) < 0)
 		return -1;
 	if ((from != NULL ? placement_follow(c, row, wish->runtime, from)
 			  : placement_choose(c, row)) < 0)

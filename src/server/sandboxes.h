@@ -116,6 +116,8 @@ void sandboxes_read_update(const struct operation_row *op, struct arena *a,
 
 /* Carries out whatever the database now asks of this sandbox. */
 void sandboxes_review(struct server *s, const char *id);
+/* The same, unless that is under way. */
+void sandboxes_attend(struct server *s, const char *id);
 /* Frees the room of the snapshots that nothing needs any more. */
 void snapshots_collect(struct server *s);
 /* For the dispatcher, at the end of a call that has used a sandbox. */
@@ -126,6 +128,9 @@ void sandboxes_end_use(struct call *c);
 bool sandboxes_is_asleep(struct server *s, const char *id);
 /* The state to report of one that has turned out not to run. */
 enum sandbox_state sandboxes_absent_state(struct server *s, const char *id);
+/* Whether it has turned out to be another node's. */
+#define SANDBOX_MOVED "the sandbox has moved to another node; try again"
+bool sandboxes_has_moved(struct server *s, const char *id);
 /* Restarts its idle clock. */
 void sandboxes_note_use(struct server *s, const char *id);
 /* No call is using it: does what is due if it has been idle for long enough. */

@@ -16,6 +16,7 @@ struct server {
 	size_t tenant_calls_max;
 	struct database *database;
 	struct pools *pools; /* or NULL */
+	struct fleet *fleet; /* or NULL */
 
 	/* The rest are the loop's. */
 	struct loop *loop;

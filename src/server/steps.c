@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "sandbox/vault.h"
 #include "server/e2b/access.h"
+#include "server/fleet/fleet.h"
 #include "server/log.h"
 #include "server/sandboxes.h"
 #include "server/share.h"
@@ -36,7 +37,9 @@ static int transact(struct step step, bool writes)
 
 static int answer_failure(struct call *c, int result)
 {
-	if (result < 0 && c->reply.status < 400)
+	if (c->elsewhere != NULL && share_join(c) < 0)
+		c->elsewhere = NULL;
+	if (result < 0 && c->elsewhere == NULL && c->reply.status < 400)
 		call_break(c);
 	return result;
 }
@@ -113,7 +116,7 @@ static int work(struct call *c, struct replay *replay)
 		return 0;
 	if ((id != NULL &&
 	     (route_is_e2b(r) ? e2b_find : sandboxes_find)(c, id) < 0) ||
-	    (r->work != NULL && r->work(c) < 0))
+	    fleet_locate(c) < 0 || (r->work != NULL && r->work(c) < 0))
 		return -1;
 	return replay_record(c, replay);
 }
@@ -128,15 +131,18 @@ static int begin(struct call *c, struct replay *replay)
 	     parse_body(c) < 0))
 		return -1;
 	replay_prepare(c, replay);
-	if (r->body == BODY_JSON)
+	/* In a fleet it may have yet to be relayed. */
+	if (r->body == BODY_JSON && c->server->fleet == NULL)
 		buf_fini(&c->body);
-	if ((route_needs_key(r) || route_enters_sandbox(r) ||
-	     r->work != NULL) &&
+	if ((route_needs_key(r) || route_enters_sandbox(r) || r->work != NULL ||
+	     fleet_locates(c)) &&
 	    transact((struct step){c, NULL, work, replay},
 		     r->writes || !slice_eq(c->head.method, S("GET"))) < 0) {
 		replay->unsettled = false;
 		return -1;
 	}
+	if (r->body == BODY_JSON)
+		buf_fini(&c->body);
 	return r->slow != NULL && !is_replayed(c, replay) ? r->slow(c) : 0;
 }
 

@@ -1,6 +1,7 @@
 #include "server/upkeep.h"
 
 #include "base/mem.h"
+#include "server/fleet/fleet.h"
 #include "server/lasting/collector.h"
 #include "server/log.h"
 #include "server/sandboxes.h"
@@ -37,7 +38,7 @@ static int find_due(struct db *db, void *arg, struct err *e)
 {
 	struct upkeep *u = arg;
 
-	return sandbox_row_due(db, now_ms(), &u->arena, &u->rows, e);
+	return fleet_list_due(u->server, db, &u->arena, &u->rows, e);
 }
 
 static void attempt(struct upkeep *u, bool writes,
@@ -57,7 +58,8 @@ static void run_tick(struct job *j)
 	arena_fini(&u->arena);
 	if (now_ms() - u->tidied_at >= TIDY_EVERY_MS) {
 		u->tidied_at = now_ms();
-		attempt(u, true, tidy);
+		if (fleet_is_senior(u->server))
+			attempt(u, true, tidy);
 		/* Whatever was still in use when its keeper was found dead. */
 		resident_sweep(u->server->settings->home.fd, NULL);
 	}
@@ -97,7 +99,7 @@ static int read_active(struct db *db, void *arg, struct err *e)
 {
 	struct upkeep *u = arg;
 
-	return sandbox_row_active(db, &u->arena, &u->rows, e);
+	return fleet_list_active(u->server, db, &u->arena, &u->rows, e);
 }
 
 int upkeep_start(struct server *s, const struct part *const *parts,

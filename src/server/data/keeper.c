@@ -32,6 +32,10 @@ void keeper_refuse(struct call *c, const struct err *e)
 
 void keeper_refuse_absent(struct call *c, const struct err *e)
 {
+	if (sandboxes_has_moved(c->server, c->sandbox->id)) {
+		call_refuse(c, API_UNAVAILABLE, SANDBOX_MOVED);
+		return;
+	}
 	sandboxes_refuse_absent(
 		c, sandboxes_absent_state(c->server, c->sandbox->id), e->text);
 }

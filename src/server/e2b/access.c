@@ -72,6 +72,7 @@ static bool read_user_name(struct call *c)
 	    !text_unbase64(&plain, value) ||
 	    !read_name(arena_copy(&c->arena, buf_slice(&plain)), &c->aim))
 		return false;
+	c->aim.credentials = http_value(&c->head, S("authorization"));
 	http_remove(&c->head, S("authorization"));
 	return true;
 }

@@ -5,6 +5,7 @@
 #include "server/e2b/view.h"
 #include "server/e2b_templates/startup.h"
 #include "server/field.h"
+#include "server/fleet/fleet.h"
 #include "server/sandboxes.h"
 #include "server/volumes/mounts.h"
 
@@ -222,9 +223,12 @@ static int begin_creation(struct call *c)
 
 	if (read_creation(c, n) < 0)
 		return -1;
-	return n->e2b.value_set != NULL
-		       ? header_values_announce(c, &n->network.values)
-		       : admit(c);
+	if (n->e2b.value_set == NULL)
+		return admit(c);
+	/* Once they are stored, it is too late to pass the call on. */
+	if (fleet_place(c, &n->wish, NULL) < 0)
+		return -1;
+	return header_values_announce(c, &n->network.values);
 }
 
 static int store_values(struct call *c)

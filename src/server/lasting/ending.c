@@ -58,7 +58,9 @@ static int come_back(struct sheet *s, struct err *e)
 	struct operation_row **last = &s->operations;
 
 	sheet_set_state(s, SANDBOX_SUSPENDED);
-	if (note_loss(s, "host_rebooted", "the host was restarted", e) < 0)
+	if ((s->keeper->lost ? note_loss(s, "node_lost", "its node was lost", e)
+			     : note_loss(s, "host_rebooted",
+					 "the host was restarted", e)) < 0)
 		return -1;
 	if (s->row->aim != SANDBOX_RUNNING)
 		return 0;

@@ -238,6 +238,8 @@ static enum operation_state begin_start(struct turn *t)
 
 	if (t->doomed)
 		return OPERATION_CANCELED;
+	if (s->round->tenure.draining && !s->row->ephemeral)
+		return OPERATION_RUNNING; /* the next holder will start it */
 	if (from != NULL && from->state == SNAPSHOT_CREATING)
 		return OPERATION_RUNNING; /* its parent's round will have us
 					     reviewed */

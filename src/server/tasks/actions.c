@@ -5,6 +5,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "server/field.h"
+#include "server/fleet/fleet.h"
 #include "server/log.h"
 #include "server/tasks/splice.h"
 #include "server/tasks/webhook.h"
@@ -296,6 +297,7 @@ static void make_event(struct action *a)
 	const char *metadata = a->sandbox->metadata;
 
 	id_new(ACTION_ID_PREFIX, a->id);
+	fleet_mark_id(a->server, a->id);
 	about = json_pack("{ss ss so ss so so}", "type", "host_action", "id",
 			  a->id, "timestamp", json_time(now_ms()), "sandbox_id",
 			  a->sandbox->id, "metadata",

@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "runtime/volume.h"
+#include "server/fleet/fleet.h"
 #include "server/log.h"
 #include "server/volumes/errand.h"
 #include "store/volumes.h"
@@ -25,8 +26,22 @@ struct sweeper {
 static int list(struct db *db, void *arg, struct err *e)
 {
 	struct sweeper *w = arg;
+	struct volume_row *all = NULL, **last = &w->condemned;
 
-	return volume_row_condemned(db, &w->arena, &w->condemned, e);
+	if (volume_row_condemned(db, &w->arena, &all, e) < 0)
+		return -1;
+	for (bool here = false; all != NULL;) {
+		struct volume_row *row = all;
+
+		all = TAKE(row->next);
+		if (fleet_is_home(w->server, db, row->tenant, &here, e) < 0)
+			return -1;
+		if (here) {
+			*last = row;
+			last = &row->next;
+		}
+	}
+	return 0;
 }
 
 static int forget(struct db *db, void *arg, struct err *e)
