@@ -36,6 +36,7 @@ static const struct cli_command *const commands[] = {
 	ELSEWHERE("key", "airlock-server", "Create, list and revoke API keys"),
 	ELSEWHERE("tenant", "airlock-server",
 		  "List tenants and set their quotas"),
+	ELSEWHERE("node", "airlock-server", "List and drain a fleet's nodes"),
 	ELSEWHERE("sandbox", "airlock-client", "Drive a server's sandboxes"),
 	ELSEWHERE("snapshot", "airlock-snapshot",
 		  "Verify, export and collect stored snapshots"),

@@ -325,6 +325,11 @@ struct broker *egress_broker(const struct egress *g)
 	return supervisor_broker(g->supervisor);
 }
 
+void egress_interrupt(struct egress *g)
+{
+	supervisor_interrupt(g->supervisor);
+}
+
 int egress_replace(struct egress *g, struct slice policy, struct err *e)
 {
 	AUTO(buf_fini) struct buf json = buf_new(POLICY_TEXT_MAX);

@@ -218,6 +218,7 @@ static void live(struct keeper *k)
 		loop_run(k->ctx.loop);
 	REQUIRE(k->ended);
 	egress_free(k->egress);
+	fence_free(k->fence);
 	runtime_destroy(k->runtime);
 	if (workspace_close(TAKE(k->workspace), &e) < 0) {
 		k->status = STATUS_FAILED;

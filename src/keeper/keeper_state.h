@@ -3,6 +3,7 @@
 
 #include "keeper/console.h"
 #include "keeper/egress.h"
+#include "keeper/fence.h"
 #include "keeper/handback.h"
 #include "keeper/keeping.h"
 #include "keeper/origin.h"
@@ -27,6 +28,7 @@ struct keeper {
 	struct runtime *runtime;
 	struct link *link;
 	struct egress *egress;
+	struct fence *fence; /* once it is bound, in a fleet */
 	struct control *control;
 	struct console *console;     /* once it runs, it has either this */
 	struct residence *residence; /* or this */

@@ -25,6 +25,7 @@ keeper_sources = files(
   'control_sessions.c',
   'countdown.c',
   'egress.c',
+  'fence.c',
   'freezer.c',
   'front.c',
   'handback.c',
@@ -51,7 +52,7 @@ keeper_sources = files(
   'volumes.c',
   'workspace.c',
 )
-keeper_needs = [audit_dep, link_dep, net_dep, runtime_dep, sandbox_dep]
+keeper_needs = [audit_dep, link_dep, net_dep, runtime_dep, sandbox_dep, dependency('threads')]
 
 keeper_dep = declare_dependency(
   dependencies: keeper_needs,

@@ -351,6 +351,8 @@ static int bind_sandbox(struct keeper *k, struct err *e)
 		strings_add(&env, &arena, slice_cut(&rest, '\n'));
 	for (size_t i = 0; i < given->n; i++)
 		strings_add(&env, &arena, slice_str(given->items[i]));
+	if (fence_start(k, e) < 0)
+		return -1;
 	if (link_bind(k->link, TEMPLATE_HOST_NAME, (char *const *)env.items,
 		      e) < 0)
 		return -1;

@@ -4,6 +4,7 @@ sandbox_sources = files(
   'hide.c',
   'install.c',
   'kept.c',
+  'node_lease.c',
   'resident_call.c',
   'resident_start.c',
   'resident_sweep.c',

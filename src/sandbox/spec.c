@@ -156,6 +156,7 @@ void spec_encode_binding(const struct spec *s, struct buf *out)
 	put_strings(out, &s->actions);
 	buf_u8(out, s->lifeline);
 	buf_be64(out, s->lifetime_ms);
+	buf_str32(out, slice_str(s->term));
 }
 
 static void get_binding(struct reader *in, struct spec *s)
@@ -170,6 +171,7 @@ static void get_binding(struct reader *in, struct spec *s)
 	get_strings(in, &s->arena, &s->actions);
 	s->lifeline = rd_u8(in);
 	s->lifetime_ms = rd_be64(in);
+	s->term = get_optional(in, &s->arena);
 }
 
 static bool is_same(const char *a, const char *b)
@@ -229,6 +231,7 @@ static void get_residence(struct reader *in, struct spec *s)
 	s->clone = rd_u8(in);
 	get_strings(in, &s->arena, &s->volumes);
 	in->bad |= (s->pooled || s->restore != NULL) && !s->resident;
+	in->bad |= s->term != NULL && !s->resident;
 	in->bad |= s->pooled && (s->restore != NULL || s->volumes.n > 0);
 }
 

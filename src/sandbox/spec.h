@@ -71,6 +71,8 @@ struct spec {
 
 	/* Rises with each start of one sandbox: see resident_start(). */
 	uint32_t incarnation;
+	/* In a fleet, it acts only while this node's lease is of this term. */
+	const char *term;
 	/*
 	 * A snapshot of this tenant's to start from, or NULL. It brings its
 	 * template, and its runtime, which the settings must not contradict.
@@ -107,7 +109,7 @@ MUST_CHECK int spec_decode(struct spec *s, struct slice bytes, struct err *e);
 
 /*
  * What a pooled sandbox is told later: its policy, env, workdir, actions, name,
- * lifeline, lifetime and incarnation. The tenant is only checked.
+ * lifeline, lifetime, incarnation and term. The tenant is only checked.
  */
 void spec_encode_binding(const struct spec *s, struct buf *out);
 /*

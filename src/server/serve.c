@@ -11,6 +11,7 @@
 #include "server/database.h"
 #include "server/dispatch.h"
 #include "server/e2b/header_values.h"
+#include "server/fleet/fleet.h"
 #include "server/listener.h"
 #include "server/log.h"
 #include "server/placement.h"
@@ -44,6 +45,18 @@ static const struct cli_option options[] = {
 	 .repeatable = true},
 	{"min-runtime", "NAME",
 	 "Refuse a weaker boundary: qemu or firecracker admits only microVMs"},
+	{"node-listen", "HOST:PORT",
+	 "Be a node of the database's fleet, and serve the other nodes here"},
+	{"node-address", "HOST:PORT",
+	 "Where they reach that (default: as it is bound)"},
+	{"node-name", "NAME", "Unique in the fleet (default: the host's name)"},
+	{"node-lease", "DURATION",
+	 "How long sandboxes run on without word from the database (default: 30s)"},
+	{"node-drain", "DURATION",
+	 "On a signal, first take up to this long to move sandboxes away"},
+	{"node-sandboxes", "N", "The most to place here (default: 1000)"},
+	{"node-memory", "SIZE",
+	 "For their memory limits, in all (default: the machine's)"},
 	OPTIONS_RUNTIME,
 	OPTIONS_LIMITS,
 	OPTIONS_NETWORK,
@@ -59,11 +72,15 @@ struct life {
 	struct upkeep *upkeep;
 	struct sigwatch terminate, interrupt;
 	struct timer check;
-	int64_t leave_by;
+	int64_t empty_by, leave_by;
 };
 
 static int report_health(struct call *c)
 {
+	const char *complaint = fleet_complaint(c->server);
+
+	if (complaint != NULL)
+		return call_fail(c, API_UNAVAILABLE, "%s", complaint);
 	return call_answer(c, 200,
 			   json_pack("{ss ss}", "status", "ok", "version",
 				     AIRLOCK_VERSION));
@@ -73,17 +90,6 @@ const struct route meta_routes[] = {
 	{"GET", "/healthz", ACCESS_PUBLIC, .slow = report_health},
 	{0},
 };
-
-static void on_check(struct timer *t)
-{
-	const struct life *l = CONTAINER_OF(t, struct life, check);
-
-	if (now_ms() >= l->leave_by ||
-	    (LIST_EMPTY(&l->server.calls) && !sandboxes_busy(&l->server)))
-		loop_stop(l->server.loop);
-	else
-		timer_start(t, DRAIN_CHECK_MS);
-}
 
 /* A second signal ends the wait. */
 static void drain(struct life *l)
@@ -95,9 +101,39 @@ static void drain(struct life *l)
 	timer_start(&l->check, DRAIN_CHECK_MS);
 }
 
+static void on_check(struct timer *t)
+{
+	struct life *l = CONTAINER_OF(t, struct life, check);
+	const struct server *s = &l->server;
+
+	if (!s->draining && (now_ms() >= l->empty_by || fleet_has_left(s)))
+		drain(l);
+	else if (s->draining && (now_ms() >= l->leave_by ||
+				 (LIST_EMPTY(&s->calls) && !sandboxes_busy(s))))
+		loop_stop(s->loop);
+	else
+		timer_start(t, DRAIN_CHECK_MS);
+}
+
+/* A node serves on while it moves its sandboxes away, or until the next. */
+static void leave(struct life *l)
+{
+	uint64_t patience_ms =
+		l->server.fleet != NULL ? l->server.settings->node_drain_ms : 0;
+
+	fleet_leave(&l->server);
+	if (patience_ms == 0 || l->empty_by != 0) {
+		drain(l);
+		return;
+	}
+	l->empty_by = now_ms() + (int64_t)patience_ms;
+	server_log("info", "node_leaving", NULL);
+	timer_start(&l->check, DRAIN_CHECK_MS);
+}
+
 static void on_signal(struct sigwatch *s, int signo)
 {
-	drain(signo == SIGINT ? CONTAINER_OF(s, struct life, interrupt)
+	leave(signo == SIGINT ? CONTAINER_OF(s, struct life, interrupt)
 			      : CONTAINER_OF(s, struct life, terminate));
 }
 
@@ -122,7 +158,8 @@ static int start(struct life *l, struct err *e)
 	struct server *s = &l->server;
 
 	if (database_open(s->settings, &s->database, e) < 0 ||
-	    listener_new(s, &l->listener, e) < 0 || start_parts(l, e) < 0 ||
+	    listener_new(s, &l->listener, e) < 0 || fleet_join(s, e) < 0 ||
+	    start_parts(l, e) < 0 ||
 	    upkeep_start(s, l->parts, &l->upkeep, e) < 0)
 		return -1;
 	placement_warn(s->settings);
@@ -149,6 +186,7 @@ static void stop(struct life *l)
 	struct server *s = &l->server;
 
 	listener_free(l->listener);
+	fleet_stop(s);
 	upkeep_free(l->upkeep);
 	settle(s);
 	for (const struct part *const *p = l->parts; *p != NULL; p++)
@@ -160,6 +198,7 @@ static void stop(struct life *l)
 	settle(s);
 	sandboxes_leave(s);
 	workers_free(s->workers);
+	fleet_free(s);
 	database_close(s->database);
 }
 
@@ -209,9 +248,12 @@ static int serve(const struct cli_args *args, struct err *e)
 	spec_init(&usual);
 	if (settings_from_options(args, &usual.settings, e) < 0 ||
 	    spec_load_roots(&usual, e) < 0 ||
-	    placement_prepare(&l.server, e) < 0 || prepare_process(e) < 0 ||
-	    server_log_start(e) < 0)
+	    placement_prepare(&l.server, e) < 0 ||
+	    fleet_prepare(&l.server, e) < 0 || prepare_process(e) < 0 ||
+	    server_log_start(e) < 0) {
+		fleet_free(&l.server);
 		return -1;
+	}
 	l.server.upstream_roots = usual.upstream_roots;
 	l.server.loop = loop_new();
 	int result = live(&l, e);

@@ -5,6 +5,8 @@ store_sources = files(
   'db_postgres.c',
   'db_sqlite.c',
   'e2b.c',
+  'holdings.c',
+  'nodes.c',
   'operations.c',
   'pg.c',
   'pg_schema.c',

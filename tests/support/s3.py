@@ -20,12 +20,12 @@ class Minio(contextlib.ExitStack):
     Under the `domains`, a host's first label is a bucket.
     """
 
-    def __init__(self, folder, ca=None, hosts=(), domains=()):
+    def __init__(self, folder, ca=None, hosts=(), domains=(), host="127.0.0.1"):
         super().__init__()
         self.secret, self.ca = canary(), ca
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
-        self.url = f"{'https' if ca else 'http'}://127.0.0.1:{self.port}"
+        self.url = f"{'https' if ca else 'http'}://{host}:{self.port}"
         certs = folder / "certs"
         certs.mkdir(parents=True)
         if ca:
@@ -42,7 +42,7 @@ class Minio(contextlib.ExitStack):
             "MINIO_UPDATE": "off",
         }
         self._argv = [machine.need("minio"), "server", "--quiet", "--certs-dir", certs]
-        self._argv += ["--address", f"127.0.0.1:{self.port}", folder / "data"]
+        self._argv += ["--address", f"{host}:{self.port}", folder / "data"]
         self.s3 = self.client("s3")
         self.start()
         self.callback(self.stop)
