@@ -58,8 +58,7 @@ foreach folder : [
   'base', 'wire', 'crypto', 'policy', 'net', 'http', 'scrub', 'audit', 'store',
   'image', 'runtime', 'sandbox', 'command',
   'guest', 'init', 'keeper', 'gateway', 'vault', 'provider', 'snapshot', 'workspace',
-  'builder',
-  'server', 'client', 'cli',
+  'builder', 'server', 'client', 'mcp', 'cli',
 ]
   subdir('src' / folder)
 endforeach

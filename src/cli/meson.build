@@ -6,6 +6,15 @@ configure_file(
   },
 )
 
+schema_file = meson.project_source_root() / 'docs/policy.schema.json'
+schema = import('fs').read(schema_file).replace('\\', '\\\\')
+configure_file(
+  output: 'policy_schema.h',
+  configuration: {
+    'POLICY_SCHEMA': '"@0@"'.format(schema.replace('"', '\\"').replace('\n', '\\n')),
+  },
+)
+
 cli_sources = files(
   'apparmor.c',
   'audit.c',
@@ -13,7 +22,9 @@ cli_sources = files(
   'doctor_machines.c',
   'kept.c',
   'main.c',
+  'mcp.c',
   'policy.c',
+  'policy_explain.c',
   'policy_set.c',
   'postgres.c',
   'ps.c',

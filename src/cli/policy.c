@@ -1,6 +1,25 @@
-/* airlock policy check */
+/* airlock policy check, and policy schema */
+#include "base/log.h"
 #include "cli/commands.h"
+#include "cli/policy_schema.h"
 #include "command/policy_options.h"
+#include "policy/risks.h"
+
+#define RISKS_MAX (16 * KIB)
+
+static void warn_of_risks(const struct policy *p)
+{
+	AUTO(buf_fini) struct buf risks = buf_new(RISKS_MAX);
+
+	policy_list_risks(p, &risks);
+	for (struct slice rest = buf_slice(&risks); slice_has(rest, '\n');) {
+		struct slice line = slice_cut(&rest, '\n');
+
+		log_say("warning: risky: %.*s", SLICE_FMT(line));
+	}
+	if (risks.bad)
+		log_say("further risks are left out");
+}
 
 static int policy_check(const struct cli_args *args, struct err *e)
 {
@@ -15,6 +34,7 @@ static int policy_check(const struct cli_args *args, struct err *e)
 	if (policy_load_options(args, path, &p, e) < 0)
 		return -1;
 	policy_warn(p);
+	warn_of_risks(p);
 	policy_write_json(p, &json);
 	return cli_print(&json, e);
 }
@@ -25,7 +45,7 @@ const struct cli_command policy_check_command = {
 	.summary = "Validate a policy and print its normal form as JSON",
 	.details =
 		"FILE is JSON or YAML; - is standard input. --with and --allow add to it as they\n"
-		"do for `airlock run`. An entry that has no effect draws a warning.\n"
+		"do for `airlock run`. An entry that is risky or has no effect draws a warning.\n"
 		"\n"
 		"Examples:\n"
 		"  airlock policy check policy.yaml\n"
@@ -35,4 +55,18 @@ const struct cli_command policy_check_command = {
 					       {0}},
 	.max_operands = 1,
 	.run = policy_check,
+};
+
+static int policy_schema(UNUSED const struct cli_args *args, struct err *e)
+{
+	AUTO(buf_fini) struct buf text = buf_new(sizeof(POLICY_SCHEMA));
+
+	buf_put(&text, S(POLICY_SCHEMA));
+	return cli_print(&text, e);
+}
+
+const struct cli_command policy_schema_command = {
+	.name = "policy schema",
+	.summary = "Print the JSON Schema of a policy, for editors",
+	.run = policy_schema,
 };

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/run.h"
 #include "cli/run_kept.h"
 #include "cli/run_presets.h"
 #include "cli/workspace_options.h"
@@ -35,8 +36,7 @@ static const struct cli_option options[] = {
 	{0},
 };
 
-/* Or a file of ours would take the number, and be taken for the stream. */
-static int open_closed_streams(struct err *e)
+int run_open_streams(struct err *e)
 {
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
@@ -44,8 +44,8 @@ static int open_closed_streams(struct err *e)
 	return 0;
 }
 
-static int read_command(const struct cli_args *args, struct spec *spec,
-			struct err *e)
+int run_read_command(const struct cli_args *args, struct spec *spec,
+		     struct err *e)
 {
 	struct cli_list mounts = cli_values(args, "mount");
 	struct cli_list env = cli_values(args, "env");
@@ -74,18 +74,18 @@ static int run(const struct cli_args *args, struct err *e)
 	AUTO(spec_fini) struct spec spec = {0};
 
 	spec_init(&spec);
-	if (open_closed_streams(e) < 0 ||
-	    run_take_secrets(args, &spec, e) < 0 ||
+	if (run_open_streams(e) < 0 || run_take_secrets(args, &spec, e) < 0 ||
 	    workspace_from_options(args, &spec, e) < 0 ||
 	    settings_from_options(args, &spec.settings, e) < 0 ||
 	    databases_extend_settings(args, &spec.settings, e) < 0 ||
-	    read_command(args, &spec, e) < 0 || spec_load_roots(&spec, e) < 0 ||
+	    run_read_command(args, &spec, e) < 0 ||
+	    spec_load_roots(&spec, e) < 0 ||
 	    run_apply_presets(args, &spec, &policy, e) < 0)
 		return -1;
 	spec.policy = buf_slice(&policy);
 	if (run_read_kept(args, &spec, e) < 0)
 		return -1;
-	return spec_exec_keeper(&spec, e);
+	return spec_exec(&spec, SPEC_KEEPER, e);
 }
 
 const struct cli_command sandbox_run_command = {

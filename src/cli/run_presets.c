@@ -212,9 +212,11 @@ int run_apply_presets(const struct cli_args *args, struct spec *spec,
 {
 	struct cli_list given = cli_values(args, "with");
 	AUTO(policy_freep) struct policy *p = NULL;
-	struct setup s = {spec, .name = cli_value(args, "name")};
+	struct setup s = {
+		spec, .name = spec->resident ? NULL : cli_value(args, "name")};
 
-	adopt_command(spec);
+	if (!spec->resident)
+		adopt_command(spec);
 	if (given.count > 0)
 		list_writable(&s);
 	for (size_t i = 0; i < given.count; i++)

@@ -166,6 +166,10 @@ static int on_set_policy(void *owner, struct slice policy, struct err *e)
 
 	if (k->stopping)
 		return err_set(e, ERR_UNAVAILABLE, "the sandbox is ending");
+	if (k->ctx.spec->policy_is_fixed)
+		return err_set(
+			e, ERR_DENIED,
+			"its policy is fixed; restart `airlock mcp` with the new one");
 	return egress_replace(k->egress, policy, e);
 }
 

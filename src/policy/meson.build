@@ -44,6 +44,7 @@ policy_sources = files(
   'reach.c',
   'read.c',
   'read_rule.c',
+  'risks.c',
   'selector.c',
   'widen.c',
   'within.c',

@@ -135,7 +135,8 @@ static int read_egress(struct policy *p, const struct doc *d, struct err *e)
 
 static int read_top(struct policy *p, const struct doc *d, struct err *e)
 {
-	static const char *const keys[] = {"version",
+	static const char *const keys[] = {"$schema", /* for editors */
+					   "version",
 					   "egress",
 					   "tls_interception",
 					   "tls_interception_exemptions",

@@ -215,6 +215,7 @@ static void put_residence(struct buf *out, const struct spec *s)
 	buf_str32(out, slice_str(s->restore));
 	buf_u8(out, s->restore_files_only);
 	buf_u8(out, s->clone);
+	buf_u8(out, s->policy_is_fixed);
 	put_strings(out, &s->volumes);
 }
 
@@ -229,6 +230,7 @@ static void get_residence(struct reader *in, struct spec *s)
 	s->restore = get_optional(in, &s->arena);
 	s->restore_files_only = rd_u8(in);
 	s->clone = rd_u8(in);
+	s->policy_is_fixed = rd_u8(in);
 	get_strings(in, &s->arena, &s->volumes);
 	in->bad |= (s->pooled || s->restore != NULL) && !s->resident;
 	in->bad |= s->term != NULL && !s->resident;
@@ -335,17 +337,17 @@ int spec_seal(const struct spec *s, struct err *e)
 	return TAKE_FD(fd);
 }
 
-int spec_exec_keeper(const struct spec *s, struct err *e)
+int spec_exec(const struct spec *s, const char *program, struct err *e)
 {
 	AUTO(closep) int fd = spec_seal(s, e);
 	char path[PATH_MAX], number[16];
 
-	if (fd < 0 || spawn_find(SPEC_KEEPER, path, e) < 0)
+	if (fd < 0 || spawn_find(program, path, e) < 0)
 		return -1;
 	if (fcntl(fd, F_SETFD, 0) < 0)
 		return err_sys(e, "pass on the sandbox's description");
 	snprintf(number, sizeof(number), "%d", fd);
-	execl(path, SPEC_KEEPER, number, (char *)NULL);
+	execl(path, program, number, (char *)NULL);
 	return err_sys(e, "start %s", path);
 }
 
@@ -358,7 +360,7 @@ int spec_receive(struct spec *s, const char *argument, struct err *e)
 	if (!slice_to_u64(slice_str(argument), INT_MAX, &number) ||
 	    fcntl((int)number, F_GET_SEALS) < 0)
 		return err_set(e, ERR_INVALID,
-			       SPEC_KEEPER " is started by `airlock run`");
+			       "this program is started by `airlock`");
 	fd = (int)number;
 	if (fd_read_all(fd, &bytes, e) < 0 ||
 	    spec_decode(s, buf_slice(&bytes), e) < 0)

@@ -59,6 +59,8 @@ struct spec {
 	char id[SANDBOX_ID_LEN + 1]; /* of its folder: see folder_id_of() */
 	const char *name;	     /* what its caller calls it, or NULL */
 	bool lifeline;	      /* it ends when its first connection closes */
+	bool policy_is_fixed; /* as its next keeper would not know of a change
+			       */
 	uint64_t lifetime_ms; /* it ends after running for this long; or 0 */
 	/* resident_start() fills in its caller's PATH */
 	const char *search_path;
@@ -120,8 +122,9 @@ MUST_CHECK int spec_bind(struct spec *s, struct slice binding, struct err *e);
 
 /* Returns a sealed memory file that holds the spec. */
 MUST_CHECK int spec_seal(const struct spec *s, struct err *e);
-/* Replaces this process with the sandbox's keeper. Returns only on failure. */
-MUST_CHECK int spec_exec_keeper(const struct spec *s, struct err *e);
-/* In the keeper: reads the spec that its one argument refers to. */
+/* Replaces this process with a helper such as SPEC_KEEPER, unless it fails. */
+MUST_CHECK int spec_exec(const struct spec *s, const char *program,
+			 struct err *e);
+/* In that helper: reads the spec that its one argument refers to. */
 MUST_CHECK int spec_receive(struct spec *s, const char *argument,
 			    struct err *e);

@@ -12,6 +12,7 @@ ROOT = Path(__file__).parents[2]
 MANUAL = (ROOT / "docs/policy.md").read_text()
 EXAMPLE = re.search(r"```yaml\n(.*?)```", MANUAL, re.S)[1]
 PRESETS = sorted(path.stem for path in ROOT.glob("presets/*.yaml"))
+RISK = r"airlock: warning: risky: .*\n"
 UUID = "5b1f0c52-7d0e-4c0a-9a55-0d6f3a1e9b10"
 
 
@@ -21,7 +22,7 @@ def check(airlock, content, *options):
 
 def normal(airlock, content, *options):
     result = check(airlock, content, *options)
-    assert (result.returncode, result.stderr) == (0, "")
+    assert (result.returncode, re.sub(RISK, "", result.stderr)) == (0, "")
     return json.loads(result.stdout)
 
 
@@ -132,7 +133,7 @@ def test_an_idle_entry_draws_a_warning(airlock):
     text = json.dumps(policy(read_only, rules=[credential("api.example.com")]))
     result = check(airlock, text, "--with", "github")
     assert result.returncode == 0 and json.loads(result.stdout)
-    narrow, rule = result.stderr.splitlines()
+    narrow, rule = re.sub(RISK, "", result.stderr).splitlines()
     assert re.match(r"airlock: warning: line 1: egress.allow\[0\]: .*limit nothing", narrow)
     assert "never applies" in rule and "api.example.com:443" in rule
 

@@ -38,6 +38,7 @@ fuzzers = {
   'keeper_sessions': keeper_dep,
   'kept_record': sandbox_dep,
   'kernel_image': builder_dep,
+  'mcp_message': mcp_dep,
   'net_resolver': net_dep,
   'net_tunnel': net_dep,
   'package_indexes': command_dep,
