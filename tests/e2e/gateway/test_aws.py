@@ -12,8 +12,10 @@ import pytest
 from support import aws, canary, clients
 from support.aws import OWN, S3
 from support.messages import Response
+from support.policies import policy, selector
 from support.s3 import BUCKET, KEY_ID, Minio
 from support.scene import Scene
+from support.tenants import key_for
 
 MIB = 1 << 20
 SIGNED_CHUNKS = "STREAMING-AWS4-HMAC-SHA256-PAYLOAD"
@@ -196,6 +198,22 @@ def test_a_rotated_key_signs_the_next_request(airlock, minio):
     assert box.eval("error_of(s3.list_buckets)") is None
     airlock.cli("secret", "rm", "aws", check=True)
     assert "the secret aws is not set" in box.eval("error_of(s3.list_buckets)")
+
+
+def test_a_tenant_signs_for_one_host_under_the_presets_ceiling(airlock, minio, serve):
+    airlock.secret("aws", f"{KEY_ID}:{minio.secret}", "--tenant", "acme")
+    ceiling = airlock.cli("policy", "check", "--with", "aws", check=True).stdout
+    server = serve()
+    api = key_for(server, "acme", "--ceiling", airlock.policy_file(json.loads(ceiling)))
+    rule = aws.rule(S3, supported_http_methods=["GET"])
+    document = policy(selector(S3, ports=[443]), rules=[rule])
+    sandbox = server.create(api, network_policy=document)
+    signed = ["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", f"{aws.STAND_IN}:x"]
+    assert "<Name>things<" in server.run(sandbox, "curl", *signed, f"https://{S3}", api=api).stdout
+
+    rule["aws_sigv4"]["allow_minting"] = ["sts:AssumeRole"]
+    answer = api.post("/v1/sandboxes", json={"network_policy": document})
+    assert (answer.status_code, "the ceiling does not" in answer.text) == (403, True)
 
 
 def test_a_wrong_checksum_trailer_is_not_put_right(airlock, minio):
