@@ -25,7 +25,7 @@ CLIENTS = 1, 8
 ENCRYPTED = "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()"
 
 
-def _program(name: str) -> str:
+def program(name: str) -> str:
     """Debian keeps the server's off PATH, and wraps the clients in a script that reads /etc."""
     return str(max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), default=name))
 
@@ -37,11 +37,13 @@ def _owner() -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def _serve(lab: Lab, argv: list[str | Path], folder: Path, port: int, core: int) -> Iterator[int]:
+def serve(
+    lab: Lab, argv: list[str | Path], folder: Path, port: int, core: int | None
+) -> Iterator[int]:
     log = lab.folder / f"{port}.log"
     with log.open("w") as output:
         child = lab.spawn(argv, core, cwd=folder, stdout=output, stderr=output, **_owner())
-    ready = [_program("pg_isready"), "-q", "-h127.0.0.1", f"-p{port}", "-Uapp", "-dpostgres"]
+    ready = [program("pg_isready"), "-q", "-h127.0.0.1", f"-p{port}", "-Uapp", "-dpostgres"]
     try:
         deadline = time.monotonic() + PATIENCE
         while lab.spawn(ready).wait() != 0:
@@ -54,7 +56,7 @@ def _serve(lab: Lab, argv: list[str | Path], folder: Path, port: int, core: int)
         child.wait()
 
 
-def _initialise(lab: Lab, folder: Path) -> None:
+def initialise(lab: Lab, folder: Path) -> None:
     shutil.copy(lab.ca, folder)
     Path(shutil.copy(lab.folder / "server.pem", folder)).chmod(0o600)
     (folder / "password").write_text(lab.token)
@@ -63,7 +65,7 @@ def _initialise(lab: Lab, folder: Path) -> None:
         for path in [folder, *folder.iterdir()]:
             shutil.chown(path, **owner)
     argv = [
-        _program("initdb"),
+        program("initdb"),
         "--no-sync",
         "-Uapp",
         "--pwfile=password",
@@ -81,8 +83,8 @@ def _servers(lab: Lab) -> Iterator[int]:
     """Gives PgBouncer's pid."""
     with tempfile.TemporaryDirectory(prefix="airlock-bench-") as name:
         folder = Path(name)
-        _initialise(lab, folder)
-        argv: list[str | Path] = [_program("postgres"), "-Ddata", "-F", "-l", f"-p{SERVER_PORT}"]
+        initialise(lab, folder)
+        argv: list[str | Path] = [program("postgres"), "-Ddata", "-F", "-l", f"-p{SERVER_PORT}"]
         argv += [
             "-h127.0.0.1",
             "-k",
@@ -91,8 +93,8 @@ def _servers(lab: Lab) -> Iterator[int]:
         ]
         bouncer: list[str | Path] = ["pgbouncer", "pgbouncer.ini"]
         with (
-            _serve(lab, argv, folder, SERVER_PORT, lab.origin_core),
-            _serve(lab, bouncer, folder, PGBOUNCER_PORT, lab.proxy_core) as pid,
+            serve(lab, argv, folder, SERVER_PORT, lab.origin_core),
+            serve(lab, bouncer, folder, PGBOUNCER_PORT, lab.proxy_core) as pid,
         ):
             yield pid
 
@@ -113,10 +115,10 @@ def _proxies(lab: Lab) -> Iterator[dict[str, Proxy]]:
             "PgBouncer": Proxy(where(f"127.0.0.1:{PGBOUNCER_PORT}"), [bouncer], outside),
         }
         for name, proxy in both.items():
-            if proxy.sh(f'{_program("psql")} -XAtc "{ENCRYPTED}" "$URL"') != "t":
+            if proxy.sh(f'{program("psql")} -XAtc "{ENCRYPTED}" "$URL"') != "t":
                 raise Failure(f"{name} does not use TLS to the server")
         both["airlock"].pids.extend(machine.named("airlock-gateway", "airlock-vault"))
-        both["airlock"].sh(f'{_program("pgbench")} --initialize --quiet "$URL"')
+        both["airlock"].sh(f'{program("pgbench")} --initialize --quiet "$URL"')
         yield both
 
 
@@ -124,7 +126,7 @@ def _load(lab: Lab, proxy: Proxy, clients: int) -> tuple[float, float]:
     """Transactions a second, and the proxy's microseconds of CPU for each."""
     before = machine.cpu_seconds(proxy.pids)
     options = f"--select-only --no-vacuum --client={clients} --time={lab.settings.seconds}"
-    output = proxy.sh(f'{_program("pgbench")} {options} "$URL"')
+    output = proxy.sh(f'{program("pgbench")} {options} "$URL"')
     spent = machine.cpu_seconds(proxy.pids) - before
     found = re.search(r"actually processed: (\d+).*^tps = ([\d.]+)", output, re.S | re.M)
     if not found or int(found[1]) == 0:

@@ -29,9 +29,9 @@ WARM_UP, CYCLES = 2000, 10_000
 class Client:
     """As little HTTP as will do, since it shares the cores with what it measures."""
 
-    def __init__(self, key: str) -> None:
+    def __init__(self, key: str, port: int = PORT) -> None:
         self.key = key
-        self.socket = socket.create_connection(("127.0.0.1", PORT), PATIENCE)
+        self.socket = socket.create_connection(("127.0.0.1", port), PATIENCE)
         self.answers = self.socket.makefile("rb")
         self.pieces: list[tuple[float, bytes]] = []  # of the last stream, and when each came
 

@@ -14,6 +14,7 @@
 #include "server/sandboxes.h"
 
 #define RETRY_MS 1000
+#define QUIET_POLL_MS 5000
 
 LIST_HEAD(waiters, sandbox_waiter);
 
@@ -215,6 +216,17 @@ static void mark_waiters(struct sandbox *sb, const struct round *r)
 	}
 }
 
+/*
+ * Nobody tells us what another node does with a sandbox, or that one with no
+ * keeper has passed to another. This lasts only while somebody waits.
+ */
+static void poll_if_movable(struct sandbox *sb, const struct round *r)
+{
+	if (r->outlook.foreign || (sb->server->fleet != NULL && r->settled))
+		timer_start(&sb->retry,
+			    r->operations != NULL ? RETRY_MS : QUIET_POLL_MS);
+}
+
 static void run_round(struct job *j)
 {
 	round_run(CONTAINER_OF(j, struct sandbox, job)->round);
@@ -235,8 +247,7 @@ static void on_round(struct job *j)
 		sb->stopping = r->stop;
 		sb->settled = r->settled;
 		notify(sb);
-		if (r->outlook.foreign)
-			timer_start(&sb->retry, RETRY_MS); /* nobody tells us */
+		poll_if_movable(sb, r);
 		if (r->litter)
 			snapshots_collect(sb->server);
 	}

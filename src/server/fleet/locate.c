@@ -142,7 +142,8 @@ static int locate_home(struct call *c, const char *tenant)
 
 	if (node_row_home(c->db, tenant, &c->arena, &home, &c->error) < 0)
 		return -1;
-	if ((home == NULL || home->term == NULL || home->draining) &&
+	if ((home == NULL || home->term == NULL ||
+	     (home->draining && !fleet_is_emptying(c->server->fleet))) &&
 	    may_write(c) && c->principal.tenant != NULL)
 		moved = node_set_home(c->db, tenant,
 				      c->server->fleet->self.name, &c->error);
@@ -212,9 +213,11 @@ int fleet_locate(struct call *c)
 	const struct locator *l = locator_of(c->route);
 	if (l == NULL)
 		return 0;
-	return l->locate(c, l->parameter != NULL
-				    ? call_parameter(c, l->parameter)
-				    : c->principal.tenant);
+	if (l->parameter == NULL)
+		return l->locate(c, c->principal.tenant);
+
+	const char *value = call_parameter(c, l->parameter);
+	return http_is_token(slice_str(value)) ? l->locate(c, value) : 0;
 }
 
 /* A template that was built a moment ago is at home, and not yet listed. */
