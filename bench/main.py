@@ -11,6 +11,7 @@ from pathlib import Path
 import boot
 import commands
 import e2b
+import fleet
 import gateway
 import machine
 import postgres
@@ -32,6 +33,7 @@ PARTS: dict[str, Callable[[Lab], report.Table]] = {
     "boot": boot.boot,
     "templates": boot.templates,
     **warm.PARTS,
+    **fleet.PARTS,
 }
 PEERS = ["haproxy", "nginx", "mitmproxy", "srt"]
 VERSIONS = {
