@@ -13,6 +13,7 @@ import commands
 import e2b
 import fleet
 import gateway
+import learning
 import machine
 import postgres
 import report
@@ -28,6 +29,7 @@ PARTS: dict[str, Callable[[Lab], report.Table]] = {
     **gateway.PARTS,
     "scrub": scrubber.scrub,
     "postgres": postgres.postgres,
+    "learn": learning.learn,
     **serving.PARTS,
     **e2b.PARTS,
     "boot": boot.boot,

@@ -1,0 +1,11 @@
+/* Findings for people and for programs, never with their values. */
+#pragma once
+
+#include "base/buf.h"
+#include "inventory/finding.h"
+
+/* Paths in folder are shown relative to it. */
+void listing_text(const struct findings *found, const char *folder,
+		  struct buf *out);
+/* One object a line. */
+void listing_json(const struct findings *found, struct buf *out);

@@ -1,0 +1,28 @@
+/* Looking through a folder for files that may hold secrets. Distrusts it. */
+#pragma once
+
+#include "inventory/format.h"
+
+#define WALK_EFFORT_BRIEF 5000 /* a few milliseconds */
+#define WALK_EFFORT_WHOLE 20000000
+
+struct walk {
+	/* About one for each name. The first folder is read whole regardless.
+	 */
+	size_t effort;
+	unsigned max_depth;   /* 0 for any */
+	bool follows;	      /* links to folders; only with a max_depth */
+	bool enters_git;      /* for .git/config */
+	enum format fallback; /* of a file whose path says nothing */
+	const char *avoided;  /* a real path, or NULL */
+	/* file is the real path of a regular file, perhaps far from the root.
+	 */
+	void (*visit)(void *arg, const char *file, enum format format);
+	void *arg;
+
+	/* If something was passed over: how many levels were searched whole. */
+	unsigned stopped_at;
+};
+
+/* Goes level by level. root is absolute, and may be a file or absent. */
+void walk_tree(struct walk *w, const char *root);
