@@ -58,7 +58,7 @@ foreach folder : [
   'base', 'wire', 'crypto', 'policy', 'net', 'http', 'scrub', 'audit', 'store',
   'image', 'runtime', 'sandbox', 'command',
   'guest', 'init', 'keeper', 'gateway', 'vault', 'provider', 'snapshot', 'workspace',
-  'builder', 'server', 'client', 'mcp', 'cli',
+  'builder', 'inventory', 'learn', 'server', 'client', 'mcp', 'cli',
 ]
   subdir('src' / folder)
 endforeach

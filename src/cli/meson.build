@@ -31,7 +31,9 @@ cli_sources = files(
   'rekey.c',
   'run.c',
   'run_kept.c',
+  'run_learn.c',
   'run_presets.c',
+  'run_screen.c',
   'secret.c',
   'workspace_options.c',
 )

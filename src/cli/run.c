@@ -5,7 +5,9 @@
 #include "cli/commands.h"
 #include "cli/run.h"
 #include "cli/run_kept.h"
+#include "cli/run_learn.h"
 #include "cli/run_presets.h"
+#include "cli/run_screen.h"
 #include "cli/workspace_options.h"
 #include "command/databases.h"
 #include "command/policy_options.h"
@@ -17,8 +19,10 @@ static const struct cli_option options[] = {
 	POLICY_OPTION_WITH,
 	POLICY_OPTION_ALLOW,
 	{"policy", "FILE", "A network policy, in JSON or YAML"},
+	OPTION_LEARN,
 	OPTION_WORKSPACE,
 	OPTION_HIDE,
+	OPTIONS_SCREEN,
 	{"mount", "SRC[:DST][:rw]",
 	 "Show a host path inside, read-only unless :rw", .repeatable = true},
 	{"env", "K=V", "Set a variable; none is inherited", .repeatable = true,
@@ -79,8 +83,9 @@ static int run(const struct cli_args *args, struct err *e)
 	    settings_from_options(args, &spec.settings, e) < 0 ||
 	    databases_extend_settings(args, &spec.settings, e) < 0 ||
 	    run_read_command(args, &spec, e) < 0 ||
-	    spec_load_roots(&spec, e) < 0 ||
-	    run_apply_presets(args, &spec, &policy, e) < 0)
+	    spec_load_roots(&spec, e) < 0 || run_screen(args, &spec, e) < 0 ||
+	    run_apply_presets(args, &spec, &policy, e) < 0 ||
+	    run_learn(args, &spec, &policy, e) < 0)
 		return -1;
 	spec.policy = buf_slice(&policy);
 	if (run_read_kept(args, &spec, e) < 0)

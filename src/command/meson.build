@@ -3,6 +3,7 @@ command_sources = files(
   'databases.c',
   'dispatch.c',
   'help.c',
+  'imports.c',
   'indexes.c',
   'indexes_ask.c',
   'options.c',
@@ -10,6 +11,7 @@ command_sources = files(
   'policy_options.c',
   'prompt.c',
   'settings_options.c',
+  'suspect.c',
 )
 command_needs = [policy_dep, sandbox_dep]
 

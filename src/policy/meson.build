@@ -25,6 +25,7 @@ policy_sources = files(
   'advise.c',
   'aws_host.c',
   'decide.c',
+  'derive.c',
   'extend.c',
   'field.c',
   'finish.c',

@@ -92,9 +92,10 @@ def test_the_log_is_private_and_holds_no_secret(airlock, scene):
     s = scene()
     s.curl("--header", "x-note: private-header", "--data", "private-body", f"{URL}/?private-query")
     assert s.audit(kind="http", secret="token")
-    (log,) = airlock.home.glob("ended/*/*")
-    assert log.stat().st_mode & 0o777 == 0o600
-    assert s.token not in log.read_text() and "private" not in log.read_text()
+    log, policy_copy = sorted(airlock.home.glob("ended/*/*"))
+    for path in log, policy_copy:
+        assert path.stat().st_mode & 0o777 == 0o600
+        assert s.token not in path.read_text() and "private" not in path.read_text()
 
 
 def test_a_path_can_neither_forge_a_record_nor_drive_a_terminal(airlock, scene):
@@ -183,7 +184,7 @@ def test_a_flood_is_bounded_counted_and_hides_no_denied_host(airlock, flooded):
     records = s.audit()
 
     (folder,) = airlock.home.glob("ended/*")
-    sizes = {path.name: path.stat().st_size for path in folder.iterdir()}
+    sizes = {path.name: path.stat().st_size for path in folder.glob("*.jsonl")}
     assert sorted(sizes) == sorted(FILES) and max(sizes.values()) <= FILE_MAX
     allowed = [r["path"] for r in records if r["kind"] == "http" and r["verdict"] == "allow"]
     assert allowed == ["/first", "/last"]
