@@ -127,12 +127,11 @@ static bool read_quoted(struct reader *r, struct pair *p, struct arena *arena)
 	if (!slice_has(S("\"'`"), quote))
 		return false;
 
-	size_t end = closing(p->commented ? take_line(&ahead)
-					  : slice_head(r->rest, QUOTED_MAX));
+	size_t end = closing(slice_head(r->rest, QUOTED_MAX));
 
-	ahead = *r;
 	p->raw = slice_skip(rd_take(&ahead, end + 1), 1);
-	if (end == 0 || !slice_has(S(" \t\r\n#,;\xc2"), peek(&ahead)))
+	if (end == 0 || !slice_has(S(" \t\r\n#,;\xc2"), peek(&ahead)) ||
+	    (p->commented && slice_has(p->raw, '\n')))
 		return false;
 	p->raw.len--;
 	p->value = quote == '"' ? unescape(p->raw, arena) : p->raw;
