@@ -4,6 +4,7 @@
 
 #include "base/home.h"
 #include "base/mem.h"
+#include "base/stores.h"
 #include "crypto/crypto.h"
 
 #define MAGIC "airlock"
@@ -23,11 +24,15 @@ int depot_open(struct depot *d, const char *home_path, const char *tenant,
 	       struct err *e)
 {
 	AUTO(home_close) struct home home = {.fd = -1};
+	AUTO(stores_fini) struct stores stores = {0};
 
 	d->sealed = buf_new(SEALED_MAX);
 	if (vault_name_parse(slice_str(tenant), "tenant", d->tenant, e) < 0 ||
-	    home_open_at(home_path, &home, e) < 0)
+	    home_open_at(home_path, &home, e) < 0 ||
+	    stores_read(home.path, &stores, e) < 0)
 		return -1;
+	if (stores.blobs[0] != '\0')
+		return blobs_open_remote(home.path, d->tenant, &d->blobs, e);
 	return blobs_open_folder(home.fd, d->tenant, &d->blobs, e);
 }
 

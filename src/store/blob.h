@@ -47,7 +47,10 @@ struct blob_ops {
 	/* Visits at least those that exist throughout the call, in no order. */
 	int (*list)(struct blobs *b, enum blob_area area, blob_visit *visit,
 		    void *arg, struct err *e);
-	/* Makes the area, as it is now, outlast a loss of power. */
+	/*
+	 * Makes the area, as it is now, outlast a loss of power. Fails, as put
+	 * and remove do, if a hold has been lost since release_all().
+	 */
 	int (*sync)(struct blobs *b, enum blob_area area, struct err *e);
 
 	/*
@@ -62,6 +65,18 @@ struct blob_ops {
 	int (*tidy)(struct blobs *b, uint64_t *freed, struct err *e);
 	void (*free)(struct blobs *b);
 };
+
+/* For AUTO(). NULL is harmless. */
+static inline void blobs_freep(struct blobs **b)
+{
+	if (*b != NULL)
+		(*b)->ops->free(*b);
+	*b = NULL;
+}
+
+/* Where the state folder's record says, by way of an airlock-store. */
+MUST_CHECK int blobs_open_remote(const char *home, const char *tenant,
+				 struct blobs **out, struct err *e);
 
 /* In snapshots/TENANT of the state folder, which is made if need be. */
 MUST_CHECK int blobs_open_folder(int home, const char *tenant,

@@ -26,6 +26,7 @@ struct db_value {
 /* In a result, NULL has the number 0 and no text. */
 struct db_row {
 	struct db_row *next;
+	size_t width;
 	struct db_value at[];
 };
 

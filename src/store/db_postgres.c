@@ -14,6 +14,8 @@
 	", 4); RESET lock_timeout"
 
 const struct db_part server_part = {"server", &server_schema, PG_BEGIN_SERVER};
+const struct db_part secrets_part = {"secrets", &secrets_schema,
+				     PG_BEGIN_SECRETS};
 
 struct postgres_db {
 	struct db base;

@@ -88,6 +88,7 @@ static struct db_row *copy_row(sqlite3_stmt *q, struct arena *a)
 	struct db_row *row = arena_alloc(
 		a, 1, sizeof(*row) + (size_t)width * sizeof(row->at[0]));
 
+	row->width = (size_t)width;
 	for (int i = 0; i < width; i++) {
 		int type = sqlite3_column_type(q, i);
 

@@ -350,6 +350,7 @@ static void copy_rows(const PGresult *r, struct arena *a, struct db_row **rows)
 				    sizeof(**rows) +
 					    (size_t)width *
 						    sizeof((*rows)->at[0]));
+		(*rows)->width = (size_t)width;
 		for (int i = 0; i < width; i++)
 			(*rows)->at[i] = value_of(r, row, i, a);
 	}

@@ -1,6 +1,6 @@
 #include "base/mem.h"
-#include "store/schema.h"
 #include "store/store.h"
+#include "store/tables.h"
 
 #define BUSY_MS 5000
 #define VALUE_MAX (256 * 1024) /* of one row, however the file was altered */
@@ -34,8 +34,8 @@ static const struct schema_step steps[] = {
 	{{"ALTER TABLE secrets ADD COLUMN source TEXT NOT NULL DEFAULT '';"}},
 };
 
-static const struct schema schema = {0x4169726c /* "Airl" */, steps,
-				     ARRAY_LEN(steps)};
+const struct schema secrets_schema = {0x4169726c /* "Airl" */, steps,
+				      ARRAY_LEN(steps)};
 
 struct sqlite_store {
 	struct store base;
@@ -203,7 +203,7 @@ static int list_tenants(struct store *s, struct arena *a,
 			struct secret_row **out, struct err *e)
 {
 	static const struct statement st = {
-		"SELECT DISTINCT tenant, '', '', '', '' FROM secrets"};
+		"SELECT DISTINCT tenant, '', '', '', '' FROM secrets ORDER BY tenant"};
 
 	return select_secrets(s, &st, a, out, e);
 }
@@ -228,18 +228,41 @@ static int visit_all(struct store *s, store_visit_fn *visit, void *owner,
 	return 0;
 }
 
+static int begin(struct store *s, UNUSED enum store_voice voice, struct err *e)
+{
+	return change(s, &(struct statement){"BEGIN IMMEDIATE"}, e);
+}
+
+static int end(struct store *s, int result, struct err *e)
+{
+	if (result == 0 && change(s, &(struct statement){"COMMIT"}, e) == 0)
+		return 0;
+	sqlite3_exec(self(s)->db, "ROLLBACK", NULL, NULL, NULL);
+	return -1;
+}
+
 static int reseal(struct store *s, struct slice seed, store_visit_fn *visit,
 		  void *owner, struct err *e)
 {
 	struct statement st = {"UPDATE ca_seed SET sealed = ?1", .blob = seed};
 
-	if (change(s, &(struct statement){"BEGIN IMMEDIATE"}, e) < 0)
+	if (begin(s, STORE_QUIET, e) < 0)
 		return -1;
-	if (change(s, &st, e) == 0 && visit_all(s, visit, owner, e) == 0 &&
-	    change(s, &(struct statement){"COMMIT"}, e) == 0)
-		return 0;
-	sqlite3_exec(self(s)->db, "ROLLBACK", NULL, NULL, NULL);
-	return -1;
+	return end(s,
+		   change(s, &st, e) < 0 ? -1 : visit_all(s, visit, owner, e),
+		   e);
+}
+
+/* A state folder has one vault. */
+static int claim(UNUSED struct store *s, UNUSED const char *tenant,
+		 UNUSED const char *name, UNUSED struct err *e)
+{
+	return 1;
+}
+
+static void disclaim(UNUSED struct store *s, UNUSED const char *tenant,
+		     UNUSED const char *name)
+{
 }
 
 static void store_free(struct store *s)
@@ -256,7 +279,12 @@ static const struct store_ops sqlite_ops = {
 	.secret_list = secret_list,
 	.secret_put = secret_put,
 	.secret_delete = secret_delete,
+	.visit_all = visit_all,
 	.reseal = reseal,
+	.begin = begin,
+	.end = end,
+	.claim = claim,
+	.disclaim = disclaim,
 	.free = store_free,
 };
 
@@ -271,7 +299,7 @@ static int open_db(struct sqlite_store *s, struct err *e)
 	sqlite3_limit(s->db, SQLITE_LIMIT_LENGTH, VALUE_MAX);
 	if (sqlite3_exec(s->db, SETTINGS, NULL, NULL, NULL) != SQLITE_OK)
 		return err_sqlite(e, s->db);
-	return schema_upgrade(s->db, &schema, e);
+	return schema_upgrade(s->db, &secrets_schema, e);
 }
 
 int store_open_sqlite(const char *path, struct store **out, struct err *e)

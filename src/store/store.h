@@ -25,6 +25,11 @@ struct store {
 typedef int store_visit_fn(void *owner, const char *tenant,
 			   const struct secret_row *row, struct err *e);
 
+enum store_voice {
+	STORE_ALOUD, /* other vaults hear of each change */
+	STORE_QUIET, /* for one that changes nothing that a lease has */
+};
+
 struct store_ops {
 	/* ERR_NOT_FOUND only if the store has no secrets either. */
 	int (*seed_get)(struct store *s, struct arena *a, struct slice *sealed,
@@ -42,10 +47,12 @@ struct store_ops {
 	/* Adds the row, or replaces the one with its name. */
 	int (*secret_put)(struct store *s, const char *tenant,
 			  const struct secret_row *row, struct err *e);
-	/* Overwrites the row's bytes, as replacing it does. */
+	/* In a file, overwrites the row's bytes, as replacing it does. */
 	int (*secret_delete)(struct store *s, const char *tenant,
 			     const char *name, struct err *e);
 
+	int (*visit_all)(struct store *s, store_visit_fn *visit, void *owner,
+			 struct err *e);
 	/*
 	 * In one transaction, replaces the seed and visits each row of every
 	 * tenant once. A visit may put its row again; if one fails, nothing
@@ -54,8 +61,31 @@ struct store_ops {
 	int (*reseal)(struct store *s, struct slice seed, store_visit_fn *visit,
 		      void *owner, struct err *e);
 
+	/*
+	 * Between these, no other vault changes anything. The second commits if
+	 * result is 0, and else undoes. They do not nest, nor hold a reseal.
+	 */
+	int (*begin)(struct store *s, enum store_voice voice, struct err *e);
+	int (*end)(struct store *s, int result, struct err *e);
+
+	/*
+	 * Advisory, among vaults: returns 1 if the secret is now ours to renew,
+	 * and 0 if it is another's. A claim ends with its vault.
+	 */
+	int (*claim)(struct store *s, const char *tenant, const char *name,
+		     struct err *e);
+	void (*disclaim)(struct store *s, const char *tenant, const char *name);
+
 	void (*free)(struct store *s);
 };
+
+/* For AUTO(). NULL is harmless. */
+static inline void store_freep(struct store **s)
+{
+	if (*s != NULL)
+		(*s)->ops->free(*s);
+	*s = NULL;
+}
 
 /*
  * Opens or creates a SQLite file and brings its schema up to date. Writes

@@ -8,6 +8,8 @@
 #include "store/schema.h"
 
 extern const struct schema server_schema;
+/* Those of store.db, in sqlite.c. */
+extern const struct schema secrets_schema;
 
 extern const char sandbox_tables_1[], replay_tables_1[];
 extern const char operation_tables_1[], snapshot_tables_1[];

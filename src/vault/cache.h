@@ -56,6 +56,7 @@ bool cache_want(struct cache *c, const char *tenant, const struct entry *entry,
  */
 void cache_forget(struct cache *c, const char *tenant, const char *name);
 void cache_forget_dependents(struct cache *c);
+void cache_forget_all(struct cache *c);
 
 /* Whether leaving now could lose a refresh token. */
 bool cache_is_busy(const struct cache *c);

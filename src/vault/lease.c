@@ -11,6 +11,7 @@
  * Counted in ticks, so that a gateway is not blamed when we wait on the disk.
  */
 #define SYNC_TICKS 8
+#define OUTAGE_RETRY_MS 1000
 #define CREDIT_MAX_MS ((uint64_t)LEASE_SIGN_BURST * LEASE_SIGN_GAP_MS)
 
 struct lease {
@@ -148,6 +149,18 @@ static void send_fetched(struct lease *l, const char *reference,
 	channel_send(l->channel, LEASE_FETCHED, buf_slice(&out));
 }
 
+/* In the manner of a source that has failed, so that the gateway asks again. */
+static void send_outage(struct lease *l, const char *reference)
+{
+	AUTO(buf_fini) struct buf out = buf_new(KIB);
+
+	buf_str8(&out, slice_str(reference));
+	buf_u8(&out, LEASE_UNAVAILABLE);
+	buf_be64(&out, loop_now_ms(l->loop) + OUTAGE_RETRY_MS);
+	buf_str32(&out, S("the store of secrets is out of reach"));
+	channel_send(l->channel, LEASE_FETCHED, buf_slice(&out));
+}
+
 /* Every value passes here, and so is judged by the record as it is now. */
 static void send_secret(struct lease *l, const char *reference)
 {
@@ -159,6 +172,10 @@ static void send_secret(struct lease *l, const char *reference)
 
 	if (state == LEASE_PRESENT && entry_has_source(&entry)) {
 		send_fetched(l, reference, &entry);
+		return;
+	}
+	if (state == LEASE_DAMAGED && why.code == ERR_UNAVAILABLE) {
+		send_outage(l, reference);
 		return;
 	}
 	buf_str8(&out, slice_str(reference));

@@ -22,6 +22,7 @@
 struct daemon {
 	struct vault vault;
 	struct launcher launcher;
+	struct peers *peers; /* or NULL */
 	struct watch listener;
 	struct timer pause;
 	struct sigwatch terminate;
@@ -70,12 +71,13 @@ static void raise_limit(__rlimit_resource_t resource)
 	}
 }
 
-static int harden(struct launcher *launcher, struct err *e)
+static int harden(struct daemon *d, const char *home, struct err *e)
 {
 	if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 ||
 	    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) < 0)
 		return err_sys(e, "protect the vault's memory");
-	if (launcher_fork(launcher, e) < 0)
+	if (launcher_fork(&d->launcher, e) < 0 ||
+	    peers_start(home, &d->peers, e) < 0)
 		return -1;
 	umask(077);
 	signal(SIGXFSZ, SIG_IGN); /* an error to report, like a full disk */
@@ -97,7 +99,7 @@ int main(int argc, char **argv)
 		log_say("airlock starts the vault itself; see airlock secret");
 		return 2;
 	}
-	if (harden(&d.launcher, &e) < 0 ||
+	if (harden(&d, argv[1], &e) < 0 ||
 	    fd_nonblock(VAULT_FD_LISTENER, &e) < 0) {
 		log_say("%s", e.text);
 		return 1;
@@ -106,6 +108,8 @@ int main(int argc, char **argv)
 
 	struct loop *loop = loop_new();
 	vault_init(&d.vault, loop, argv[1], &d.launcher);
+	if (d.peers != NULL)
+		vault_join(&d.vault, d.peers);
 	launcher_attach(&d.launcher, loop, on_launcher_lost);
 	timer_init(&d.pause, loop, on_pause_over);
 	watch_init(&d.listener, loop, VAULT_FD_LISTENER, on_connection);
@@ -119,6 +123,7 @@ int main(int argc, char **argv)
 	 * Whoever connects meanwhile is never welcomed, and so tries again.
 	 */
 	vault_fini(&d.vault);
+	peers_free(d.peers);
 	launcher_fini(&d.launcher);
 	loop_free(loop);
 	return 0;
