@@ -57,7 +57,7 @@ programs = {}
 foreach folder : [
   'base', 'wire', 'crypto', 'policy', 'net', 'http', 'scrub', 'audit', 'store',
   'image', 'runtime', 'sandbox', 'command',
-  'guest', 'init', 'keeper', 'gateway', 'vault', 'provider', 'snapshot', 'workspace',
+  'guest', 'init', 'keeper', 'gateway', 'vault', 'provider', 'snapshot', 'storage', 'workspace',
   'builder', 'inventory', 'learn', 'server', 'client', 'mcp', 'cli',
 ]
   subdir('src' / folder)

@@ -1,5 +1,4 @@
 snapshot_sources = files(
-  '../store/blob_folder.c', # here, so that the program does not load SQLite
   'chunk.c',
   'collect.c',
   'commands.c',
@@ -12,7 +11,7 @@ snapshot_sources = files(
   'serve.c',
   'verbs.c',
 )
-snapshot_needs = [command_dep, crypto_dep, dependency('libzstd')]
+snapshot_needs = [blob_dep, command_dep, crypto_dep, dependency('libzstd')]
 
 snapshot_dep = declare_dependency(
   dependencies: snapshot_needs,

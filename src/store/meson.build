@@ -1,8 +1,17 @@
+# Apart, so that airlock-snapshot loads no database's library.
+blob_dep = declare_dependency(
+  dependencies: base_dep,
+  link_with: static_library('blob', 'blob_folder.c', 'blob_remote.c', 'helper.c',
+    dependencies: base_dep,
+  ),
+)
+
 store_sources = files(
   'admin.c',
   'db.c',
   'db_open.c',
   'db_postgres.c',
+  'db_remote.c',
   'db_sqlite.c',
   'e2b.c',
   'holdings.c',
@@ -14,6 +23,7 @@ store_sources = files(
   'sandboxes.c',
   'schema.c',
   'sessions.c',
+  'shared.c',
   'snapshots.c',
   'sqlite.c',
   'tables.c',
@@ -21,7 +31,7 @@ store_sources = files(
 )
 # A program loads only those of these that it calls.
 store_needs = [
-  base_dep,
+  blob_dep,
   dependency('libpq', version: '>=12'),
   dependency('sqlite3', version: '>=3.31'),
 ]

@@ -14,6 +14,7 @@
 #define MARGIN_MAX_MS 30000 /* for a request to arrive before the expiry */
 #define RETRY_MS 1000U
 #define RETRY_DOUBLINGS_MAX 3
+#define CLAIM_AGAIN_MS 100
 #define LINGER_MS 60000 /* of a slot with no value */
 
 struct slot {
@@ -36,6 +37,7 @@ struct slot {
 	uint64_t retry_at_ms;
 
 	bool wanted;
+	bool is_claimed; /* no other vault will spend its refresh token */
 	struct channel *provider; /* while it is being fetched */
 	bool outdated;		  /* and that value is to be dropped */
 	struct timer timer;	  /* that fetch's deadline, or what is next */
@@ -50,6 +52,7 @@ struct cache {
 	unsigned running;
 	bool winding_down;
 	struct deferred advance;
+	struct timer claim_again;
 };
 
 static void on_timer(struct timer *t);
@@ -88,8 +91,17 @@ static struct slot *slot_new(struct cache *c, const char *tenant,
 	return s;
 }
 
+static void disclaim(struct slot *s)
+{
+	struct store *store = s->cache->safe->store;
+
+	if (TAKE_LEAVING(s->is_claimed, false))
+		store->ops->disclaim(store, s->tenant, s->name);
+}
+
 static void slot_free(struct slot *s)
 {
+	disclaim(s);
 	LIST_REMOVE(s, link);
 	timer_stop(&s->timer);
 	channel_free(s->provider);
@@ -166,19 +178,31 @@ static void conclude(struct slot *s, const struct err *error)
 	loop_defer(s->cache->loop, &s->cache->advance, advance);
 	h->on_fetched(h->owner, s->tenant,
 		      &(struct secret_row){s->name, s->id});
+	if (s->unsaved == NULL)
+		disclaim(s);
 }
 
 /* Unless the record has been replaced, in which case the operator's wins. */
-static int save_token(struct slot *s, struct err *e)
+static int put_token(const struct slot *s, struct err *e)
 {
 	AUTO(entry_fini) struct entry entry = {0};
 	struct safe *safe = s->cache->safe;
 
+	if (safe_get(safe, s->tenant, s->name, &entry, e) < 0)
+		return -1;
+	return is_from(s, &entry) ? safe_put(safe, s->tenant, *entry.row,
+					     secret_expose(s->unsaved), e)
+				  : 0;
+}
+
+static int save_token(struct slot *s, struct err *e)
+{
+	struct safe *safe = s->cache->safe;
+
 	if (s->unsaved == NULL)
 		return 0;
-	if (safe_get(safe, s->tenant, s->name, &entry, e) < 0 ||
-	    (is_from(s, &entry) && safe_put(safe, s->tenant, *entry.row,
-					    secret_expose(s->unsaved), e) < 0))
+	if (safe_begin(safe, STORE_QUIET, e) < 0 ||
+	    safe_end(safe, put_token(s, e), e) < 0)
 		return err_wrap(e, "store the new refresh token");
 	secret_free(s->recipe);
 	s->recipe = TAKE(s->unsaved);
@@ -333,6 +357,23 @@ static int start_with_login(struct slot *s, const struct admitted *a,
 		a->login);
 }
 
+/* It stays wanted: only a record that is read under the claim has the last
+ * token. */
+static int claim(struct slot *s, struct err *e)
+{
+	struct store *store = s->cache->safe->store;
+	int won = store->ops->claim(store, s->tenant, s->name, e);
+
+	if (won < 0)
+		return -1;
+	s->is_claimed = won;
+	if (won)
+		want(s);
+	else
+		timer_start(&s->cache->claim_again, CLAIM_AGAIN_MS);
+	return 0;
+}
+
 /* Reads the record again, for it may have changed since it was asked for. */
 static int start_fetch(struct slot *s, struct err *e)
 {
@@ -358,6 +399,8 @@ static int start_fetch(struct slot *s, struct err *e)
 	s->ttl_s = a.recipe.ttl_s;
 	s->lasting_s =
 		a.source.kind == SOURCE_FILE ? TTL_FILE_S : TTL_LASTING_S;
+	if (s->may_rotate && !s->is_claimed)
+		return claim(s, e);
 	return a.login[0] != '\0' ? start_with_login(s, &a, e)
 				  : start_provider(s, &a, S(""), e);
 }
@@ -379,6 +422,11 @@ static void advance(struct deferred *d)
 	}
 }
 
+static void on_claim_again(struct timer *t)
+{
+	advance(&CONTAINER_OF(t, struct cache, claim_again)->advance);
+}
+
 static void on_timer(struct timer *t)
 {
 	struct slot *s = CONTAINER_OF(t, struct slot, timer);
@@ -398,6 +446,8 @@ static void on_timer(struct timer *t)
 		conclude(s, &why);
 		return;
 	}
+	if (!s->wanted)
+		disclaim(s);
 	if (s->renew_at_ms == 0)
 		retire(s);
 	else if (h->is_used(h->owner, s->tenant,
@@ -413,6 +463,7 @@ struct cache *cache_new(struct loop *loop, struct safe *safe,
 	struct cache *c = NEW(struct cache);
 
 	*c = (struct cache){loop, safe, launcher, handler};
+	timer_init(&c->claim_again, loop, on_claim_again);
 	return c;
 }
 
@@ -424,6 +475,7 @@ void cache_free(struct cache *c)
 		slot_free(s);
 	}
 	deferred_cancel(&c->advance);
+	timer_stop(&c->claim_again);
 	free(c);
 }
 
@@ -491,6 +543,14 @@ void cache_forget_dependents(struct cache *c)
 	LIST_FOREACH(s, &c->slots, link)
 		if (s->is_dependent)
 			forget(s);
+}
+
+void cache_forget_all(struct cache *c)
+{
+	struct slot *s = NULL;
+
+	LIST_FOREACH(s, &c->slots, link)
+		forget(s);
 }
 
 bool cache_is_busy(const struct cache *c)

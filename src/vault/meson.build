@@ -5,6 +5,7 @@ vault_sources = files(
   'lease.c',
   'manage.c',
   'master.c',
+  'peers.c',
   'prefix.c',
   'rekey.c',
   'safe.c',

@@ -64,6 +64,11 @@ static int rotate(struct safe *s, const char *path, bool keep_old,
 			e, ERR_INVALID,
 			"the secrets are already sealed under the last key in %s; drop the older ones before rotating again",
 			path);
+	if (needs_key && s->shared != NULL)
+		return err_set(
+			e, ERR_INVALID,
+			"other nodes may share the database, and would lack a key made here: add a new key as the last line of %s on every node, and run this again",
+			path);
 	if (!file.writable && (needs_key || !keep_old))
 		return err_set(
 			e, ERR_DENIED,

@@ -2,6 +2,7 @@
 
 #include "base/key_paths.h"
 #include "base/mem.h"
+#include "base/stores.h"
 #include "crypto/aead.h"
 #include "crypto/ca.h"
 #include "crypto/crypto.h"
@@ -34,16 +35,45 @@ static int initialise(struct safe *s, const char *path, bool own_key,
 	return s->store->ops->seed_put(s->store, buf_slice(&sealed), e);
 }
 
+static int open_store(struct safe *s, struct err *e)
+{
+	AUTO(freep) char *file = xasprintf("%s/" STORE_FILE, s->home);
+	AUTO(stores_fini) struct stores stores = {0};
+
+	s->store = s->shared;
+	if (s->store != NULL)
+		return 0;
+	if (stores_read(s->home, &stores, e) < 0)
+		return -1;
+	if (stores.database[0] != '\0')
+		return err_set(
+			e, ERR_UNAVAILABLE,
+			"the secrets have moved; try again in a few seconds");
+	return store_open_sqlite(file, &s->store, e);
+}
+
+static char *describe_store(const struct safe *s)
+{
+	return s->shared != NULL ? xstrdup("the secrets in PostgreSQL")
+				 : xasprintf("%s/" STORE_FILE, s->home);
+}
+
 static int read_seed(struct safe *s, const char *path, bool own_key,
 		     struct arena *a, struct slice *sealed, struct err *e)
 {
-	AUTO(freep) char *file = xasprintf("%s/" STORE_FILE, s->home);
-
-	if (store_open_sqlite(file, &s->store, e) < 0)
+	if (open_store(s, e) < 0)
 		return -1;
 	if (s->store->ops->seed_get(s->store, a, sealed, e) == 0)
 		return 0;
-	if (e->code != ERR_NOT_FOUND || initialise(s, path, own_key, e) < 0)
+	if (e->code != ERR_NOT_FOUND ||
+	    s->store->ops->begin(s->store, STORE_QUIET, e) < 0)
+		return -1;
+
+	/* Again: another vault may have come first. */
+	int result = s->store->ops->seed_get(s->store, a, sealed, e);
+	if (result < 0 && e->code == ERR_NOT_FOUND)
+		result = initialise(s, path, own_key, e);
+	if (safe_end(s, result, e) < 0)
 		return -1;
 	return s->store->ops->seed_get(s->store, a, sealed, e);
 }
@@ -52,21 +82,24 @@ static int read_existing_key(const struct safe *s, const char *path,
 			     struct slice seed, struct secret **key,
 			     struct err *e)
 {
+	AUTO(freep) char *store = describe_store(s);
+
 	if (master_key_find(path, S(SAFE_SEED_CONTEXT), seed, key, e) == 0)
 		return 0;
 	if (e->code != ERR_NOT_FOUND)
 		return -1;
 	return err_set(e, ERR_NOT_FOUND,
-		       "the master key %s is missing, and %s/" STORE_FILE
+		       "the master key %s is missing, and %s"
 		       " cannot be read without it; restore the key, or point "
 		       "master_key_file at it",
-		       path, s->home);
+		       path, store);
 }
 
 static int open_with_key(struct safe *s, const char *path, bool own_key,
 			 struct err *e)
 {
 	AUTO(arena_fini) struct arena arena = {0};
+	AUTO(freep) char *store = describe_store(s);
 	struct slice sealed = {0};
 
 	if (read_seed(s, path, own_key, &arena, &sealed, e) < 0 ||
@@ -74,17 +107,16 @@ static int open_with_key(struct safe *s, const char *path, bool own_key,
 		return -1;
 	s->ca_seed = aead_open(s->master_key, S(SAFE_SEED_CONTEXT), sealed);
 	if (s->ca_seed == NULL)
-		return err_set(
-			e, ERR_DENIED,
-			"the master key %s is not the one that sealed %s/" STORE_FILE
-			"; point master_key_file at that one",
-			path, s->home);
+		return err_set(e, ERR_DENIED,
+			       "the master key %s is not the one that sealed %s"
+			       "; point master_key_file at that one",
+			       path, store);
 	return 0;
 }
 
 int safe_unlock(struct safe *s, const char *key_file, struct err *e)
 {
-	AUTO(safe_fini) struct safe fresh = {.home = s->home};
+	AUTO(safe_fini) struct safe fresh = {s->home, s->shared};
 	AUTO(freep) char *own = xasprintf("%s/" SAFE_KEY_FILE, s->home);
 	bool own_key = key_file[0] == '\0';
 
@@ -101,9 +133,38 @@ void safe_fini(struct safe *s)
 {
 	secret_freep(&s->master_key);
 	secret_freep(&s->ca_seed);
-	if (s->store != NULL)
-		s->store->ops->free(s->store);
+	if (s->store != s->shared)
+		store_freep(&s->store);
 	s->store = NULL;
+}
+
+/* What we sealed under a key that another vault has retired would be lost. */
+static int check_key(const struct safe *s, struct err *e)
+{
+	AUTO(arena_fini) struct arena arena = {0};
+	AUTO(secret_freep) struct secret *seed = NULL;
+	struct slice sealed = {0};
+
+	if (s->store->ops->seed_get(s->store, &arena, &sealed, e) < 0)
+		return -1;
+	seed = aead_open(s->master_key, S(SAFE_SEED_CONTEXT), sealed);
+	if (seed == NULL)
+		return err_set(
+			e, ERR_UNAVAILABLE,
+			"the master key has just been changed; try again");
+	return 0;
+}
+
+int safe_begin(struct safe *s, enum store_voice voice, struct err *e)
+{
+	if (s->store->ops->begin(s->store, voice, e) < 0)
+		return -1;
+	return check_key(s, e) < 0 ? safe_end(s, -1, e) : 0;
+}
+
+int safe_end(struct safe *s, int result, struct err *e)
+{
+	return s->store->ops->end(s->store, result, e);
 }
 
 /* Every field has a length, so no two rows share a context. */

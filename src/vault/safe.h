@@ -12,9 +12,10 @@
 #define SAFE_KEY_FILE VAULT_FOLDER "/master.key" /* in the state folder */
 #define SAFE_SEED_CONTEXT "airlock CA seed 1"
 
-/* Zeroed but for home, it is locked. The rest is set by safe_unlock(). */
+/* Zeroed but for two, it is locked. The rest is set by safe_unlock(). */
 struct safe {
-	const char *home; /* the state folder, as an absolute path */
+	const char *home;     /* the state folder, as an absolute path */
+	struct store *shared; /* borrowed; NULL if the folder has its own */
 	struct store *store;
 	struct secret *master_key, *ca_seed;
 };
@@ -27,6 +28,14 @@ struct safe {
  */
 MUST_CHECK int safe_unlock(struct safe *s, const char *key_file, struct err *e);
 void safe_fini(struct safe *s);
+
+/*
+ * Between these, what is read stays true, and the master key stays the store's.
+ * The second commits if result is 0.
+ */
+MUST_CHECK int safe_begin(struct safe *s, enum store_voice voice,
+			  struct err *e);
+MUST_CHECK int safe_end(struct safe *s, int result, struct err *e);
 
 /* A secret as it was found. Zero it first; entry_fini() frees and wipes it. */
 struct entry {

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/log.h"
 #include "base/mem.h"
 #include "crypto/crypto.h"
 #include "vault/lease.h"
@@ -72,25 +73,57 @@ static void on_settled(void *owner)
 }
 
 /* A change to a login, or with no rows to a prefix, may touch any secret. */
-static void publish(struct client *changer, const struct secret_row *changed)
+static void spread(struct vault *v, const char *tenant,
+		   const struct secret_row *changed)
 {
-	struct cache *cache = changer->vault->cache;
-	const char *tenant = changer->tenant;
 	struct client *c = NULL;
 
 	if (changed != NULL)
-		cache_forget(cache, tenant, changed->name);
+		cache_forget(v->cache, tenant, changed->name);
 	if (changed == NULL || strcmp(tenant, VAULT_LOGINS) == 0) {
-		cache_forget_dependents(cache);
+		cache_forget_dependents(v->cache);
 		tenant = NULL;
 		changed = NULL;
 	}
-	changer->phase = PHASE_CHANGING;
-	timer_stop(&changer->deadline);
-	LIST_FOREACH(c, &changer->vault->clients, link)
+	LIST_FOREACH(c, &v->clients, link)
 		if (c->lease != NULL)
 			lease_refresh(c->lease, tenant, changed);
+}
+
+static void publish(struct client *changer, const struct secret_row *changed)
+{
+	changer->phase = PHASE_CHANGING;
+	timer_stop(&changer->deadline);
+	spread(changer->vault, changer->tenant, changed);
 	on_settled(changer->vault);
+}
+
+/* Even the master key may be another. If ours is of no use, nothing opens. */
+static void on_peers_change(void *owner, const char *tenant,
+			    const struct secret_row *changed)
+{
+	struct vault *v = owner;
+	struct err why;
+
+	if (changed == NULL && v->key_file != NULL) {
+		cache_forget_all(v->cache);
+		if (safe_unlock(&v->safe, v->key_file, &why) < 0 &&
+		    why.code != ERR_UNAVAILABLE)
+			log_say("%s", why.text);
+	}
+	spread(v, tenant, changed);
+}
+
+static void on_peers_broken(void *owner)
+{
+	vault_leave(owner);
+}
+
+void vault_join(struct vault *v, struct peers *peers)
+{
+	v->safe.shared = peers_attach(
+		peers, v->loop,
+		(struct peers_handler){on_peers_change, on_peers_broken, v});
 }
 
 /*
@@ -141,6 +174,8 @@ static int do_hello(struct client *c, struct frame *f, struct err *e)
 	    safe_unlock(&c->vault->safe, path, e) < 0)
 		return -1;
 	c->key_file = xstrdup(path);
+	free(c->vault->key_file);
+	c->vault->key_file = xstrdup(path);
 	c->phase = PHASE_UNLOCKED;
 	channel_send(c->channel, VAULT_WELCOME, S(""));
 	return 0;
@@ -206,9 +241,13 @@ static int do_change(struct client *c, struct frame *f, struct err *e)
 		[VAULT_ROTATE_SOURCE] = {manage_rotate_source, true},
 	};
 	AUTO(entry_fini) struct entry changed = {0};
+	struct safe *safe = &c->vault->safe;
 
-	if (changes[f->type].make(&c->vault->safe, c->tenant, &f->body,
-				  &changed, e) < 0)
+	if (safe_begin(safe, STORE_ALOUD, e) < 0 ||
+	    safe_end(safe,
+		     changes[f->type].make(safe, c->tenant, &f->body, &changed,
+					   e),
+		     e) < 0)
 		return -1;
 	c->result = buf_new(VAULT_ANSWER_MAX);
 	if (changes[f->type].is_described)
@@ -233,9 +272,11 @@ static int do_grant(struct client *c, struct frame *f, struct err *e)
 {
 	struct safe *safe = &c->vault->safe;
 
-	if (f->type == VAULT_GRANT
-		    ? prefix_grant(safe, c->tenant, &f->body, e) < 0
-		    : prefix_ungrant(safe, c->tenant, &f->body, e) < 0)
+	if (safe_begin(safe, STORE_ALOUD, e) < 0 ||
+	    safe_end(safe,
+		     (f->type == VAULT_GRANT ? prefix_grant : prefix_ungrant)(
+			     safe, c->tenant, &f->body, e),
+		     e) < 0)
 		return -1;
 	publish(c, NULL);
 	return 0;
@@ -519,5 +560,6 @@ void vault_fini(struct vault *v)
 	timer_stop(&v->idle);
 	cache_free(v->cache);
 	safe_fini(&v->safe);
+	free(v->key_file);
 	closep(&v->lock);
 }
