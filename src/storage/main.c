@@ -6,8 +6,16 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 
+#include "storage/commands.h"
 #include "storage/serve.h"
 #include "wire/storage.h"
+
+static const struct cli_command *const commands[] = {
+	&store_check_command,
+	&store_move_command,
+	&store_backup_command,
+	&store_restore_command,
+};
 
 static const struct {
 	const char *name;
@@ -21,13 +29,13 @@ static const struct {
 int main(int argc, char **argv)
 {
 	signal(SIGPIPE, SIG_IGN);
-	/* It holds the stores' passwords. */
-	if (prctl(PR_SET_DUMPABLE, 0L) < 0)
-		return EXIT_FAILURE;
 	for (size_t i = 0; argc == 4 && i < ARRAY_LEN(jobs); i++)
 		if (strcmp(argv[1], jobs[i].name) == 0)
-			return prctl(PR_SET_PDEATHSIG, (long)SIGKILL) < 0
+			/* It holds the stores' passwords for long. */
+			return prctl(PR_SET_DUMPABLE, 0L) < 0 ||
+					       prctl(PR_SET_PDEATHSIG,
+						     (long)SIGKILL) < 0
 				       ? EXIT_FAILURE
 				       : jobs[i].serve(argv[2], argv[3]);
-	return EXIT_FAILURE;
+	return cli_main(commands, ARRAY_LEN(commands), argc, argv);
 }

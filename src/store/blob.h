@@ -81,3 +81,10 @@ MUST_CHECK int blobs_open_remote(const char *home, const char *tenant,
 /* In snapshots/TENANT of the state folder, which is made if need be. */
 MUST_CHECK int blobs_open_folder(int home, const char *tenant,
 				 struct blobs **out, struct err *e);
+/*
+ * Gives the folder `to` a hard link to each such blob, as they all are at one
+ * moment when no save or collection is changing them. Waits for that. Blobs
+ * that it has already stay.
+ */
+MUST_CHECK int blobs_link_folder(int home, int to, const char *tenant,
+				 struct err *e);

@@ -273,3 +273,44 @@ int blobs_open_folder(int home, const char *tenant, struct blobs **out,
 	*out = &f->base;
 	return 0;
 }
+
+struct linking {
+	int from, to;
+};
+
+/* A chunk that was there already may since have been trimmed, or saved whole.
+ */
+static int link_one(void *arg, const struct blob_listed *b, struct err *e)
+{
+	const struct linking *l = arg;
+	struct stat there;
+
+	if (fstatat(l->to, b->name, &there, AT_SYMLINK_NOFOLLOW) == 0 &&
+	    (uint64_t)there.st_size < b->size)
+		unlinkat(l->to, b->name, 0);
+	if (linkat(l->from, b->name, l->to, b->name, 0) < 0 &&
+	    errno != EEXIST && errno != ENOENT)
+		return err_sys(e, "link %s", b->name);
+	return 0;
+}
+
+int blobs_link_folder(int home, int to, const char *tenant, struct err *e)
+{
+	AUTO(blobs_freep) struct blobs *ours = NULL;
+	AUTO(blobs_freep) struct blobs *theirs = NULL;
+	struct flock everything = {.l_type = F_RDLCK};
+
+	if (blobs_open_folder(home, tenant, &ours, e) < 0 ||
+	    blobs_open_folder(to, tenant, &theirs, e) < 0)
+		return -1;
+	if (fcntl(folder_of(ours)->lock, F_OFD_SETLKW, &everything) < 0)
+		return err_sys(e, "lock snapshots/%s", tenant);
+	for (enum blob_area area = 0; area < BLOB_AREAS; area++) {
+		struct linking l = {folder_of(ours)->areas[area],
+				    folder_of(theirs)->areas[area]};
+
+		if (folder_list(ours, area, link_one, &l, e) < 0)
+			return -1;
+	}
+	return 0;
+}

@@ -300,24 +300,17 @@ static int prepare(struct pg *pg, const struct db_statement *st,
 /* PostgreSQL refuses what is not UTF-8, as the end of a cut message may be. */
 static const char *text_of(const struct db_value *v, struct arena *a)
 {
-	struct slice text = slice_str(v->text);
-
 	if (v->type == DB_IS_INT) {
 		char *digits = arena_alloc(a, 1, 24);
 
 		snprintf(digits, 24, "%" PRId64, v->number);
 		return digits;
 	}
+	if (v->text == NULL)
+		return NULL;
 
-	size_t good = text_utf8_span(text);
-	if (good == text.len)
-		return v->text;
-
-	char *copy = arena_str(a, text);
-	while (good < text.len) {
-		copy[good++] = '?';
-		good += text_utf8_span(slice_skip(text, good));
-	}
+	char *copy = arena_str(a, slice_str(v->text));
+	text_mend_utf8(copy);
 	return copy;
 }
 
