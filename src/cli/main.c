@@ -47,6 +47,8 @@ static const struct cli_command *const commands[] = {
 	ELSEWHERE("sandbox", "airlock-client", "Drive a server's sandboxes"),
 	ELSEWHERE("snapshot", "airlock-snapshot",
 		  "Verify, export and collect stored snapshots"),
+	ELSEWHERE("store", "airlock-store",
+		  "Back up, restore and move the data"),
 	ELSEWHERE("e2b", "airlock-server", "Aim E2B's SDKs at this server"),
 	&doctor_command,
 };
