@@ -248,17 +248,30 @@ static int bring(struct applier *a, struct folder_pair *in,
 	return result;
 }
 
+/* A branch may be called "config", but not where git would read that. */
+static const char *judge_name(const struct applier *a,
+			      const struct folder_pair *in, const char *path,
+			      enum archive_item kind)
+{
+	bool is_like_git = in->zone == ZONE_DATA && filter_has_head(in->host);
+
+	if (in->held != NULL)
+		return in->held;
+	return filter_judge(a->order->filter,
+			    is_like_git ? ZONE_NESTED : in->zone, path, kind);
+}
+
 static const char *judge(const struct applier *a, struct folder_pair *in,
 			 const struct entry *n, const char *path)
 {
 	const struct filter *f = a->order->filter;
-	const char *why = in->held != NULL
-				  ? in->held
-				  : filter_judge(f, in->zone, path, n->kind);
+	const char *why = judge_name(a, in, path, n->kind);
 
-	/* The entries are sorted, so its hooks and settings are yet to come. */
-	if (in->zone == ZONE_WORK && filter_is_head(n, a->in.scratch)) {
-		in->zone = ZONE_NESTED;
+	if (filter_is_head(n, a->in.scratch) && !filter_has_head(in->host) &&
+	    (in->repository == NULL || filter_has_settings(in->host))) {
+		/* The entries are sorted, so its settings are yet to come. */
+		if (in->zone == ZONE_WORK)
+			in->zone = ZONE_NESTED;
 		return HELD_REPOSITORY;
 	}
 	if (why == NULL && n->kind == ITEM_SYMLINK &&
@@ -275,7 +288,7 @@ static int apply_leaf(struct applier *a, struct folder_pair *in,
 	struct ledger_line *line = ledger_find(&a->ledger, place);
 
 	line->seen = true;
-	if (filter_is_litter(in->zone, n->name))
+	if (in->repository != NULL && filter_is_litter(n->name))
 		return 0;
 
 	const char *why = judge(a, in, n, path);
@@ -345,9 +358,7 @@ static int enter(struct applier *a, struct folder_pair *f,
 	bool made = false;
 	struct stat st;
 
-	f->held = in->held != NULL ? in->held
-				   : filter_judge(a->order->filter, in->zone,
-						  f->path, ITEM_FOLDER);
+	f->held = judge_name(a, in, f->path, ITEM_FOLDER);
 	f->host = in->host >= 0 ? openat(in->host, f->name, DIR_OPEN) : -1;
 	if (f->host < 0 && in->host >= 0 && f->held == NULL &&
 	    make_folder(a, f, &made) < 0)

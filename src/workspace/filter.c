@@ -1,18 +1,16 @@
 #include "workspace/filter.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
-#include <linux/openat2.h>
 #include <strings.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/mem.h"
-#include "runtime/path.h"
 #include "workspace/glob.h"
 
 #define OBJECT_ID_LEN 40
+#define LINKS_MAX 40
 
 const char HELD_HIDDEN[] = "hidden or replaced inside";
 const char HELD_GIT[] = "git's hooks or settings";
@@ -107,6 +105,19 @@ static bool touches(const struct strings *paths, const char *path,
 	return false;
 }
 
+/* The user's own core.hooksPath holds in repositories that are yet to be made.
+ */
+static bool touches_anywhere(const struct strings *paths, const char *path,
+			     enum archive_item kind)
+{
+	while (!touches(paths, path, kind)) {
+		path = strchr(path, '/');
+		if (path++ == NULL)
+			return false;
+	}
+	return true;
+}
+
 const char *filter_judge(const struct filter *f, enum zone zone,
 			 const char *path, enum archive_item kind)
 {
@@ -114,7 +125,8 @@ const char *filter_judge(const struct filter *f, enum zone zone,
 	const char *name = slash != NULL ? slash + 1 : path;
 	const char *why = NULL;
 
-	if (touches(&f->survey->guarded, path, kind))
+	if (touches(&f->survey->guarded, path, kind) ||
+	    touches_anywhere(&f->survey->hooks, path, kind))
 		return HELD_GIT;
 	if (zone != ZONE_WORK)
 		why = judge_in_git(zone, name, kind);
@@ -127,9 +139,9 @@ const char *filter_judge(const struct filter *f, enum zone zone,
 	return why;
 }
 
-bool filter_is_litter(enum zone zone, const char *name)
+bool filter_is_litter(const char *name)
 {
-	return zone != ZONE_WORK && is_among(litter, name, 0);
+	return is_among(litter, name, 0);
 }
 
 static bool has(int folder, const char *name)
@@ -150,13 +162,24 @@ static bool looks_like_head(int fd)
 }
 
 /* One that cannot be read may be a link, which git takes too. */
-static bool has_head(int folder)
+bool filter_has_head(int host)
 {
-	AUTO(closep)
-	int fd = openat(folder, "HEAD",
-			O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	if (!has(host, "HEAD"))
+		return false;
 
+	AUTO(closep)
+	int fd = openat(host, "HEAD",
+			O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 	return fd < 0 || looks_like_head(fd);
+}
+
+bool filter_has_settings(int host)
+{
+	const char *const *name = settings;
+
+	while (*name != NULL && !has(host, *name))
+		name++;
+	return *name != NULL;
 }
 
 enum zone filter_zone(enum zone zone, const char *name, int host)
@@ -169,9 +192,11 @@ enum zone filter_zone(enum zone zone, const char *name, int host)
 		return ZONE_GIT;
 	if (!has(host, "HEAD"))
 		return ZONE_WORK;
-	if (has(host, "objects") && has(host, "refs"))
-		return ZONE_GIT;
-	return has_head(host) ? ZONE_NESTED : ZONE_WORK;
+
+	bool has_store = has(host, "objects") && has(host, "refs");
+	if (filter_has_head(host))
+		return has_store ? ZONE_GIT : ZONE_NESTED;
+	return has_store ? ZONE_NESTED : ZONE_WORK;
 }
 
 bool filter_is_repository(enum zone zone, int host)
@@ -187,48 +212,78 @@ bool filter_is_head(const struct entry *n, int content)
 		(n->kind == ITEM_FILE && looks_like_head(content)));
 }
 
-/*
- * Where the link leads, by its text; or NULL. A ".." is taken only at its
- * start, where it leaves a real folder. Later on it could follow another link.
- */
-static char *destination(const char *path, const char *target)
+/* A ".." at its start leaves a real folder. A later one could follow a link. */
+static bool climbs_only_at_first(const char *target)
 {
-	AUTO(freep) char *parts = xstrdup(target);
-	AUTO(freep) char *at = xasprintf("/%s", path);
 	bool descending = false;
 
-	if (target[0] == '/')
-		return NULL;
-	*strrchr(at, '/') = '\0';
-	for (char *rest = parts; rest != NULL;) {
-		const char *name = strsep(&rest, "/");
+	for (struct slice rest = slice_str(target); rest.len > 0;) {
+		struct slice name = slice_cut(&rest, '/');
 
-		if (strcmp(name, "..") == 0) {
-			if (descending || at[0] == '\0')
-				return NULL;
-			*strrchr(at, '/') = '\0';
-		} else if (is_dot_git(name)) {
-			return NULL;
-		} else if (name[0] != '\0' && strcmp(name, ".") != 0) {
-			AUTO(freep) char *above = at;
-
-			at = xasprintf("%s/%s", above, name);
-			descending = true;
-		}
+		if (!slice_eq(name, S("..")))
+			descending |= name.len > 0 && !slice_eq(name, S("."));
+		else if (descending)
+			return false;
 	}
-	return xstrdup(at[0] != '\0' ? at + 1 : ".");
+	return true;
+}
+
+/*
+ * Where a path leads through the host's links, as "./a/b". NULL if on its way
+ * it leaves the workspace, or enters a repository's own folder.
+ */
+static char *destination(int root, const char *path)
+{
+	AUTO(freep) char *todo = xstrdup(path);
+	AUTO(freep) char *done = xstrdup(".");
+	unsigned links = 0;
+
+	for (char *rest = todo; rest != NULL;) {
+		const char *name = strsep(&rest, "/");
+		char target[PATH_MAX] = "";
+
+		if (name[0] == '\0' || strcmp(name, ".") == 0)
+			continue;
+		if (strcmp(name, "..") == 0) {
+			char *slash = strrchr(done, '/');
+
+			if (slash == NULL)
+				return NULL;
+			*slash = '\0';
+			continue;
+		}
+
+		AUTO(freep) char *next = xasprintf("%s/%s", done, name);
+		if (is_dot_git(name) || strlen(next) >= PATH_MAX)
+			return NULL;
+		if (readlinkat(root, next, target, sizeof(target) - 1) < 0) {
+			free(done);
+			done = TAKE(next);
+			continue;
+		}
+		if (target[0] == '/' || ++links > LINKS_MAX)
+			return NULL;
+		rest = xasprintf("%s/%s", target, rest != NULL ? rest : "");
+		free(todo);
+		todo = rest;
+	}
+	return TAKE(done);
 }
 
 bool filter_link_stays(const struct filter *f, int root, const char *path,
 		       const char *target)
 {
-	AUTO(freep) char *goal = destination(path, target);
-
-	if (goal == NULL ||
-	    filter_judge(f, ZONE_WORK, goal, ITEM_FOLDER) == HELD_HIDDEN)
+	if (target[0] == '/' || !climbs_only_at_first(target))
 		return false;
 
-	/* One of the host's own links may lead on. */
-	AUTO(closep) int fd = path_open(root, goal, RESOLVE_BENEATH);
-	return fd >= 0 || errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
+	const char *slash = strrchr(path, '/');
+	AUTO(freep)
+	char *way =
+		xasprintf("%.*s/%s", slash != NULL ? (int)(slash - path) : 0,
+			  path, target);
+	AUTO(freep) char *goal = destination(root, way);
+
+	return goal != NULL &&
+	       (goal[1] == '\0' || filter_judge(f, ZONE_WORK, goal + 2,
+						ITEM_FOLDER) != HELD_HIDDEN);
 }

@@ -29,13 +29,16 @@ extern const char HELD_HIDDEN[], HELD_GIT[], HELD_GIT_OTHER[],
 /* Why not, or NULL. ITEM_REMOVED stands for anything that is to go. */
 const char *filter_judge(const struct filter *f, enum zone zone,
 			 const char *path, enum archive_item kind);
-/* Git's locks, samples and bookkeeping, which are of no use on the host. */
-bool filter_is_litter(enum zone zone, const char *name);
+/* In a repository: locks, samples and bookkeeping, of no use on the host. */
+bool filter_is_litter(const char *name);
 
 /* Of a folder in `zone`. `host` is the host's of that name, or -1. */
 enum zone filter_zone(enum zone zone, const char *name, int host);
 /* Whether a folder of the host's, in its own zone, is a repository. */
 bool filter_is_repository(enum zone zone, int host);
+/* What git needs to take a folder for one; and what it would then obey. */
+bool filter_has_head(int host);
+bool filter_has_settings(int host);
 /* Whether the entry could make a repository of the folder that it is in. */
 bool filter_is_head(const struct entry *n, int content);
 

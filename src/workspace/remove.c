@@ -1,12 +1,10 @@
 /* Deleting on the host: only what is as the sandbox saw it, and is not held. */
 #include <errno.h>
-#include <linux/openat2.h>
 #include <unistd.h>
 
 #include "base/dir.h"
 #include "base/fd.h"
 #include "base/mem.h"
-#include "runtime/path.h"
 #include "workspace/apply_state.h"
 #include "workspace/glob.h"
 
@@ -81,7 +79,8 @@ int remove_entry(struct applier *a, struct folder_pair *in, const char *name)
 	if (why != NULL && !(S_ISDIR(st.st_mode) && line->flags & LEDGER_OURS &&
 			     why == HELD_REPOSITORY))
 		return keep_held(a, f.path, why);
-	if (may_lose_history(in) || filter_is_litter(in->zone, name))
+	if (may_lose_history(in) ||
+	    (in->repository != NULL && filter_is_litter(name)))
 		return 0;
 	if (S_ISDIR(st.st_mode))
 		return remove_folder(a, &f, line, &st);
@@ -127,14 +126,19 @@ int remove_others(struct applier *a, struct folder_pair *in,
 static int open_parent(const struct applier *a, const char *place,
 		       const char **name)
 {
-	const char *slash = strrchr(place, '/');
-	AUTO(freep)
-	char *folder = xasprintf(
-		"./%.*s", slash != NULL ? (int)(slash - place) : 0, place);
+	int dir = openat(a->order->root, ".", O_PATH | DIR_OPEN);
 
-	*name = slash != NULL ? slash + 1 : place;
-	return path_open(a->order->root, folder,
-			 RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+	for (const char *slash; (slash = strchr(place, '/')) != NULL;
+	     place = slash + 1) {
+		AUTO(closep) int above = dir;
+		AUTO(freep)
+		char *part =
+			slice_dup(slice_of(place, (size_t)(slash - place)));
+
+		dir = above < 0 ? -1 : openat(above, part, O_PATH | DIR_OPEN);
+	}
+	*name = place;
+	return dir;
 }
 
 static void remove_ours(struct applier *a, const struct ledger_line *line)

@@ -161,6 +161,16 @@ static void hide_store(struct survey *s, const char *from, const char *helper)
 	hide(s, from, slice_cut(&rest, quoted ? (uint8_t)*option : ' '));
 }
 
+static void note_hooks(struct survey *s, const char *relative)
+{
+	AUTO(freep) char *rooted = xasprintf("/%s", relative);
+	char normal[PATH_MAX];
+
+	strings_add(&s->hooks, s->arena,
+		    slice_str(path_normalise(rooted, normal) ? normal + 1
+							     : relative));
+}
+
 static void read_config(struct reading r, bool is_the_main);
 
 static bool is(const struct git_setting *g, const char *section,
@@ -190,7 +200,7 @@ static void on_setting(void *arg, const struct git_setting *g)
 	const char *path = expand(s, slice_str(g->value));
 	if (is(g, "core", "hookspath")) {
 		if (r->work_tree == NULL && path[0] != '/')
-			strings_add(&s->hooks, s->arena, slice_str(path));
+			note_hooks(s, path);
 		else
 			guard_hooks(s, from, path);
 	} else if (is(g, "core", "fsmonitor") && strchr(path, '/') != NULL) {

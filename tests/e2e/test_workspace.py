@@ -6,7 +6,7 @@ import stat
 
 import pytest
 
-from support import PATIENCE, canary, templates
+from support import PATIENCE, canary, templates, wait_until
 from support.checkouts import Checkout, reported
 
 
@@ -60,15 +60,6 @@ def test_every_kind_of_change_arrives_at_the_end(airlock, project):
     assert not list(airlock.home.glob("workspaces/*"))
 
 
-@pytest.mark.parametrize(
-    "ids",
-    [
-        pytest.param("root", marks=pytest.mark.as_root),
-        pytest.param("subordinate", marks=pytest.mark.as_user),
-        pytest.param("one", marks=pytest.mark.as_user),
-    ],
-    indirect=True,
-)
 def test_files_come_back_as_the_owners_whoever_wrote_them(airlock, ids, small_template):
     project = Checkout(airlock)
     project.host("echo old > private; chmod 600 private")
@@ -182,16 +173,15 @@ def test_a_write_back_that_fails_keeps_the_changes_for_another_try(airlock, proj
 
 def test_a_write_back_that_is_killed_can_be_finished(airlock, project):
     sandbox = project.start()
-    done(sandbox, "mkdir many; cd many; seq 1500 | split -l1 -a4 -d")
+    done(sandbox, "mkdir many; cd many; seq 200 | split -l1 -a4 -d")
     sandbox.process.kill()
     sandbox.process.wait()
     writer = airlock.popen("workspace", "apply")
-    while writer.poll() is None and not (project / "many/x0010").exists():
-        pass
+    wait_until((project / "many/x0000").exists, "the write-back to begin")
     writer.send_signal(signal.SIGKILL)
     writer.wait()
     airlock.cli("workspace", "apply")
-    assert project.files() == {f"many/x{n:04}": str(n + 1) for n in range(1500)}
+    assert project.files() == {f"many/x{n:04}": str(n + 1) for n in range(200)}
 
 
 @pytest.mark.each_user

@@ -61,6 +61,11 @@ DETOURS = {
         "plant .hooks/pre-commit",
         ".",
     ),
+    "the user's hooks path, in a new repository": (
+        "git config --global core.hooksPath .hooks",
+        "git init -q sub; rm sub/.git/config; plant sub/.hooks/pre-commit",
+        "sub",
+    ),
     "a link on the way to the hooks path": (
         "git config core.hooksPath tools/hooks",
         "plant mine/hooks/pre-commit; ln -s mine tools",
@@ -106,6 +111,20 @@ def test_no_detour_makes_git_on_the_host_run_the_agents_code(project, detour):
     project.host(before)
     assert reported(project.inside(project.tools + attack).stderr, "held back")
     project.host(f"git log; cd {folder}; {USE_GIT}")
+    assert not project.mark.exists()
+
+
+def test_a_repository_cannot_be_assembled_over_several_runs(project):
+    project.inside(
+        project.tools
+        + """
+        git init -q --bare sub; cd sub; git config core.bare false; git config core.worktree .
+        arm config; echo nothing > HEAD
+    """
+    )
+    result = project.inside("echo 'ref: refs/heads/main' > sub/HEAD")
+    assert reported(result.stderr, "held back") == {"sub/HEAD"}
+    project.host(f"cd sub; {USE_GIT}")
     assert not project.mark.exists()
 
 
