@@ -20,6 +20,7 @@ import report
 import scrubber
 import serving
 import warm
+import workspace
 from lab import Lab, Settings
 from machine import Failure
 
@@ -36,6 +37,7 @@ PARTS: dict[str, Callable[[Lab], report.Table]] = {
     "templates": boot.templates,
     **warm.PARTS,
     **fleet.PARTS,
+    **workspace.PARTS,
 }
 PEERS = ["haproxy", "nginx", "mitmproxy", "srt"]
 VERSIONS = {

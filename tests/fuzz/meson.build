@@ -75,6 +75,9 @@ fuzzers = {
   'vm_stamp': runtime_dep,
   'volume_entry': server_dep,
   'webhook_url': server_dep,
+  'workspace_changes': workspace_dep,
+  'workspace_git_config': workspace_dep,
+  'workspace_journal': workspace_dep,
 }
 
 foreach name, deps : fuzzers
