@@ -13,7 +13,8 @@
 
 #define LINKS_MAX 40
 #define INCLUDES_MAX 10 /* deep, as in git */
-#define FILES_MAX 10000
+#define FILES_MAX 100000
+#define LOG_MAX (64 * MIB)
 /* The search for other checkouts, which must not grow with the tree. */
 #define NEAR_ENTRIES 500
 
@@ -270,6 +271,42 @@ static void hide_strays(struct survey *s, const char *git_dir)
 			hide(s, git_dir, slice_str(name));
 }
 
+static bool has_login(struct slice text)
+{
+	const uint8_t *mark;
+
+	while (text.len > 0 &&
+	       (mark = memmem(text.ptr, text.len, "://", 3)) != NULL) {
+		size_t at = (size_t)(mark - text.ptr);
+		bool is_ssh = slice_ends(slice_head(text, at), S("ssh"));
+
+		text = slice_skip(text, at + strlen("://"));
+		for (size_t i = 0; !is_ssh && i < text.len &&
+				   !slice_has(S("/ \n"), text.ptr[i]);
+		     i++)
+			if (text.ptr[i] == '@')
+				return true;
+	}
+	return false;
+}
+
+/* `git pull URL` writes its arguments to the reflogs. */
+/* NOLINTNEXTLINE(misc-no-recursion): each step spends of the budget */
+static void hide_logins(struct survey *s, const char *folder, const char *name)
+{
+	AUTO(freep) char *path = path_join(folder, name);
+	AUTO(buf_fini) struct buf text = buf_new_wiped(LOG_MAX);
+	AUTO(closedirp) DIR *list = dir_list(AT_FDCWD, here(s, path));
+
+	if (list == NULL && read_small(s, path, &text) &&
+	    has_login(buf_slice(&text)))
+		hide(s, "/", slice_str(path));
+	for (const char *inner; s->budget > 0 && (inner = dir_next(list));) {
+		s->budget--;
+		hide_logins(s, path, inner);
+	}
+}
+
 static void survey_git_dir(struct survey *s, const char *git_dir,
 			   const char *work_tree);
 
@@ -306,6 +343,10 @@ static void survey_git_dir(struct survey *s, const char *git_dir,
 	hide_strays(s, git_dir);
 	survey_shelf(s, git_dir, "modules");
 	survey_shelf(s, git_dir, "worktrees");
+	if (s->masking && path_below(git_dir, s->terms->path) != NULL) {
+		hide_logins(s, git_dir, "logs/HEAD");
+		hide_logins(s, git_dir, "logs/refs/heads");
+	}
 }
 
 static void survey_work_tree(struct survey *s, const char *folder)
@@ -390,6 +431,7 @@ void survey_workspace(struct survey *s, struct strings *matches)
 	struct search q = {.globs = matches != NULL ? &s->terms->globs : &none,
 			   .matches = matches};
 
+	s->masking = matches != NULL;
 	s->budget = FILES_MAX;
 	for (size_t i = 0; i < configs->n; i++)
 		read_config(

@@ -12,6 +12,7 @@ struct survey {
 	struct workspace_terms *terms; /* gains what is to be masked */
 	struct arena *arena;
 	bool jailed;		/* the workspace has become the root */
+	bool masking;		/* the view is yet to be made */
 	struct strings guarded; /* relative to the workspace */
 	struct strings hooks;	/* the user's core.hooksPath, if relative */
 	unsigned budget;	/* of files to read for one checkout */

@@ -219,6 +219,7 @@ def test_git_inside_commits_as_the_user_and_has_none_of_the_credentials(project)
             git -C $folder config http.https://example.com/.extraheader "Authorization: {secret}"
             git -C $folder config url.https://{secret}@example.com/.insteadof https://example.com/
         done
+        GIT_REFLOG_ACTION="pull https://{secret}@example.com" git -C nested commit -qmx --allow-empty
         git config credential.helper "store --file=.git/logins"
         git config include.path more; cp .git/config .git/config.bak
         printf '[github]\\n token = {secret}\\n' > .git/more
