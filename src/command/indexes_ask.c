@@ -25,11 +25,11 @@
  * `pip config list`, without Python's .pth files: one that `pip install -e` has
  * made would have a module of the checkout's imported.
  */
-#define ASK_PIP                                                                \
-	"import importlib.util, runpy, site, sys\n"                            \
-	"sys.path += site.getsitepackages() + [site.getusersitepackages()]\n"  \
-	"importlib.util.find_spec('pip') or sys.exit(127)\n"                   \
-	"runpy.run_module('pip', run_name='__main__')"
+static const char ask_pip[] =
+	"import importlib.util, runpy, site, sys\n"
+	"sys.path += site.getsitepackages() + [site.getusersitepackages()]\n"
+	"importlib.util.find_spec('pip') or sys.exit(127)\n"
+	"runpy.run_module('pip', run_name='__main__')";
 
 static const struct tool {
 	const char *name;
@@ -37,7 +37,7 @@ static const struct tool {
 	void (*read)(struct indexes *list, struct slice report);
 } tools[] = {
 	{"pip",
-	 {"python3", "-I", "-S", "-c", ASK_PIP, "config", "list"},
+	 {"python3", "-I", "-S", "-c", ask_pip, "config", "list"},
 	 indexes_read_pip},
 	{"npm",
 	 {"npm", "config", "list", "--json", "--no-update-notifier",

@@ -127,7 +127,8 @@ static void end_command(struct member *m, int status, const char *cause)
 
 	if (m->phase == PHASE_OVERDUE) {
 		units_format_duration(m->spec.settings.timeout_ms, limit);
-		cause = overdue = xasprintf("timed out after %s", limit);
+		overdue = xasprintf("timed out after %s", limit);
+		cause = overdue;
 		status = STATUS_TIMEOUT;
 	}
 	if (is_last(m)) {

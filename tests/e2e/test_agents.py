@@ -39,7 +39,8 @@ def claude_calls(command):
 
 
 def codex_calls(command):
-    patch = "*** Begin Patch\n*** Update File: hello.txt\n@@\n-hello world\n+hello airlock\n*** End Patch"
+    change = "*** Update File: hello.txt\n@@\n-hello world\n+hello airlock"
+    patch = f"*** Begin Patch\n{change}\n*** End Patch"
     return [
         ("exec_command", {"cmd": f"apply_patch <<'END'\n{patch}\nEND"}),
         ("exec_command", {"cmd": command, "yield_time_ms": 30000}),
