@@ -146,9 +146,11 @@ static void add_term(struct spec *spec, const char *name, const char *value)
 	AUTO(freep) char *real = NULL;
 
 	/* Another terminal may be in another folder. */
-	if (strcmp(name, "workspace") == 0)
-		value = real = xasprintf("%s:%u", spec->workspace.path,
-					 spec->workspace.mode);
+	if (strcmp(name, "workspace") == 0) {
+		real = xasprintf("%s:%u", spec->workspace.path,
+				 spec->workspace.mode);
+		value = real;
+	}
 	strings_add(&spec->terms, &spec->arena, slice_str(name));
 	strings_add(&spec->terms, &spec->arena, slice_str(value));
 }
