@@ -97,7 +97,7 @@ def assert_absent(sandbox, *secrets):
     found = sandbox.eval("""
         CANARY = re.compile(rb"canary-[0-9a-f]{32}|eyJ[\\w.-]{100,}")
         UNSEARCHED.add("opt/aws")
-        sorted(in_files("/") | in_every_process(in_memory) | in_every_process(in_arguments_and_environment))
+        in_files("/") | in_every_process(in_memory) | in_every_process(in_arguments_and_environment)
     """)
     assert DECOY in found
     assert not [text for text in found for secret in secrets if secret in text]

@@ -209,7 +209,7 @@ static bool names_action(struct slice key)
 	struct buf plain = buf_over(room, sizeof(room));
 
 	while (slice_starts(key, S("+")) || slice_starts(key, S("%20")))
-		key = slice_skip(key, key.ptr[0] == '+' ? 1 : strlen("%20"));
+		key = slice_skip(key, slice_starts(key, S("+")) ? 1 : strlen("%20"));
 	text_unpercent(&plain, slice_head(key, sizeof(room)));
 	key = buf_slice(&plain);
 	while (key.len > 0 && !ascii_is_alnum(key.ptr[0]))

@@ -40,21 +40,23 @@ def test_boto3_with_every_kind_of_payload(airlock, minio):
     box = aws.use_boto3(airlock.start(policy=aws.signing()))
     box.eval("""
         plain = {"request_checksum_calculation": "when_required"}
+        digest = hashlib.sha256(b"x" * 200000).hexdigest()
         kinds = {
             "STREAMING-UNSIGNED-PAYLOAD-TRAILER": client("s3"),
             "UNSIGNED-PAYLOAD": client("s3", s3={"payload_signing_enabled": False}, **plain),
-            hashlib.sha256(b"x" * 200000).hexdigest(): client("s3", s3={"payload_signing_enabled": True}, **plain),
+            digest: client("s3", s3={"payload_signing_enabled": True}, **plain),
         }
         sent = []
+        note = lambda request, **_: sent.append(request.headers["X-Amz-Content-SHA256"])
         for kind, s3 in kinds.items():
-            s3.meta.events.register("before-send", lambda request, **_: sent.append(request.headers["X-Amz-Content-SHA256"]))
+            s3.meta.events.register("before-send", note)
             s3.put_object(Bucket="things", Key=kind, Body=b"x" * 200000)
             assert sent[-1] == kind.encode(), sent
     """)
     for kind in box.eval("list(kinds)"):
         assert minio.read(kind) == b"x" * 200000
 
-    odd = "a b/ü+%41 100%/．．/?&=;$~*'(x)"
+    odd = "a b/ü+%41 100%/\uff0e\uff0e/?&=;$~*'(x)"
     listed = box.eval(
         """
         s3.put_object(Bucket="things", Key=odd, Body=b"odd", Metadata={"note": "a   b"})
@@ -100,9 +102,10 @@ def test_a_multipart_upload_with_a_session_token_in_flat_memory(airlock, origins
         """)
     assert hashlib.sha256(minio.read("big")).hexdigest() == digest
     assert minio.s3.head_object(Bucket=BUCKET, Key="big")["ETag"].endswith('-6"')
-    leak = box.eval(
-        """client("s3", response_checksum_validation="when_required").get_object(Bucket="things", Key="leak")["Body"].read()"""
-    )
+    leak = box.eval("""
+        s3 = client("s3", response_checksum_validation="when_required")
+        s3.get_object(Bucket="things", Key="leak")["Body"].read()
+    """)
     assert set(leak) == set(b"* ")
     aws.assert_absent(box, minio.secret, *secrets)
 
@@ -127,9 +130,10 @@ def test_the_cli_with_the_preset(airlock, minio):
 
 def test_a_call_that_is_named_mints(airlock, minio):
     box = aws.use_boto3(airlock.start(policy=aws.signing(mint=["sts:AssumeRole"])))
-    minted = box.eval(
-        """client("sts").assume_role(RoleArn="arn:xxx:xxx:xxx:xxxx", RoleSessionName="test")["Credentials"]["AccessKeyId"]"""
-    )
+    minted = box.eval("""
+        role = {"RoleArn": "arn:xxx:xxx:xxx:xxxx", "RoleSessionName": "test"}
+        client("sts").assume_role(**role)["Credentials"]["AccessKeyId"]
+    """)
     assert minted != KEY_ID
     aws.assert_absent(box, minio.secret)
     box.stop()
@@ -221,7 +225,7 @@ def test_a_wrong_checksum_trailer_is_not_put_right(airlock, minio):
     client = clients.connect(airlock.start(policy=aws.signing(OWN)), OWN)
     answer = client.request("PUT", "/things/wrong", *request)
     assert (answer.status, b"ChecksumMismatch" in answer.body) == (400, True), answer.body
-    assert "wrong" not in minio.keys()
+    assert "wrong" not in minio.keys(BUCKET)
 
 
 def test_an_object_stored_compressed_is_decoded_without_its_checksum(airlock, minio):
@@ -247,7 +251,8 @@ def test_services_that_send_no_hash(airlock, origins, http2):
     }
     box = aws.use_boto3(airlock.start(policy=aws.signing(services=hosts, regions=["eu-west-1"])))
     box.eval("""
-        client("lambda").invoke(FunctionName="arn:aws:lambda:eu-west-1:1:function:f", Qualifier="$LATEST", Payload=b"1" * (5 << 20))
+        function = {"FunctionName": "arn:aws:lambda:eu-west-1:1:function:f", "Qualifier": "$LATEST"}
+        client("lambda").invoke(**function, Payload=b"1" * (5 << 20))
         client("dynamodb").list_tables()
         client("bedrock-runtime").invoke_model(modelId="a.b-v1:0", body=b"{}")
         None
