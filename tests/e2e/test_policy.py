@@ -144,7 +144,8 @@ def test_a_preset_is_its_file_and_is_documented(airlock, name):
     assert built_in == normal(airlock, (ROOT / f"presets/{name}.yaml").read_text())
     assert name in airlock.cli("policy", "check", "--help").stdout
     for entry in built_in["egress"]["allow"]:
-        assert entry["domain"].removesuffix(".githubusercontent.com") in MANUAL
+        host = entry.get("domain") or entry["wildcard_domain"]
+        assert host.removesuffix(".githubusercontent.com") in MANUAL
 
 
 @pytest.mark.parametrize(

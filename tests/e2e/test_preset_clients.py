@@ -36,7 +36,7 @@ CLIENTS = {
         import gitlab, os
         client = gitlab.Gitlab(private_token=os.environ["GITLAB_TOKEN"])
         ask = lambda: client.projects.get("group/project").name
-        mint = lambda: client.personal_access_tokens.rotate("self")
+        mints = [lambda: client.personal_access_tokens.rotate("self")]
         """,
     ),
     slack: (
@@ -45,6 +45,7 @@ CLIENTS = {
         import os, slack_sdk
         client = slack_sdk.WebClient(os.environ["SLACK_BOT_TOKEN"])
         ask = lambda: client.chat_postMessage(channel="C1", text="hi")["message"]["text"]
+        mints = []
         """,
     ),
     gemini: (
@@ -53,7 +54,8 @@ CLIENTS = {
         from google import genai
         client = genai.Client()
         ask = lambda: next(client.models.generate_content_stream(model="m", contents="hi")).text
-        mint = client.auth_tokens.create
+        others = [genai.Client(http_options={"api_version": v}) for v in ("v1alpha", "v1beta")]
+        mints = [each.auth_tokens.create for each in (client, *others)]
         """,
     ),
 }
@@ -79,8 +81,8 @@ def test_a_client_uses_a_key_that_never_enters(airlock, origins, vendor):
     assert "placeholder" not in repr(api.last)
     assert canaries_in(sandbox) == {decoy}
 
-    if "mint" in source:
-        assert "denied by airlock" in sandbox.eval("failure(mint)")
+    for error in sandbox.eval("[failure(mint) for mint in mints]"):
+        assert "the policy denies" in str(error)
     airlock.cli("secret", "rm", name, check=True)
     assert f"the secret {name} is not set" in sandbox.eval("failure(ask)")
     assert len(api.requests) == 1

@@ -23,93 +23,108 @@ enum style {
  */
 static const struct service {
 	const char *name;
-	enum style style;
 	const char *calls;
+	enum style style;
 	bool are_exceptions; /* every other call mints */
 } services[] = {
-	{"sts", BY_ACTION,
-	 "DecodeAuthorizationMessage GetAccessKeyInfo GetCallerIdentity", true},
-	{"iam", BY_ACTION,
+	{"sts", "DecodeAuthorizationMessage GetAccessKeyInfo GetCallerIdentity",
+	 BY_ACTION, true},
+	{"iam",
 	 "ChangePassword CreateAccessKey CreateLoginProfile "
 	 "CreateServiceSpecificCredential CreateVirtualMFADevice "
 	 "ResetServiceSpecificCredential UpdateLoginProfile "
-	 "UploadSigningCertificate UploadSSHPublicKey"},
-	{"s3", BY_PATH,
+	 "UploadSigningCertificate UploadSSHPublicKey",
+	 BY_ACTION},
+	{"s3",
 	 "CreateSession=?session MinioAdmin=/minio/admin "
-	 "GetDataAccess=/v20180820/accessgrantsinstance/dataaccess"},
-	{"airflow", BY_PATH,
-	 "CreateCliToken=clitoken CreateWebLoginToken=webtoken"},
-	{"appsync", BY_PATH, "CreateApiKey=apikeys"},
-	{"athena", BY_ACTION, "CreatePresignedNotebookUrl GetSessionEndpoint"},
-	{"awsssoportal", BY_PATH, "GetRoleCredentials=credentials"},
-	{"bedrock-agentcore", BY_PATH,
+	 "GetDataAccess=/v20180820/accessgrantsinstance/dataaccess",
+	 BY_PATH},
+	{"airflow", "CreateCliToken=clitoken CreateWebLoginToken=webtoken",
+	 BY_PATH},
+	{"appsync", "CreateApiKey=apikeys", BY_PATH},
+	{"athena", "CreatePresignedNotebookUrl GetSessionEndpoint", BY_ACTION},
+	{"awsssoportal", "GetRoleCredentials=credentials", BY_PATH},
+	{"bedrock-agentcore",
 	 "GetResourceApiKey=api-key GetResourceOauth2Token=token "
 	 "GetWorkloadAccessToken GetWorkloadAccessTokenForJWT "
-	 "GetWorkloadAccessTokenForUserId"},
-	{"codeartifact", BY_PATH, "GetAuthorizationToken=authorization-token"},
-	{"cognito-identity", BY_ACTION,
+	 "GetWorkloadAccessTokenForUserId",
+	 BY_PATH},
+	{"codeartifact", "GetAuthorizationToken=authorization-token", BY_PATH},
+	{"cognito-identity",
 	 "GetCredentialsForIdentity GetOpenIdToken "
-	 "GetOpenIdTokenForDeveloperIdentity"},
-	{"cognito-idp", BY_ACTION,
+	 "GetOpenIdTokenForDeveloperIdentity",
+	 BY_ACTION},
+	{"cognito-idp",
 	 "AdminInitiateAuth AdminRespondToAuthChallenge "
-	 "AdminSetUserPassword GetClientToken"},
-	{"connect", BY_PATH, "GetFederationToken=federate"},
-	{"datazone", BY_PATH, "GetEnvironmentCredentials=credentials"},
-	{"deadline", BY_PATH,
+	 "AdminSetUserPassword GetClientToken",
+	 BY_ACTION},
+	{"connect", "GetFederationToken=federate", BY_PATH},
+	{"datazone", "GetEnvironmentCredentials=credentials", BY_PATH},
+	{"deadline",
 	 "AssumeRoleForRead=read-roles AssumeFleetRoleForWorker=fleet-roles "
 	 "AssumeQueueRoleForUser=user-roles "
-	 "AssumeQueueRoleForWorker=queue-roles"},
-	{"ec2", BY_ACTION, "CreateKeyPair GetPasswordData"},
-	{"ec2-instance-connect", BY_ACTION,
-	 "SendSerialConsoleSSHPublicKey SendSSHPublicKey"},
-	{"ecr", BY_ACTION, "GetAuthorizationToken"},
-	{"ecr-public", BY_ACTION, "GetAuthorizationToken"},
-	{"eks-auth", BY_PATH,
-	 "AssumeRoleForPodIdentity=assume-role-for-pod-identity"},
-	{"elasticmapreduce", BY_ACTION,
+	 "AssumeQueueRoleForWorker=queue-roles",
+	 BY_PATH},
+	{"ec2", "CreateKeyPair GetPasswordData", BY_ACTION},
+	{"ec2-instance-connect",
+	 "SendSerialConsoleSSHPublicKey SendSSHPublicKey", BY_ACTION},
+	{"ecr", "GetAuthorizationToken", BY_ACTION},
+	{"ecr-public", "GetAuthorizationToken", BY_ACTION},
+	{"eks-auth", "AssumeRoleForPodIdentity=assume-role-for-pod-identity",
+	 BY_PATH},
+	{"elasticmapreduce",
 	 "GetClusterSessionCredentials GetOnClusterAppUIPresignedURL "
-	 "GetPersistentAppUIPresignedURL GetSessionEndpoint"},
-	{"emr-containers", BY_PATH,
-	 "GetManagedEndpointSessionCredentials=credentials"},
-	{"emr-serverless", BY_PATH, "GetSessionEndpoint=endpoint"},
-	{"finspace-api", BY_PATH,
+	 "GetPersistentAppUIPresignedURL GetSessionEndpoint",
+	 BY_ACTION},
+	{"emr-containers", "GetManagedEndpointSessionCredentials=credentials",
+	 BY_PATH},
+	{"emr-serverless", "GetSessionEndpoint=endpoint", BY_PATH},
+	{"finspace-api",
 	 "GetExternalDataViewAccessDetails=external-access-details "
 	 "GetProgrammaticAccessCredentials=credentials "
-	 "ResetUserPassword=password"},
-	{"gamelift", BY_ACTION,
+	 "ResetUserPassword=password",
+	 BY_PATH},
+	{"gamelift",
 	 "CreateBuild GetComputeAccess GetComputeAuthToken "
-	 "GetInstanceAccess RequestUploadCredentials"},
-	{"glue", BY_ACTION, "GetSessionEndpoint"},
-	{"iot", BY_PATH,
+	 "GetInstanceAccess RequestUploadCredentials",
+	 BY_ACTION},
+	{"glue", "GetSessionEndpoint", BY_ACTION},
+	{"iot",
 	 "CreateKeysAndCertificate=keys-and-certificate "
-	 "CreateProvisioningClaim=provisioning-claim"},
-	{"lakeformation", BY_PATH,
+	 "CreateProvisioningClaim=provisioning-claim",
+	 BY_PATH},
+	{"lakeformation",
 	 "AssumeDecoratedRoleWithSAML GetTemporaryDataLocationCredentials "
 	 "GetTemporaryGluePartitionCredentials "
-	 "GetTemporaryGlueTableCredentials"},
-	{"lambda", BY_PATH,
+	 "GetTemporaryGlueTableCredentials",
+	 BY_PATH},
+	{"lambda",
 	 "CreateMicrovmAuthToken=auth-token "
-	 "CreateMicrovmShellAuthToken=shell-auth-token"},
-	{"license-manager", BY_ACTION, "CreateToken GetAccessToken"},
-	{"lightsail", BY_ACTION,
+	 "CreateMicrovmShellAuthToken=shell-auth-token",
+	 BY_PATH},
+	{"license-manager", "CreateToken GetAccessToken", BY_ACTION},
+	{"lightsail",
 	 "CreateBucketAccessKey CreateContainerServiceRegistryLogin "
 	 "CreateKeyPair DownloadDefaultKeyPair GetInstanceAccessDetails "
-	 "GetRelationalDatabaseMasterUserPassword"},
-	{"redshift", BY_ACTION,
+	 "GetRelationalDatabaseMasterUserPassword",
+	 BY_ACTION},
+	{"redshift",
 	 "GetClusterCredentials GetClusterCredentialsWithIAM "
-	 "GetIdentityCenterAuthToken"},
-	{"redshift-serverless", BY_ACTION,
-	 "GetCredentials GetIdentityCenterAuthToken"},
-	{"rolesanywhere", BY_PATH, "CreateSession=sessions"},
-	{"sagemaker", BY_EITHER,
+	 "GetIdentityCenterAuthToken",
+	 BY_ACTION},
+	{"redshift-serverless", "GetCredentials GetIdentityCenterAuthToken",
+	 BY_ACTION},
+	{"rolesanywhere", "CreateSession=sessions", BY_PATH},
+	{"sagemaker",
 	 "CreatePartnerAppPresignedUrl CreatePresignedDomainUrl "
 	 "CreatePresignedMlflowAppUrl "
 	 "CreatePresignedMlflowTrackingServerUrl "
-	 "CreatePresignedNotebookInstanceUrl"},
-	{"signin", BY_PATH, "CreateOAuth2Token=token"},
-	{"ssm", BY_ACTION, "CreateActivation GetAccessToken"},
-	{"sso-oauth", BY_PATH, "CreateToken=token RegisterClient=register"},
-	{"workmail", BY_ACTION, "AssumeImpersonationRole"},
+	 "CreatePresignedNotebookInstanceUrl",
+	 BY_EITHER},
+	{"signin", "CreateOAuth2Token=token", BY_PATH},
+	{"ssm", "CreateActivation GetAccessToken", BY_ACTION},
+	{"sso-oauth", "CreateToken=token RegisterClient=register", BY_PATH},
+	{"workmail", "AssumeImpersonationRole", BY_ACTION},
 };
 
 /* One request under inspection. */
@@ -209,7 +224,8 @@ static bool names_action(struct slice key)
 	struct buf plain = buf_over(room, sizeof(room));
 
 	while (slice_starts(key, S("+")) || slice_starts(key, S("%20")))
-		key = slice_skip(key, slice_starts(key, S("+")) ? 1 : strlen("%20"));
+		key = slice_skip(key,
+				 slice_starts(key, S("+")) ? 1 : strlen("%20"));
 	text_unpercent(&plain, slice_head(key, sizeof(room)));
 	key = buf_slice(&plain);
 	while (key.len > 0 && !ascii_is_alnum(key.ptr[0]))
