@@ -25,16 +25,15 @@ static size_t utf8_next(struct slice s, uint32_t *code)
 	return *code < least[len] || *code > 0x10ffff || surrogate ? 0 : len;
 }
 
-void text_mend_utf8(char *s)
+size_t text_utf8_span(struct slice s)
 {
-	struct slice all = slice_str(s);
+	size_t good = 0, len = 0;
 	uint32_t code = 0;
 
-	for (size_t at = 0, len = 0; at < all.len; at += MAX(len, 1)) {
-		len = utf8_next(slice_skip(all, at), &code);
-		if (len == 0)
-			s[at] = '?';
-	}
+	while (good < s.len &&
+	       (len = utf8_next(slice_skip(s, good), &code)) > 0)
+		good += len;
+	return good;
 }
 
 /* C0, DEL, C1, and the line and direction controls of Unicode. */
