@@ -34,8 +34,11 @@ async function send(method, path, { body, accept = "application/json", ...option
   status.dispatchEvent(new Event("online"));
   if (response.ok) return response;
 
-  const { message = `The server answered ${response.status}.` } = await response.json().catch(() => ({}));
-  if (response.status === 401) status.dispatchEvent(new CustomEvent("unauthorized", { detail: message }));
+  const { message = `The server answered ${response.status}.` } = await response
+    .json()
+    .catch(() => ({}));
+  if (response.status === 401)
+    status.dispatchEvent(new CustomEvent("unauthorized", { detail: message }));
   throw Object.assign(new Error(message), { status: response.status });
 }
 
@@ -51,7 +54,7 @@ export const get = (path, signal) => call("GET", path, { signal });
 /** Every page of a list. */
 export async function getAll(path, signal) {
   const items = [];
-  for (let cursor = ""; cursor !== null; ) {
+  for (let cursor = ""; cursor !== null;) {
     const page = await get(`${path}?limit=1000&cursor=${cursor}`, signal);
     items.push(...page.data);
     cursor = page.next_cursor;
@@ -70,7 +73,8 @@ export async function operate(method, path, body) {
     await sleep(ms);
     const operation = await get(`/v1/operations/${accepted.operation_id}`);
     if (operation.state === "succeeded") return accepted;
-    if (operation.completed_at) throw new Error(operation.terminal_error ?? `It was ${operation.state}.`);
+    if (operation.completed_at)
+      throw new Error(operation.terminal_error ?? `It was ${operation.state}.`);
   }
 }
 
@@ -97,9 +101,21 @@ export function poll(ms, signal, step, onError = () => {}) {
   return now;
 }
 
+/** The sandboxes' names by id, kept up to date. */
+export function trackNames(signal, onChange) {
+  const names = new Map();
+  poll(10000, signal, async () => {
+    const sandboxes = await getAll("/v1/sandboxes", signal);
+    names.clear();
+    for (const { id, name } of sandboxes) names.set(id, name);
+    onChange();
+  });
+  return names;
+}
+
 async function readEvents(response, onEvent) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", piece; !(piece = await reader.read()).done; ) {
+  for (let rest = "", piece; !(piece = await reader.read()).done;) {
     const lines = (rest + piece.value).split("\n");
     rest = lines.pop();
     for (const line of lines) if (line.startsWith("data: ")) onEvent(JSON.parse(line.slice(6)));

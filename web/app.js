@@ -31,7 +31,12 @@ function clear(signedIn) {
 
 function askForKey(complaint) {
   const error = el("p.error", { role: "alert" }, complaint);
-  const key = el("input", { id: "key", type: "password", required: true, pattern: "\\s*[!-~]+\\s*" });
+  const key = el("input", {
+    id: "key",
+    type: "password",
+    required: true,
+    pattern: "\\s*[!-~]+\\s*",
+  });
   async function onsubmit(event) {
     event.preventDefault();
     setKey(key.value.trim());
@@ -54,7 +59,13 @@ function askForKey(complaint) {
       key,
       error,
       el("button.primary", {}, "Sign in"),
-      el("p.quiet", {}, "Make one with ", el("code", {}, "airlock key create NAME"), ". It is kept in this tab only."),
+      el(
+        "p.quiet",
+        {},
+        "Make one with ",
+        el("code", {}, "airlock key create NAME"),
+        ". It is kept in this tab only.",
+      ),
     ),
   );
   key.focus();

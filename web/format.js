@@ -19,6 +19,15 @@ export function percent(n) {
   return `${n.toFixed(n < 10 ? 1 : 0)}%`;
 }
 
+/** The API's "21600s" as "6h". */
+export function duration(text) {
+  const seconds = parseInt(text);
+  const [unit, size] = Object.entries({ d: 86400, h: 3600, m: 60, s: 1 }).find(
+    ([, size]) => seconds % size === 0,
+  );
+  return `${seconds / size}${unit}`;
+}
+
 const relative = new Intl.RelativeTimeFormat("en", { style: "short" });
 
 /** Such as "5 min. ago", with the exact time as a tip. */
@@ -28,7 +37,7 @@ export function when(time, otherwise = NONE) {
   const units = Object.entries({ day: 86400, hour: 3600, minute: 60 });
   const [unit, size] = units.find(([, size]) => Math.abs(seconds) >= size) ?? [];
   const near = seconds > 5 ? "in a moment" : "just now";
-  const text = unit ? relative.format(Math.trunc(seconds / size), unit) : near;
+  const text = unit ? relative.format(Math.round(seconds / size), unit) : near;
   return el("time", { title: time, dateTime: time }, text);
 }
 

@@ -1,9 +1,27 @@
 // What an xterm sends for a key or a paste.
 
 const SIMPLE = { Enter: "\r", Backspace: "\x7f", Tab: "\t", Escape: "\x1b" };
-const CURSOR = { ArrowUp: "A", ArrowDown: "B", ArrowRight: "C", ArrowLeft: "D", Home: "H", End: "F" };
+const CURSOR = {
+  ArrowUp: "A",
+  ArrowDown: "B",
+  ArrowRight: "C",
+  ArrowLeft: "D",
+  Home: "H",
+  End: "F",
+};
 const FUNCTION = { F1: "P", F2: "Q", F3: "R", F4: "S" };
-const NUMBERED = { Insert: 2, Delete: 3, PageUp: 5, PageDown: 6, F5: 15, F6: 17, F7: 18, F8: 19, F9: 20, F10: 21 };
+const NUMBERED = {
+  Insert: 2,
+  Delete: 3,
+  PageUp: 5,
+  PageDown: 6,
+  F5: 15,
+  F6: 17,
+  F7: 18,
+  F8: 19,
+  F9: 20,
+  F10: 21,
+};
 
 /** Null for a key that is the browser's, or that will come as text. */
 export function encodeKey(event, applicationKeys) {
@@ -19,7 +37,8 @@ export function encodeKey(event, applicationKeys) {
   if (final && modifiers > 1) return `\x1b[1;${modifiers}${final}`;
   if (final) return (applicationKeys || key in FUNCTION ? "\x1bO" : "\x1b[") + final;
   if (key in NUMBERED) return `\x1b[${NUMBERED[key]}${modifiers > 1 ? `;${modifiers}` : ""}~`;
-  if (ctrlKey && /^[ @-_a-z]$/.test(key)) return meta + String.fromCharCode(key.charCodeAt(0) & 0x1f);
+  if (ctrlKey && /^[ @-_a-z]$/.test(key))
+    return meta + String.fromCharCode(key.charCodeAt(0) & 0x1f);
   return altKey && /^[ -~]$/.test(key) ? meta + key : null;
 }
 

@@ -26,7 +26,9 @@ export class List {
   constructor(options) {
     this.options = { pageSize: 25, passes: () => true, ...options };
     const { columns, heading, tools, words } = options;
-    const titles = columns.map(([title, , kind]) => el(kind ? `th.${kind}` : "th", { scope: "col" }, title));
+    const titles = columns.map(([title, , kind]) =>
+      el(kind ? `th.${kind}` : "th", { scope: "col" }, title),
+    );
     this.#search.oninput = () => this.turnTo(0);
     this.node = el(
       "section.card.list",
@@ -65,13 +67,19 @@ export class List {
     const terms = this.#search.value.toLowerCase().split(/\s+/).filter(Boolean);
     const matches = (text) => terms.every((term) => text.includes(term));
     return this.#items.filter(
-      (item) => passes(item) && (terms.length === 0 || matches(words(item).join(" ").toLowerCase())),
+      (item) =>
+        passes(item) && (terms.length === 0 || matches(words(item).join(" ").toLowerCase())),
     );
   }
 
   #rowOf(item) {
     const { columns, key } = this.options;
-    const blank = () => el("tr", {}, columns.map(([, , kind]) => el(kind ? `td.${kind}` : "td")));
+    const blank = () =>
+      el(
+        "tr",
+        {},
+        columns.map(([, , kind]) => el(kind ? `td.${kind}` : "td")),
+      );
     const row = this.#rows.get(key(item)) ?? blank();
     columns.forEach(([, cell], i) => fill(row.cells[i], cell(item)));
     return [key(item), row];
@@ -89,7 +97,10 @@ export class List {
     this.#rows = new Map(this.shown.map((item) => this.#rowOf(item)));
     arrange(this.#body, [...this.#rows.values()]);
     fill(this.#note, items.length === 0 && (this.#items.length > 0 ? "Nothing matches." : empty));
-    fill(this.#range, `${count(first + 1)}–${count(first + this.shown.length)} of ${count(items.length)}`);
+    fill(
+      this.#range,
+      `${count(first + 1)}–${count(first + this.shown.length)} of ${count(items.length)}`,
+    );
     this.#pager.hidden = last === 0;
     this.#previous.disabled = this.#page === 0;
     this.#next.disabled = this.#page === last;

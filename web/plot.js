@@ -31,8 +31,18 @@ export function plot(samples, fields, least) {
       .map((sample) => [100 - (100 * (end - sample.time)) / span, 99 - (99 * sample[field]) / top]);
     const line = points.map((point) => point.map((n) => n.toFixed(1))).join(" ");
     const area = points.length > 0 ? `${points[0][0].toFixed(1)},100 ${line} 100,100` : "";
-    return svg("g", { class: `series-${i}` }, svg("polygon", { points: area }), svg("polyline", { points: line }));
+    return svg(
+      "g",
+      { class: `series-${i}` },
+      svg("polygon", { points: area }),
+      svg("polyline", { points: line }),
+    );
   });
-  const box = { class: "plot", viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": true };
+  const box = {
+    class: "plot",
+    viewBox: "0 0 100 100",
+    preserveAspectRatio: "none",
+    "aria-hidden": true,
+  };
   return svg("svg", box, ...shapes);
 }

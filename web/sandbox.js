@@ -1,7 +1,7 @@
 // One sandbox: its state and verbs, its plots, and a tab for each of its sides.
 import { get, operate, poll, sandboxPath } from "./api.js";
 import { badge, button, choice, clipped, confirmed, el, fill } from "./dom.js";
-import { NONE, bytes, count, percent, shortId, when } from "./format.js";
+import { NONE, bytes, count, duration, percent, shortId, when } from "./format.js";
 import { List } from "./list.js";
 import { peak, plot, spanOf } from "./plot.js";
 import { snapshotList } from "./snapshots.js";
@@ -17,7 +17,9 @@ const VERBS = [
     label: "Suspend",
     verb: "suspend",
     from: ["running", "paused"],
-    warning: (s) => !s.saves_memory && "Its files are saved, but this runtime cannot save its processes: they end.",
+    warning: (s) =>
+      !s.saves_memory &&
+      "Its files are saved, but this runtime cannot save its processes: they end.",
   },
   {
     label: "Stop",
@@ -31,21 +33,33 @@ const perSecond = (n) => `${bytes(n)}/s`;
 const CHARTS = [
   { title: "CPU", fields: ["cpu"], format: percent, least: 25 },
   { title: "Memory", fields: ["memory"], format: bytes, least: 16 << 20, limit: "memory_max" },
-  { title: "Network", fields: ["received", "sent"], marks: ["↓ ", "↑ "], format: perSecond, least: 1024 },
+  {
+    title: "Network",
+    fields: ["received", "sent"],
+    marks: ["↓ ", "↑ "],
+    format: perSecond,
+    least: 1024,
+  },
   { title: "Processes", fields: ["pids"], format: count, least: 8, limit: "pids_max" },
 ];
 
 function chart({ title, fields, marks = [""], format, least, limit }, samples) {
   const last = samples.at(-1);
   const known = last?.[fields[0]] !== undefined;
-  const values = known ? fields.map((f, i) => el(`strong.series-${i}`, {}, marks[i], format(last[f]))) : NONE;
+  const values = known
+    ? fields.map((f, i) => el(`strong.series-${i}`, {}, marks[i], format(last[f])))
+    : NONE;
   const most = last?.stats[limit] > 0 && el("span.quiet", {}, `of ${format(last.stats[limit])}`);
   return el(
     "figure.card",
     { ariaLabel: title },
     el("figcaption", {}, el("span", {}, title), values, most),
     plot(samples, fields, least),
-    el("small.quiet", {}, known && `Last ${spanOf(samples) / 1000} s · peak ${format(peak(samples, fields))}`),
+    el(
+      "small.quiet",
+      {},
+      known && `Last ${spanOf(samples) / 1000} s · peak ${format(peak(samples, fields))}`,
+    ),
   );
 }
 
@@ -68,7 +82,10 @@ function hostsPanel(id, signal) {
   async function load() {
     if (list.node.hidden) return;
     const { hosts, other_hosts: rest } = await get(`${sandboxPath(id)}/audit/summary`, signal);
-    const others = rest.allowed + rest.denied + rest.failed > 0 ? [{ host: "(other hosts)", secrets: [], ...rest }] : [];
+    const others =
+      rest.allowed + rest.denied + rest.failed > 0
+        ? [{ host: "(other hosts)", secrets: [], ...rest }]
+        : [];
     list.set([...hosts, ...others]);
   }
   poll(3000, signal, load, (error) => list.complain(error));
@@ -77,7 +94,14 @@ function hostsPanel(id, signal) {
 
 function detailsPanel(id, signal) {
   const node = el("section.card.details", { ariaLabel: "Details" });
-  const asLines = (value) => el("pre", {}, JSON.stringify(value, null, 2).split("\n").map((line) => el("div", {}, line)));
+  const asLines = (value) =>
+    el(
+      "pre",
+      {},
+      JSON.stringify(value, null, 2)
+        .split("\n")
+        .map((line) => el("div", {}, line)),
+    );
   const orNone = (error) => (error.status === 404 ? null : Promise.reject(error));
   async function load() {
     if (node.hidden) return;
@@ -85,18 +109,37 @@ function detailsPanel(id, signal) {
     const policy = await get(`${sandboxPath(id)}/network-policy`, signal).catch(orNone);
     const facts = [
       ["Created", when(s.created_at)],
-      ["Deleted", when(s.expires_at, "only when asked")],
-      ["When idle", s.idle_timeout ? `${s.idle_action} after ${s.idle_timeout}` : "runs on"],
+      ["Expires", when(s.expires_at, "never")],
+      [
+        "When idle",
+        s.idle_timeout ? `${s.idle_action} after ${duration(s.idle_timeout)}` : "runs on",
+      ],
       ["Processors", s.resources.vcpu ?? "no limit"],
       ["Memory", s.resources.memory_mib ? bytes(s.resources.memory_mib * 2 ** 20) : "no limit"],
       ["Disk", s.resources.disk_mib ? bytes(s.resources.disk_mib * 2 ** 20) : "no limit"],
     ];
-    const table = (pairs) => el("dl", {}, pairs.map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]));
+    const table = (pairs) =>
+      el(
+        "dl",
+        {},
+        pairs.map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]),
+      );
     const metadata = Object.entries(s.metadata).map(([name, value]) => [name, String(value)]);
     fill(
       node,
-      el("div", {}, el("h2", {}, "Settings"), table(facts), metadata.length > 0 && [el("h2", {}, "Metadata"), table(metadata)]),
-      el("div", {}, el("h2", {}, "Policy"), policy ? asLines(policy) : el("p.quiet", {}, "It has none of its own.")),
+      el(
+        "div",
+        {},
+        el("h2", {}, "Settings"),
+        table(facts),
+        metadata.length > 0 && [el("h2", {}, "Metadata"), table(metadata)],
+      ),
+      el(
+        "div",
+        {},
+        el("h2", {}, "Policy"),
+        policy ? asLines(policy) : el("p.quiet", {}, "It has none of its own."),
+      ),
     );
   }
   poll(3000, signal, load);
@@ -137,7 +180,10 @@ function verbsOf(s, refresh) {
     location.hash = "#/sandboxes";
   }
   const fitting = VERBS.filter(({ from }) => from.includes(s.state));
-  return [...fitting.map((row) => button(row.label, () => act(row))), button("Delete", remove, "button.danger")];
+  return [
+    ...fitting.map((row) => button(row.label, () => act(row))),
+    button("Delete", remove, "button.danger"),
+  ];
 }
 
 export function showSandbox(root, signal, id) {
@@ -147,7 +193,9 @@ export function showSandbox(root, signal, id) {
 
   async function load() {
     const s = await get(sandboxPath(id), signal);
-    const messages = new Set(s.conditions.filter((c) => c.status === "false" && c.message).map((c) => c.message));
+    const messages = new Set(
+      s.conditions.filter((c) => c.status === "false" && c.message).map((c) => c.message),
+    );
     state = s.state;
     body ??= root.appendChild(tabs(id, signal));
     fill(title, clipped(s.name || shortId(s.id)), badge(s.state));
@@ -159,7 +207,10 @@ export function showSandbox(root, signal, id) {
       el("span", {}, "Created ", when(s.created_at)),
     );
     fill(verbs, verbsOf(s, refresh));
-    fill(problems, [...messages].map((message) => el("p", {}, message.replaceAll("\n", "; "))));
+    fill(
+      problems,
+      [...messages].map((message) => el("p", {}, message.replaceAll("\n", "; "))),
+    );
   }
 
   async function measure() {

@@ -39,7 +39,10 @@ export function showSandboxes(root, signal) {
   let group = "All";
   const tiles = Object.keys(GROUPS).map((name) => {
     const total = el("strong", {}, NONE);
-    const node = el("button.card", { ariaPressed: String(name === group), onclick: () => choose(name) });
+    const node = el("button.card", {
+      ariaPressed: String(name === group),
+      onclick: () => choose(name),
+    });
     node.append(el("span", {}, name), total);
     return { name, total, node };
   });
@@ -47,7 +50,14 @@ export function showSandboxes(root, signal) {
     label: "Sandboxes",
     columns: COLUMNS,
     key: (s) => s.id,
-    words: (s) => [s.name, s.id, s.state, s.template, s.runtime, ...Object.entries(s.metadata).flat()],
+    words: (s) => [
+      s.name,
+      s.id,
+      s.state,
+      s.template,
+      s.runtime,
+      ...Object.entries(s.metadata).flat(),
+    ],
     passes: (s) => GROUPS[group](s.state),
     empty: "No sandboxes yet. Make one through the API, or from a template here.",
   });
@@ -59,7 +69,8 @@ export function showSandboxes(root, signal) {
   }
 
   function tally(sandboxes) {
-    for (const { name, total } of tiles) fill(total, count(sandboxes.filter((s) => GROUPS[name](s.state)).length));
+    for (const { name, total } of tiles)
+      fill(total, count(sandboxes.filter((s) => GROUPS[name](s.state)).length));
     return sandboxes;
   }
 
@@ -73,7 +84,15 @@ export function showSandboxes(root, signal) {
     list.draw();
   }
 
-  root.append(el("h1", {}, "Sandboxes"), el("div.tiles", {}, tiles.map((tile) => tile.node)), list.node);
+  root.append(
+    el("h1", {}, "Sandboxes"),
+    el(
+      "div.tiles",
+      {},
+      tiles.map((tile) => tile.node),
+    ),
+    list.node,
+  );
   list.track("/v1/sandboxes", signal, PERIOD_MS, tally);
   poll(PERIOD_MS, signal, measure);
 }

@@ -57,7 +57,8 @@ export class Screen {
 
   #remember(lines) {
     this.history.push(...lines);
-    if (this.history.length > HISTORY_MAX * 1.1) this.history.splice(0, this.history.length - HISTORY_MAX);
+    if (this.history.length > HISTORY_MAX * 1.1)
+      this.history.splice(0, this.history.length - HISTORY_MAX);
   }
 
   moveTo(x, y) {
@@ -68,7 +69,10 @@ export class Screen {
 
   /** Up or down, but not out of the scrolling region. */
   moveBy(rows) {
-    const [top, bottom] = [this.y >= this.top ? this.top : 0, this.y <= this.bottom ? this.bottom : this.rows - 1];
+    const [top, bottom] = [
+      this.y >= this.top ? this.top : 0,
+      this.y <= this.bottom ? this.bottom : this.rows - 1,
+    ];
     this.moveTo(this.x, clamp(this.y + rows, top, bottom));
   }
 
@@ -156,7 +160,9 @@ export class Screen {
 
   useAlternate(wanted) {
     if (wanted === this.isAlternate) return;
-    [this.#main, this.lines] = wanted ? [this.lines, this.#blankLines(this.rows)] : [null, this.#main];
+    [this.#main, this.lines] = wanted
+      ? [this.lines, this.#blankLines(this.rows)]
+      : [null, this.#main];
   }
 
   /** Lines are cut or padded, and not wrapped anew. */

@@ -8,7 +8,10 @@ export function showSecrets(root, signal) {
     label: "Secrets",
     columns: [
       ["Name", (s) => [clipped(s.name), s.damaged && badge("damaged")], "name"],
-      ["May be sent to", (s) => (s.hosts.length > 0 ? clipped(s.hosts.join(", "), "code") : badge("any host"))],
+      [
+        "May be sent to",
+        (s) => (s.hosts.length > 0 ? clipped(s.hosts.join(", "), "code") : badge("any host")),
+      ],
       ["Source", (s) => clipped(s.source ?? "stored")],
       ["Last used", (s) => when(s.last_used_at, "never")],
       ["Id", (s) => el("code.quiet", {}, s.id)],

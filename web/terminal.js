@@ -18,14 +18,20 @@ function drawRun({ text, style, wide }, isCursor) {
   const span = document.createElement("span");
   const [ink, paper] = [style.foreground ?? "", style.background ?? ""];
   span.textContent = text;
-  span.className = [...FLAGS.filter((flag) => style[flag]), wide && "wide", isCursor && "cursor"].filter(Boolean).join(" ");
+  span.className = [...FLAGS.filter((flag) => style[flag]), wide && "wide", isCursor && "cursor"]
+    .filter(Boolean)
+    .join(" ");
   span.style.color = style.inverse ? paper || "var(--screen)" : ink;
   span.style.backgroundColor = style.inverse ? ink || "var(--screen-ink)" : paper;
   return span;
 }
 
 function drawLine(node, cells, cursor) {
-  const end = Math.max(cells.findLastIndex((cell) => cell.text !== " " || cell.style !== PLAIN), cursor) + 1;
+  const end =
+    Math.max(
+      cells.findLastIndex((cell) => cell.text !== " " || cell.style !== PLAIN),
+      cursor,
+    ) + 1;
   const runs = [];
   for (let x = 0; x < end; x++) {
     const [cell, last] = [cells[x], runs.at(-1)];
@@ -47,7 +53,11 @@ class Display {
   #calm;
   #lines = el("div.lines");
   #ruler = el("div.ruler", { ariaHidden: "true" }, "x".repeat(100));
-  #keyboard = el("textarea", { ariaLabel: "Terminal input", autocapitalize: "off", spellcheck: false });
+  #keyboard = el("textarea", {
+    ariaLabel: "Terminal input",
+    autocapitalize: "off",
+    spellcheck: false,
+  });
   node = el("div.terminal", {}, this.#lines, this.#ruler, this.#keyboard);
 
   constructor(signal) {
@@ -154,7 +164,8 @@ class Shell {
 
   #sendText(text) {
     const bytes = new TextEncoder().encode(text);
-    for (let at = 0; at < bytes.length; at += MESSAGE_MAX) this.#send(bytes.subarray(at, at + MESSAGE_MAX));
+    for (let at = 0; at < bytes.length; at += MESSAGE_MAX)
+      this.#send(bytes.subarray(at, at + MESSAGE_MAX));
   }
 
   #onEvent(event) {
@@ -175,7 +186,9 @@ class Shell {
 
   /** Resolves when the connection ends. */
   #attach({ url, token }) {
-    const socket = (this.#socket = new WebSocket(new URL(url, location.origin.replace("http", "ws"))));
+    const socket = (this.#socket = new WebSocket(
+      new URL(url, location.origin.replace("http", "ws")),
+    ));
     socket.onopen = () => socket.send(JSON.stringify({ type: "attach", token }));
     socket.onmessage = (message) => this.#onEvent(JSON.parse(message.data));
     return new Promise((resolve) => (socket.onclose = resolve));
@@ -206,7 +219,11 @@ class Shell {
     signal.addEventListener("abort", end);
     addEventListener("pagehide", end);
     try {
-      for (let grant = made.attach; grant && !signal.aborted; grant = await this.#newGrant(session)) {
+      for (
+        let grant = made.attach;
+        grant && !signal.aborted;
+        grant = await this.#newGrant(session)
+      ) {
         await this.#attach(grant);
         if (this.#outcome) break;
       }

@@ -1,5 +1,5 @@
 // Audit records as they are written: of one sandbox, or of all. A guest chose their texts.
-import { follow, getAll, operate, poll, sandboxPath } from "./api.js";
+import { follow, operate, poll, sandboxPath, trackNames } from "./api.js";
 import { badge, button, choice, clipped, confirmed, el, fill, notify } from "./dom.js";
 import { bytes, clock, count, sandboxLink, shortId } from "./format.js";
 import { List } from "./list.js";
@@ -24,9 +24,16 @@ function canBeAllowed(r) {
 }
 
 function explanation(r) {
-  const amounts = r.bytes_sent + r.bytes_received > 0 && `↑ ${bytes(r.bytes_sent)} ↓ ${bytes(r.bytes_received)}`;
+  const amounts =
+    r.bytes_sent + r.bytes_received > 0 && `↑ ${bytes(r.bytes_sent)} ↓ ${bytes(r.bytes_received)}`;
   const advice = !r.remedy?.startsWith("--allow ") && r.remedy;
-  const parts = [r.reason, advice, r.stand_ins && `stand-in: ${r.stand_ins}`, r.near_miss && `no credential: ${r.near_miss}`, amounts];
+  const parts = [
+    r.reason,
+    advice,
+    r.stand_ins && `stand-in: ${r.stand_ins}`,
+    r.near_miss && `no credential: ${r.near_miss}`,
+    amounts,
+  ];
   return parts.filter(Boolean).join(" · ");
 }
 
@@ -70,12 +77,16 @@ class Log {
 
 /** With no id, of every sandbox. */
 export function trafficPanel(id, signal) {
-  const names = new Map();
+  const names = id
+    ? new Map()
+    : trackNames(signal, () => [records, denied].forEach((list) => list.draw()));
   const log = new Log();
   const live = el("span.live");
   const routine = el("input", { type: "checkbox", onchange: () => records.turnTo(0) });
   const frozen = el("input", { type: "checkbox" });
-  const whose = id ? [] : [["Sandbox", (r) => sandboxLink(r.sandbox_id, names.get(r.sandbox_id)), "whose"]];
+  const whose = id
+    ? []
+    : [["Sandbox", (r) => sandboxLink(r.sandbox_id, names.get(r.sandbox_id)), "whose"]];
   let verdict = null;
   let stale = false;
   let contacted = new Set();
@@ -87,9 +98,17 @@ export function trafficPanel(id, signal) {
   }
 
   async function allow(r) {
-    const [host, name] = [endpoint(r), id ? "This sandbox" : names.get(r.sandbox_id) || shortId(r.sandbox_id)];
+    const [host, name] = [
+      endpoint(r),
+      id ? "This sandbox" : names.get(r.sandbox_id) || shortId(r.sandbox_id),
+    ];
     const ports = host === r.host ? " on ports 80 and 443" : "";
-    const text = [name, " will be able to send anything that it can read to ", el("code", {}, host), `${ports}.`];
+    const text = [
+      name,
+      " will be able to send anything that it can read to ",
+      el("code", {}, host),
+      `${ports}.`,
+    ];
     if (!(await confirmed("Allow this host?", text, "Allow"))) return;
     await operate("POST", `${sandboxPath(r.sandbox_id)}:allow`, { hosts: [host] });
     log.denied.delete(r.key);
@@ -118,13 +137,26 @@ export function trafficPanel(id, signal) {
       ...whose,
       ["Verdict", (r) => badge(r.verdict), "word"],
       ["Request", (r) => clipped(r.method ?? r.kind, "code.quiet"), "word"],
-      ["Destination", (r) => clipped(`${endpoint(r)}${r.path ?? ""} ${r.action ?? ""}`.trim(), "code"), "wide"],
+      [
+        "Destination",
+        (r) => clipped(`${endpoint(r)}${r.path ?? ""} ${r.action ?? ""}`.trim(), "code"),
+        "wide",
+      ],
       ["Status", (r) => r.status, "word"],
       ["Secret", (r) => clipped(r.secret), "word"],
       ["Detail", (r) => clipped(explanation(r), "span.quiet"), "wide"],
     ],
     key: (r) => `${r.sandbox_id} ${r.seq}`,
-    words: (r) => [names.get(r.sandbox_id), r.sandbox_id, r.kind, r.method, endpoint(r) + (r.path ?? ""), r.status, r.secret, r.reason],
+    words: (r) => [
+      names.get(r.sandbox_id),
+      r.sandbox_id,
+      r.kind,
+      r.method,
+      endpoint(r) + (r.path ?? ""),
+      r.status,
+      r.secret,
+      r.reason,
+    ],
     passes: (r) => (!verdict || r.verdict === verdict) && (routine.checked || !isRoutine(r)),
     empty: "No traffic yet.",
     tools: [
@@ -167,15 +199,6 @@ export function trafficPanel(id, signal) {
   drawDenied();
   follow(path, signal, onRecord, onState);
   poll(DRAW_MS, signal, draw);
-  if (!id) {
-    poll(5000, signal, async () => {
-      const sandboxes = await getAll("/v1/sandboxes", signal);
-      names.clear();
-      for (const s of sandboxes) names.set(s.id, s.name);
-      records.draw();
-      denied.draw();
-    });
-  }
   return el("div", {}, denied.node, records.node);
 }
 

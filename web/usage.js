@@ -25,7 +25,8 @@ export async function sample(id, signal) {
   const [time, samples] = [Date.now(), samplesOf(id)];
   const last = samples.at(-1);
   // A counter starts again with its sandbox.
-  const rate = (name) => last && (Math.max(stats[name] - last.stats[name], 0) * 1000) / Math.max(time - last.time, 100);
+  const rate = (name) =>
+    last && (Math.max(stats[name] - last.stats[name], 0) * 1000) / Math.max(time - last.time, 100);
 
   samples.push({
     time,

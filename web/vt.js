@@ -15,8 +15,22 @@ const WIDE =
 const DRAWING = "◆▒␉␌␍␊°±␤␋┘┐┌└┼⎺⎻─⎼⎽├┤┴┬│≤≥π≠£·";
 
 const COLOURS = [
-  "#1d2330", "#f2706b", "#63c779", "#e2bb5a", "#6ba4f7", "#c790f0", "#58c7d4", "#c9d0dc",
-  "#6f7a8c", "#ff948f", "#87e29a", "#f5d47d", "#92bdff", "#dcb0ff", "#83e0ea", "#ffffff",
+  "#1d2330",
+  "#f2706b",
+  "#63c779",
+  "#e2bb5a",
+  "#6ba4f7",
+  "#c790f0",
+  "#58c7d4",
+  "#c9d0dc",
+  "#6f7a8c",
+  "#ff948f",
+  "#87e29a",
+  "#f5d47d",
+  "#92bdff",
+  "#dcb0ff",
+  "#83e0ea",
+  "#ffffff",
 ];
 
 const rgb = (...parts) => `rgb(${parts.map((n = 0) => Math.min(n, 255))})`;
@@ -187,7 +201,9 @@ export class Vt {
   #control(c) {
     if (c < "@") return this.#collect(c);
     const [, prefix, digits, suffix] = /^([<-?]?)([\d;:]*)(.*)$/.exec(this.#sequence);
-    const groups = digits.split(";").map((group) => group.split(":").map((n) => Math.min(Number(n), NUMBER_MAX)));
+    const groups = digits
+      .split(";")
+      .map((group) => group.split(":").map((n) => Math.min(Number(n), NUMBER_MAX)));
     const p = groups.map((group) => group[0]);
     const [s, name] = [this.screen, prefix + suffix + c];
 
@@ -195,7 +211,8 @@ export class Vt {
     if (name === "m") s.style = restyle(s.style, groups);
     else if (name === "?h" || name === "?l") p.forEach((mode) => this.#setMode(mode, c === "h"));
     else if (name === "!p") s.softReset();
-    else if (name === "b") for (let i = Math.min(p[0] || 1, s.cols); i > 0; i--) this.#text(this.#last);
+    else if (name === "b")
+      for (let i = Math.min(p[0] || 1, s.cols); i > 0; i--) this.#text(this.#last);
     else if (name === "c") this.reply("\x1b[?1;2c");
     else if (name === "n" && p[0] === 6) this.reply(`\x1b[${s.y + 1};${s.x + 1}R`);
     else if (name === c) SEQUENCES[c]?.(s, p[0] || 1, p);

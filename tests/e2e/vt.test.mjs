@@ -6,7 +6,15 @@ import { HISTORY_MAX, Screen } from "./screen.js";
 import { Vt } from "./vt.js";
 
 const encode = (text) => new TextEncoder().encode(text);
-const textOf = (lines) => lines.map((line) => line.cells.map((cell) => cell.text).join("").trimEnd()).join("|");
+const textOf = (lines) =>
+  lines
+    .map((line) =>
+      line.cells
+        .map((cell) => cell.text)
+        .join("")
+        .trimEnd(),
+    )
+    .join("|");
 
 function terminal() {
   const replies = [];
@@ -71,13 +79,33 @@ test("colours", () => {
 
 test("keys and pastes", () => {
   const press = (key, held = {}, application = false) =>
-    encodeKey({ key, shiftKey: false, altKey: false, ctrlKey: false, getModifierState: () => false, ...held }, application);
+    encodeKey(
+      {
+        key,
+        shiftKey: false,
+        altKey: false,
+        ctrlKey: false,
+        getModifierState: () => false,
+        ...held,
+      },
+      application,
+    );
   assert.deepEqual(
-    [press("a"), press("c", { ctrlKey: true }), press("b", { altKey: true }), press("V", { ctrlKey: true, shiftKey: true })],
+    [
+      press("a"),
+      press("c", { ctrlKey: true }),
+      press("b", { altKey: true }),
+      press("V", { ctrlKey: true, shiftKey: true }),
+    ],
     [null, "\x03", "\x1bb", null],
   );
   assert.deepEqual(
-    [press("ArrowUp"), press("ArrowUp", {}, true), press("ArrowLeft", { ctrlKey: true }), press("Delete")],
+    [
+      press("ArrowUp"),
+      press("ArrowUp", {}, true),
+      press("ArrowLeft", { ctrlKey: true }),
+      press("Delete"),
+    ],
     ["\x1b[A", "\x1bOA", "\x1b[1;5D", "\x1b[3~"],
   );
   assert.equal(encodePaste("a\x1b[201~\x03\tb\n", true), "\x1b[200~a[201~\tb\r\x1b[201~");
@@ -85,7 +113,17 @@ test("keys and pastes", () => {
 
 test("no output breaks the grid, grows it, or chooses a reply", () => {
   const pieces = [..."\x1b\x07\r\n\t\b;:?!(0漢\u0301\u202e]P@ABCDEFGHJKLMSTXZbcdfhlmnrstu78"];
-  pieces.push(...Array(12).fill("\x1b["), "\x1b[?1049", "\x1b[38;", "1", "2", "4", "5", "6", "9".repeat(400));
+  pieces.push(
+    ...Array(12).fill("\x1b["),
+    "\x1b[?1049",
+    "\x1b[38;",
+    "1",
+    "2",
+    "4",
+    "5",
+    "6",
+    "9".repeat(400),
+  );
   let seed = 1;
   const below = (n) => (seed = (seed * 48271) % 2147483647) % n;
   const { screen, vt, replies } = terminal();
@@ -96,7 +134,11 @@ test("no output breaks the grid, grows it, or chooses a reply", () => {
     vt.write(encode(Array.from({ length: 8 }, () => pieces[below(pieces.length)]).join("")));
     assert.ok(screen.x >= 0 && screen.x < screen.cols && screen.y >= 0 && screen.y < screen.rows);
     assert.equal(screen.lines.length, screen.rows);
-    assert.ok(screen.lines.every(({ cells }) => cells.length === screen.cols && cells.every((c) => c.text.length < 10)));
+    assert.ok(
+      screen.lines.every(
+        ({ cells }) => cells.length === screen.cols && cells.every((c) => c.text.length < 10),
+      ),
+    );
   }
   vt.write(encode("\x18\x1bc" + "\n".repeat(3 * HISTORY_MAX)));
   assert.ok(screen.history.length >= HISTORY_MAX && screen.history.length < 2 * HISTORY_MAX);

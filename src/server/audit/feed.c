@@ -1,8 +1,8 @@
 /*
- * Keepers write their logs without telling the server, so a feed looks at the
- * files in rounds, on a worker. A round ends early when its batch is full, and
- * the next goes on with the following sandbox, so that a flood starves no
- * other.
+ * Keepers write their logs without telling the server, so a feed goes round the
+ * files, on a worker. A turn there ends when its batch is full or its time is
+ * up, and the next goes on with the following sandbox: a flood starves no other
+ * sandbox, and a long search no other call.
  */
 #include "server/audit/feed.h"
 
@@ -20,6 +20,7 @@
 
 #define PERIOD_ONE_MS 200
 #define PERIOD_ALL_MS 500
+#define TURN_MS 50
 #define BATCH_MAX (256 * KIB)
 #define EVENT_MAX (AUDIT_LINE_MAX + KIB)
 #define ROWS_AT_ONCE 500
@@ -38,7 +39,7 @@ struct source {
 };
 
 struct feed {
-	/* Copies, since a round can outlast the call. */
+	/* Copies, since a turn can outlast the call. */
 	struct server *server;
 	struct arena arena;
 	struct principal principal;
@@ -46,10 +47,11 @@ struct feed {
 	struct audit_query query;
 	const char *only; /* the sandbox's id; or NULL */
 
-	/* A worker's during a round. */
+	/* A worker's during a turn. */
 	void *tree; /* of the sources, for tsearch() */
 	TAILQ_HEAD(, source) sources;
 	size_t count;
+	size_t left; /* to look at before it may rest */
 	int64_t listed_at;
 	struct source *current;
 	struct buf batch;
@@ -223,37 +225,49 @@ static void place(const struct feed *f, struct source *s)
 		audit_tail_keep_last(&s->tail, folder.fd, f->query.tail);
 }
 
-static int make_round(struct feed *f)
+static int begin_round(struct feed *f)
 {
-	bool is_first = f->listed_at == 0;
 	struct source *s;
 
-	if (!f->full || now_ms() - f->listed_at >= period_ms(f)) {
-		if (server_transact(f->server, false, list, f, &f->error) < 0)
-			return -1;
-		f->listed_at = now_ms();
-	}
-	if (is_first)
+	if (server_transact(f->server, false, list, f, &f->error) < 0)
+		return -1;
+	if (f->listed_at == 0)
 		TAILQ_FOREACH(s, &f->sources, link)
 			place(f, s);
-	f->full = false;
-	for (size_t left = f->count; left > 0 && !f->full; left--) {
-		s = TAILQ_FIRST(&f->sources);
+	f->listed_at = now_ms();
+	f->left = f->count;
+	return 0;
+}
+
+static int take_turn(struct feed *f)
+{
+	if ((f->left == 0 ||
+	     (f->full && now_ms() - f->listed_at >= period_ms(f))) &&
+	    begin_round(f) < 0)
+		return -1;
+
+	int64_t deadline = now_ms() + TURN_MS;
+	for (f->full = false; f->left > 0 && !f->full;) {
+		struct source *s = TAILQ_FIRST(&f->sources);
+
 		TAILQ_REMOVE(&f->sources, s, link);
 		TAILQ_INSERT_TAIL(&f->sources, s, link);
 		if (read_source(f, s) < 0)
 			return -1;
+		f->left = f->full ? f->count : f->left - 1;
 		if (!s->listed && !f->full)
 			drop(f, s);
+		if (now_ms() >= deadline)
+			break;
 	}
 	return 0;
 }
 
-static void run_round(struct job *j)
+static void run_turn(struct job *j)
 {
 	struct feed *f = CONTAINER_OF(j, struct feed, job);
 
-	f->failed = make_round(f) < 0;
+	f->failed = take_turn(f) < 0;
 }
 
 static void release(void *owner)
@@ -277,7 +291,7 @@ static void fail(struct feed *f)
 	(f->written_at > 0 ? call_abort : call_finish)(TAKE(f->call));
 }
 
-/* The head waits for the first round: all that happens after it is reported. */
+/* The head waits for the first turn: all that happens after it is reported. */
 static void send_batch(struct feed *f)
 {
 	int64_t now = now_ms();
@@ -300,10 +314,10 @@ static void send_batch(struct feed *f)
 static void schedule(struct feed *f)
 {
 	if (!f->blocked && !f->working)
-		timer_start(&f->next, f->full ? 0 : (uint64_t)period_ms(f));
+		timer_start(&f->next, f->left > 0 ? 0 : (uint64_t)period_ms(f));
 }
 
-static void on_round(struct job *j)
+static void on_turn(struct job *j)
 {
 	struct feed *f = CONTAINER_OF(j, struct feed, job);
 
@@ -321,7 +335,7 @@ static void on_due(struct timer *t)
 	struct feed *f = CONTAINER_OF(t, struct feed, next);
 
 	f->working = true;
-	f->job = (struct job){run_round, on_round};
+	f->job = (struct job){run_turn, on_turn};
 	workers_submit(f->server->workers, &f->job);
 }
 

@@ -196,6 +196,7 @@ def test_a_terminal_snapshots_and_verbs(server, page, open_dashboard):
     server.start()
     run("echo back=$((1+1))", "back=2")
     assert screen.inner_text().count("status=130") == 1
+    run("seq 10000", "900090019002")  # from the history, which is drawn after the flood
 
     dashboard.press("Snapshots")
     dashboard.press("Take a snapshot")
@@ -378,3 +379,23 @@ def test_it_stays_usable_with_over_a_thousand_sandboxes(server, page, open_dashb
     status_of(server, server.api, busy, "http://late.example.com/")
     page.get_by_label("Search").fill("late.example.com/")
     expect(dashboard.rows("Records")).to_contain_text(["busy"])
+
+
+@pytest.mark.soak
+@pytest.mark.timeout(1800)
+def test_it_stays_usable_with_a_thousand_that_run(stage, server, page, open_dashboard):
+    if stage.sanitized:
+        pytest.skip("so many sanitized keepers need too much memory")
+    sandboxes = [server.create(name=f"worker-{n:04}") for n in range(1000)]
+    dashboard = open_dashboard(server)
+    expect(page.get_by_role("button", name="Running")).to_contain_text("1,000")
+    expect(dashboard.rows("Sandboxes", "%")).to_have_count(25)
+    page.get_by_label("Search").fill("worker-0007")
+    expect(dashboard.rows("Sandboxes", "%")).to_contain_text(["worker-0007"])
+
+    dashboard.go("traffic")
+    expect(page.get_by_text("live", exact=True)).to_be_visible()
+    status_of(server, server.api, sandboxes[500], "http://late.example.com/")
+    dashboard.press("Allow…", dashboard.rows("Denied hosts", "worker-0500"))
+    dashboard.agree("Allow")
+    expect(page.get_by_role("status")).to_contain_text("Allowed late.example.com")
