@@ -4,7 +4,8 @@ import json
 
 TIME = "2026-03-01T12:00:00.000Z"
 # As they must come in a line.
-FIELDS = "host port method path secret status reason remedy bytes_sent bytes_received".split()
+FIELDS = ["host", "port", "method", "path", "secret", "status", "reason", "remedy"]
+FIELDS += ["bytes_sent", "bytes_received"]
 
 
 def line(seq, verdict="allow", kind="http", time=TIME, **fields):

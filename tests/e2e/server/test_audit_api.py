@@ -42,7 +42,7 @@ def test_filters_and_the_summary_are_those_of_the_command(server):
 
     for terms, wanted in FILTERS:
         assert numbers(page(**terms)["data"]) == wanted, terms
-    for name, value, hint in BAD_TERMS + [("tail", "-1", "whole number")]:
+    for name, value, hint in [*BAD_TERMS, ("tail", "-1", "whole number")]:
         for route in (path, f"{path}/summary", "/v1/audit"):
             answer = server.api.get(route, params={name: value})
             assert hint in refusal(answer, 400, "invalid_request", name)

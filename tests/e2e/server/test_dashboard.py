@@ -356,9 +356,9 @@ def test_it_stays_usable_with_over_a_thousand_sandboxes(server, page, open_dashb
     def is_small():
         return page.evaluate("document.querySelectorAll('*').length") < 2000
 
-    expect(page.get_by_text("1–25 of 1,102")).to_be_visible()
+    expect(page.get_by_text("1\u201325 of 1,102")).to_be_visible()
     dashboard.press("Next")
-    expect(page.get_by_text("26–50 of 1,102")).to_be_visible()
+    expect(page.get_by_text("26\u201350 of 1,102")).to_be_visible()
     assert is_small()
     page.get_by_label("Search").fill("worker-0007")
     expect(dashboard.rows("Sandboxes")).to_contain_text(["worker-0007"])
@@ -374,7 +374,7 @@ def test_it_stays_usable_with_over_a_thousand_sandboxes(server, page, open_dashb
     assert {url.split("/")[-2] for url in dashboard.requests if url.endswith("/stats")} == {busy}
 
     dashboard.go("traffic")
-    expect(page.get_by_text("1–50 of 1,100")).to_be_visible()
+    expect(page.get_by_text("1\u201350 of 1,100")).to_be_visible()
     assert is_small()
     status_of(server, server.api, busy, "http://late.example.com/")
     page.get_by_label("Search").fill("late.example.com/")

@@ -1,6 +1,7 @@
 """Secrets, egress profiles, templates, audit records and metrics, through the API."""
 
 import uuid
+from unittest.mock import ANY
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -29,7 +30,7 @@ def test_a_secret_is_used_rotated_and_deleted_under_a_running_sandbox(origins, s
     good(server.api.post(SECRETS, json={"name": "token", "value": "another tenant's"}))
     made = client.post(SECRETS, json={"name": "token", "value": value})
     assert made.status_code == 201
-    secret = made.json()
+    secret = made.json() | {"last_used_at": ANY}
     rules = [credential(API, "token"), credential(OTHER, secret["id"], rule_id="by-id")]
     sandbox = create(server, client, network_policy=policy(API, OTHER, rules=rules))
 
