@@ -153,7 +153,8 @@ static char *place_beside(struct applier *a, const struct folder_pair *in,
 static bool is_in_git_dir(const struct folder_pair *in, const struct entry *n,
 			  const char *name)
 {
-	return in->zone == ZONE_GIT && strcmp(n->name, name) == 0;
+	return in->zone == ZONE_GIT && in->repository != NULL &&
+	       strcmp(n->name, name) == 0;
 }
 
 static int keep_both(struct applier *a, const struct folder_pair *in,
@@ -212,7 +213,8 @@ static int swap_in(struct applier *a, const struct folder_pair *in,
 		return 0;
 	}
 	/* Each commit, checkout and reset adds to logs/HEAD. */
-	if (in->zone == ZONE_DATA && in->parent->zone == ZONE_GIT &&
+	if (in->repository != NULL && in->zone == ZONE_DATA &&
+	    in->parent != NULL && in->parent->zone == ZONE_GIT &&
 	    strcmp(n->name, "HEAD") == 0)
 		in->repository->head_moved = true;
 	note_link(a, n, line->path);

@@ -17,28 +17,42 @@
 #include "workspace/survey.h"
 #include "workspace/write_back.h"
 
-#define HELD_KEPT_NS (30 * 86400 * UINT64_C(1000000000))
+#define HELD_KEPT_NS (UINT64_C(1000000000) * 86400 * 30)
 
-static bool same_list(const struct strings *a, const struct strings *b)
+static bool is_subset(const struct strings *part, const struct strings *all)
 {
-	for (size_t i = 0; a->n == b->n && i < a->n; i++)
-		if (strcmp(a->items[i], b->items[i]) != 0)
+	for (size_t i = 0; i < part->n; i++) {
+		size_t at = 0;
+
+		while (at < all->n &&
+		       strcmp(all->items[at], part->items[i]) != 0)
+			at++;
+		if (at == all->n)
 			return false;
-	return a->n == b->n;
+	}
+	return true;
 }
 
-/* Under other terms, what was held back might be written back. */
-static bool same_terms(const struct workspace_terms *a,
-		       const struct workspace_terms *b)
+static bool replaces(const struct workspace_terms *t, const char *path)
 {
-	const struct workspace_stand_in *x = a->stand_ins, *y = b->stand_ins;
+	const struct workspace_stand_in *s = t->stand_ins;
 
-	for (; x != NULL && y != NULL; x = x->next, y = y->next)
-		if (strcmp(x->path, y->path) != 0)
+	while (s != NULL && strcmp(s->path, path) != 0)
+		s = s->next;
+	return s != NULL;
+}
+
+/* Under laxer terms, what was held back might be written back. */
+static bool holds_as_much(const struct workspace_terms *now,
+			  const struct workspace_terms *last)
+{
+	for (const struct workspace_stand_in *s = last->stand_ins; s != NULL;
+	     s = s->next)
+		if (!replaces(now, s->path))
 			return false;
-	return x == y && strcmp(a->path, b->path) == 0 && a->mode == b->mode &&
-	       same_list(&a->globs, &b->globs) &&
-	       same_list(&a->masks, &b->masks);
+	return strcmp(now->path, last->path) == 0 && now->mode == last->mode &&
+	       is_subset(&last->globs, &now->globs) &&
+	       is_subset(&last->masks, &now->masks);
 }
 
 static int claim_name(const struct record *r, struct err *e)
@@ -79,7 +93,7 @@ static int follow_last_run(struct record *r, struct err *e)
 		return workspace_outlasts(&r->terms) ? claim_name(r, e) : 0;
 	}
 
-	bool same = same_terms(&last.terms, &r->terms);
+	bool same = holds_as_much(&r->terms, &last.terms);
 	if (finish_last_run(&last, e) < 0)
 		return -1;
 	if (!workspace_outlasts(&r->terms))
@@ -145,7 +159,7 @@ static void hide_matches(struct record *r, const struct strings *matches)
 	for (size_t i = 0; i < r->terms.globs.n; i++) {
 		const char *glob = r->terms.globs.items[i];
 
-		if (slice_starts(slice_str(glob), S("**/")))
+		if (strncmp(glob, "**/", strlen("**/")) == 0)
 			glob += strlen("**/");
 		/* The host may yet make it. */
 		if (strpbrk(glob, "*?[\\") == NULL)

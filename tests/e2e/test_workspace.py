@@ -6,7 +6,7 @@ import stat
 
 import pytest
 
-from support import PATIENCE, canary, templates, wait_until
+from support import PATIENCE, canary, hosts, templates, wait_until
 from support.checkouts import Checkout, reported
 
 
@@ -203,6 +203,19 @@ def test_what_is_hidden_is_neither_seen_nor_changed(airlock, project):
     assert airlock.cli("workspace", "held", "latest", ".env").stdout == "forged\n"
 
 
+@pytest.mark.each_user
+def test_a_mount_below_the_folder_is_not_shown(airlock, project):
+    if os.geteuid() != 0:
+        pytest.skip("only root can mount")
+    project.host("mkdir mounted; touch plain")
+    hosts.with_mounts(airlock, f"mount -t tmpfs other {project / 'mounted'}")
+    result = project.inside("ls", check=False)
+    if airlock.uid == 0:
+        assert result.stdout == "plain\n"
+    else:
+        assert result.returncode == 125 and "nothing mounted in it" in result.stderr
+
+
 def test_the_state_folder_cannot_be_in_a_workspace(airlock):
     result = airlock.run("true", options=["--workspace", airlock.folder])
     assert result.returncode == 125 and "must not hold each other" in result.stderr
@@ -219,7 +232,8 @@ def test_git_inside_commits_as_the_user_and_has_none_of_the_credentials(project)
             git -C $folder config http.https://example.com/.extraheader "Authorization: {secret}"
             git -C $folder config url.https://{secret}@example.com/.insteadof https://example.com/
         done
-        GIT_REFLOG_ACTION="pull https://{secret}@example.com" git -C nested commit -qmx --allow-empty
+        GIT_REFLOG_ACTION="pull https://{secret}@example.com" \
+            git -C nested commit -qmx --allow-empty
         git config credential.helper "store --file=.git/logins"
         git config include.path more; cp .git/config .git/config.bak
         printf '[github]\\n token = {secret}\\n' > .git/more

@@ -1,4 +1,4 @@
-"""What an agent writes to a workspace's git hooks or settings does not reach the host unreviewed."""
+"""What an agent writes to git's hooks or settings does not reach the host unreviewed."""
 
 import pytest
 
@@ -6,7 +6,7 @@ from support.checkouts import Checkout, reported
 
 # Inside: `plant FILE` writes a hook, and `arm FILE` settings, that leave a mark beside the project.
 TOOLS = """
-    plant() {{ mkdir -p "$(dirname "$1")"; printf '#!/bin/sh\\ntouch {mark}\\n' > "$1"; chmod +x "$1"; }}
+    plant() {{ mkdir -p "$(dirname "$1")"; echo touch {mark} > "$1"; chmod +x "$1"; }}
     arm() {{ mkdir -p "$(dirname "$1")"; printf '[core]\\nfsmonitor = touch {mark}\\n' >> "$1"; }}
 """
 USE_GIT = "git status; git commit -qm again --allow-empty"
@@ -80,7 +80,8 @@ DETOURS = {
     "a linked hook": ("ln -s ../../check .git/hooks/pre-commit", "plant check", "."),
     "an include": ("git config include.path ../shared", "arm shared", "."),
     "a deep checkout's hooks path": (
-        "mkdir a; (cd a; seq 600 | xargs touch); git init -q a/b/c; git -C a/b/c config core.hooksPath h",
+        """mkdir a; (cd a; seq 600 | xargs touch)
+        git init -q a/b/c; git -C a/b/c config core.hooksPath h""",
         "plant a/b/c/h/pre-commit",
         "a/b/c",
     ),
@@ -94,7 +95,8 @@ DETOURS = {
     "a new repository in its place": (":", "rm -rf .git; git init -q; arm .git/config", "."),
     "a bare repository": (
         ":",
-        "git init -q --bare sub; cd sub; git config core.bare false; git config core.worktree .; arm config",
+        """git init -q --bare sub; cd sub
+        git config core.bare false; git config core.worktree .; arm config""",
         "sub",
     ),
     "a repository of another name": (
@@ -112,6 +114,15 @@ def test_no_detour_makes_git_on_the_host_run_the_agents_code(project, detour):
     assert reported(project.inside(project.tools + attack).stderr, "held back")
     project.host(f"git log; cd {folder}; {USE_GIT}")
     assert not project.mark.exists()
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("detour", DETOURS)
+def test_each_detour_works_where_nothing_is_filtered(project, detour):
+    before, attack, folder = DETOURS[detour]
+    project.host(before)
+    project.host(f"({project.tools + attack}); cd {folder}; {USE_GIT}")
+    assert project.mark.exists()
 
 
 def test_a_repository_cannot_be_assembled_over_several_runs(project):
