@@ -25,6 +25,18 @@ static size_t utf8_next(struct slice s, uint32_t *code)
 	return *code < least[len] || *code > 0x10ffff || surrogate ? 0 : len;
 }
 
+void text_mend_utf8(char *s)
+{
+	struct slice all = slice_str(s);
+	uint32_t code = 0;
+
+	for (size_t at = 0, len = 0; at < all.len; at += MAX(len, 1)) {
+		len = utf8_next(slice_skip(all, at), &code);
+		if (len == 0)
+			s[at] = '?';
+	}
+}
+
 size_t text_utf8_span(struct slice s)
 {
 	size_t good = 0, len = 0;

@@ -9,6 +9,9 @@
  */
 void text_printable(struct buf *out, struct slice s);
 
+/* In place: each byte that is not part of valid UTF-8 becomes '?'. */
+void text_mend_utf8(char *s);
+
 /* How many of the first bytes are valid UTF-8. */
 size_t text_utf8_span(struct slice s);
 
