@@ -5,6 +5,7 @@
 #include "http/sse.h"
 #include "server/data/base64.h"
 #include "server/data/keeper.h"
+#include "server/fleet/fleet.h"
 #include "server/share.h"
 
 #define TOKEN_WAIT_MS 10000
@@ -206,7 +207,7 @@ void attachment_accept(struct attachment *a)
 	attachment_emit(a, "attached", 0,
 			json_pack("{ss si ss}", "session_id", a->row->id,
 				  "route_generation", 1, "current_node_id",
-				  "local"));
+				  fleet_node_name(a->call->server)));
 	attachment_update_flow(a);
 	on_body(a, TAKE_LEAVING(a->early, S("")));
 }

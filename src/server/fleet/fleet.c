@@ -202,6 +202,11 @@ void fleet_free(struct server *s)
 	free(f);
 }
 
+const char *fleet_node_name(const struct server *s)
+{
+	return s->fleet != NULL ? s->fleet->self.name : "local";
+}
+
 const char *fleet_complaint(const struct server *s)
 {
 	if (s->fleet == NULL)

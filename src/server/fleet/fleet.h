@@ -25,6 +25,8 @@ void fleet_free(struct server *s);
 
 /* These are for any thread. */
 
+/* "local" for a server that is no node. */
+const char *fleet_node_name(const struct server *s);
 /* Why requests had better go to another node; or NULL. */
 const char *fleet_complaint(const struct server *s);
 /* Whether this is the node that does what one must do for all. */
