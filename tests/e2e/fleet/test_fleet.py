@@ -319,7 +319,8 @@ def test_a_microvm_is_fenced_and_moves_with_its_processes(fleet, python_root, pr
 
     (new,) = fleet.add("new")
     fleet.airlock.cli("node", "drain", "old", check=True, timeout=10 * PATIENCE)
-    wait_until(lambda: box.api.get(box.path).json()["state"] == "running")
+    wait_until(lambda: box.api.get(box.path).json()["state"] != "restoring")
+    assert box.api.get(box.path).json()["state"] == "running", box.api.get(box.path).text
     assert new.keeper(box.id) and not old.keeper(box.id)
     assert counts_on() and loss(box.api, box.id) is None
 
