@@ -3,6 +3,8 @@
 #include <archive.h>
 #include <archive_entry.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -34,13 +36,34 @@ enum bale_owners bale_our_owners(void)
 	return subids_find(&ids) ? BALE_SANDBOX_IDS : BALE_OWN_ID;
 }
 
+/*
+ * For the folders of mode 0 that overlays have. Where a user namespace cannot
+ * be had, such files are reported as left out.
+ */
+static int gain_power_over_own(struct err *e)
+{
+	AUTO(freep) char *user = xasprintf("%u %u 1", geteuid(), geteuid());
+	AUTO(freep) char *group = xasprintf("%u %u 1", getegid(), getegid());
+
+	if (unshare(CLONE_NEWUSER) < 0)
+		return 0;
+	if (file_write(AT_FDCWD, "/proc/self/setgroups", S("deny"), 0, e) < 0 ||
+	    file_write(AT_FDCWD, "/proc/self/uid_map", slice_str(user), 0, e) <
+		    0)
+		return -1;
+	return file_write(AT_FDCWD, "/proc/self/gid_map", slice_str(group), 0,
+			  e);
+}
+
 int bale_run(int (*job)(void *arg, struct err *e), void *arg, struct err *e)
 {
 	struct subids ids;
 
-	if (geteuid() != 0 && subids_find(&ids))
+	if (geteuid() == 0)
+		return job(arg, e);
+	if (subids_find(&ids))
 		return subids_run(&ids, job, arg, e);
-	return job(arg, e);
+	return gain_power_over_own(e) < 0 ? -1 : job(arg, e);
 }
 
 static void archive_freep(struct archive **a)

@@ -1,36 +1,36 @@
-/* What every store must do. A new back end adds a row to back_ends. */
+/* What every store must do: in SQLite, or with a URL in PostgreSQL. */
 #include "store/store.h"
 
+#include "contract/postgres.h"
+#include "store/db_postgres.h"
+#include "store/shared.h"
 #include "support/scratch.h"
-#include "unit/unit.h"
 
 #define ID_1 "11111111-1111-4111-8111-111111111111"
 #define ID_2 "22222222-2222-4222-8222-222222222222"
 
-static int open_sqlite(const char *folder, struct store **out, struct err *e)
-{
-	AUTO(freep) char *path = xasprintf("%s/store.db", folder);
-
-	return store_open_sqlite(path, out, e);
-}
-
-static const struct back_end {
-	const char *name;
-	int (*open)(const char *folder, struct store **out, struct err *e);
-} back_ends[] = {
-	{"sqlite", open_sqlite},
-};
-
-static const struct back_end *back_end;
+static const char *url;
 static char *folder;
 static struct store *store;
 static struct arena arena;
 static struct err e;
 
+static int open_store(struct store **out)
+{
+	AUTO(freep) char *path = xasprintf("%s/store.db", folder);
+
+	if (url == NULL)
+		return store_open_sqlite(path, out, &e);
+	*out = store_new_shared(db_new_postgres(url, &secrets_part), "");
+	return 0;
+}
+
 static int set_up(UNUSED void **state)
 {
 	folder = scratch_new();
-	return back_end->open(folder, &store, &e);
+	if (url != NULL)
+		empty_postgres(url);
+	return open_store(&store);
 }
 
 static int tear_down(UNUSED void **state)
@@ -44,7 +44,7 @@ static int tear_down(UNUSED void **state)
 static void reopen(void)
 {
 	store->ops->free(store);
-	assert_int_equal(back_end->open(folder, &store, &e), 0);
+	assert_int_equal(open_store(&store), 0);
 }
 
 static int try_put(const char *tenant, const char *name, const char *id,
@@ -177,9 +177,50 @@ TEST(text_stays_text)
 	}
 }
 
+TEST(a_transaction_is_kept_whole_or_not_at_all)
+{
+	for (int result = -1; result <= 0; result++) {
+		assert_int_equal(store->ops->begin(store, STORE_ALOUD, &e), 0);
+		put("t", "a", ID_1, "sealed");
+		assert_int_equal(store->ops->end(store, result, &e), result);
+		reopen();
+		assert_int_equal(get("t", "a") != NULL, result == 0);
+	}
+}
+
+static int seal_again(void *refused, const char *tenant,
+		      const struct secret_row *row, struct err *why)
+{
+	put(tenant, row->name, row->id, "new");
+	return strcmp(tenant, refused) == 0 ? err_set(why, ERR_FAILED, "no")
+					    : 0;
+}
+
+TEST(so_is_a_reseal)
+{
+	char second[] = "u", none[] = "";
+	struct slice seed = {0};
+
+	assert_int_equal(store->ops->seed_put(store, S("old"), &e), 0);
+	put("t", "a", ID_1, "old");
+	put("u", "a", ID_1, "old");
+	for (int works = 0; works <= 1; works++) {
+		struct slice expected = works ? S("new") : S("old");
+
+		assert_int_equal(store->ops->reseal(store, S("new"), seal_again,
+						    works ? none : second, &e),
+				 works - 1);
+		assert_int_equal(store->ops->seed_get(store, &arena, &seed, &e),
+				 0);
+		assert_true(slice_eq(seed, expected) &&
+			    slice_eq(get("t", "a")->sealed, expected) &&
+			    slice_eq(get("u", "a")->sealed, expected));
+	}
+}
+
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
-int main(void)
+int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		CASE(the_seed_is_set_once_and_lasts),
@@ -190,13 +231,10 @@ int main(void)
 		CASE(tenants_share_nothing),
 		CASE(a_list_is_in_order_of_name),
 		CASE(text_stays_text),
+		CASE(a_transaction_is_kept_whole_or_not_at_all),
+		CASE(so_is_a_reseal),
 	};
-	int failures = 0;
 
-	for (size_t i = 0; i < ARRAY_LEN(back_ends); i++) {
-		back_end = &back_ends[i];
-		failures += cmocka_run_group_tests_name(back_end->name, tests,
-							NULL, NULL);
-	}
-	return failures;
+	url = argc > 1 ? argv[1] : NULL;
+	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -74,6 +74,9 @@ class Postgres:
         self.sql(f"CREATE DATABASE {name} OWNER app")
         return f"postgres://app:{self.password}@{self.host}:{self.port}/{name}"
 
+    def drop(self, url):
+        self.sql(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
 
 def bucket_url(minio, bucket=None, endpoint=None):
     """Of a new bucket, unless one is named."""
