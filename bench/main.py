@@ -19,6 +19,7 @@ import postgres
 import report
 import scrubber
 import serving
+import stores
 import warm
 import workspace
 from lab import Lab, Settings
@@ -32,6 +33,7 @@ PARTS: dict[str, Callable[[Lab], report.Table]] = {
     "postgres": postgres.postgres,
     "learn": learning.learn,
     **serving.PARTS,
+    "api-postgres": stores.create,
     **e2b.PARTS,
     "boot": boot.boot,
     "templates": boot.templates,

@@ -87,6 +87,7 @@ unit_tests = {
   'server/lasting': server_dep,
   'server/webhook_url': server_dep,
   'snapshot/depot': snapshot_dep,
+  'storage/s3': storage_dep,
   'wire/channel': wire_dep,
   'wire/source': wire_dep,
   'wire/vault': wire_dep,
