@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <ext2fs/ext2fs.h>
+#include <openssl/evp.h>
 
 #include "base/fd.h"
 #include "base/mem.h"
@@ -16,6 +17,7 @@
 #define INODE_BYTES 256
 #define SPARE_BLOCKS 1024
 #define SPARE_INODES 64
+#define MADE_AT 1 /* not the time of day, and to the library 0 means that */
 #define FOLDER_BYTES_MAX (1024 * MIB)
 
 struct image {
@@ -96,6 +98,8 @@ static int format(struct image *image, struct err *e)
 		  "make a file system", e) < 0 ||
 	    check(ext2fs_allocate_tables(image->fs), "make tables", e) < 0)
 		return -1;
+	image->fs->now = MADE_AT;
+	image->fs->super->s_mkfs_time = image->fs->super->s_lastcheck = MADE_AT;
 	for (ext2_ino_t n = 1; n < EXT2_GOOD_OLD_FIRST_INO; n++)
 		if (n != EXT2_ROOT_INO)
 			ext2fs_inode_alloc_stats2(image->fs, n, +1, 0);
@@ -274,6 +278,30 @@ static int write_node(void *arg, UNUSED const char *name, struct node *node,
 	return tree_each(node, write_node, image, e);
 }
 
+/*
+ * A saved machine resumes only on the very same bytes, and knows them by their
+ * superblock. With their hash as its UUID, one that another node made will do.
+ */
+static int name_by_content(int fd, struct err *e)
+{
+	const off_t at =
+		SUPERBLOCK_OFFSET + offsetof(struct ext2_super_block, s_uuid);
+	const size_t len = sizeof(((struct ext2_super_block *)NULL)->s_uuid);
+	AUTO(freep) uint8_t *piece = xmalloc(MIB);
+	EVP_MD_CTX *hash = EVP_MD_CTX_new();
+	uint8_t digest[EVP_MAX_MD_SIZE];
+	ssize_t n = 0;
+
+	REQUIRE(hash != NULL && EVP_DigestInit_ex(hash, EVP_sha256(), NULL));
+	for (off_t done = 0; (n = pread(fd, piece, MIB, done)) > 0; done += n)
+		REQUIRE(EVP_DigestUpdate(hash, piece, (size_t)n));
+	REQUIRE(EVP_DigestFinal_ex(hash, digest, NULL));
+	EVP_MD_CTX_free(hash);
+	if (n < 0 || pwrite(fd, digest, len, at) != (ssize_t)len)
+		return err_sys(e, "name the block form");
+	return 0;
+}
+
 int block_form_write(struct tree *t, int dir, const char *name, struct err *e)
 {
 	AUTO(closep)
@@ -289,7 +317,8 @@ int block_form_write(struct tree *t, int dir, const char *name, struct err *e)
 		ext2fs_free(image.fs);
 		return -1;
 	}
-	if (check(ext2fs_close_free(&image.fs), "write the tables", e) < 0)
+	if (check(ext2fs_close_free(&image.fs), "write the tables", e) < 0 ||
+	    name_by_content(fd, e) < 0)
 		return -1;
 	return fchmod(fd, 0444) < 0 ? err_sys(e, "seal the block form") : 0;
 }

@@ -139,7 +139,7 @@ int stamp_check(const struct stamp *saved, const struct stamp *here,
 	if (saved->layout != here->layout)
 		return err_set(
 			e, ERR_INVALID,
-			"the template's block form has been made anew since the snapshot was taken");
+			"the template's block form is not the one that the snapshot was taken on");
 	return 0;
 }
 

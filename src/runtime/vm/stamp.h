@@ -19,7 +19,7 @@ struct stamp {
 	char version[STAMP_TEXT_SIZE]; /* the VMM's MAJOR.MINOR, with memory */
 	char processor[STAMP_TEXT_SIZE];
 	char template[STAMP_TEXT_SIZE]; /* its digest */
-	uint64_t layout; /* tells one making of its block form from another */
+	uint64_t layout; /* tells apart block forms of it that differ */
 	uint64_t cpus, ram_mib, disk_bytes;
 	uint64_t memory_bytes, pids; /* the limits that are set inside */
 };

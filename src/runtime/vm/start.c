@@ -23,7 +23,7 @@
 /* In the sandbox's folder, until the VMM has it. */
 #define IMAGE_FILE "image"
 
-/* Of the template's block form: ext4 begins with an id and the time. */
+/* Of the template's block form: its id is a hash of all the rest. */
 #define SUPERBLOCK_AT 1024
 #define SUPERBLOCK_BYTES 1024
 

@@ -289,6 +289,19 @@ def test_a_keeper_needs_nobody_to_fence_its_sandbox(fleet):
     assert node.api.get(box.path).json()["state"] == "running"
 
 
+def test_each_node_makes_the_same_disk_of_a_template(fleet):
+    """Or a microVM that was saved on one would not resume on another."""
+
+    def superblock(name, content):
+        node = fleet.machine(name)
+        templates.imported(node, templates.tar(templates.entry("file", content)))
+        return templates.form_of(node, "block").read_bytes()[1024:2048]
+
+    first = superblock("a", "same")
+    time.sleep(1)
+    assert first == superblock("b", "same") != superblock("c", "else")
+
+
 @pytest.mark.vm
 @pytest.mark.soak
 @pytest.mark.timeout(900)
