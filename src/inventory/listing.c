@@ -1,13 +1,11 @@
 #include "inventory/listing.h"
 
-#include <limits.h>
-
 #include "base/mem.h"
 #include "base/text.h"
 #include "policy/stand_in.h"
 #include "runtime/path.h"
 
-#define CELL_MAX (8 * PATH_MAX)
+#define CELL_MAX (32 * KIB)
 #define COLUMN_MAX 40
 
 static const struct {

@@ -4,6 +4,7 @@
 #include "policy/stand_in.h"
 
 #define REPEAT_MIN 8 /* anything shorter may recur by chance */
+#define WORD_MAX 16
 
 /* owners has, for each byte of the text, the finding that it belongs to. */
 static void claim(const struct finding **owners, size_t at, size_t len,
@@ -27,7 +28,7 @@ static void claim_repeats(const struct finding **owners, struct slice text,
 {
 	/* The password "postgres" is also a scheme, a user and a database. */
 	if (value.len < REPEAT_MIN ||
-	    (value.len < 2 * REPEAT_MIN && has_only_letters(value)))
+	    (value.len < WORD_MAX && has_only_letters(value)))
 		return;
 	for (size_t at = 0; at < text.len; at += value.len) {
 		const uint8_t *hit = memmem(text.ptr + at, text.len - at,

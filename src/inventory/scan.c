@@ -240,7 +240,8 @@ static void sweep_private_keys(struct scan *s)
 
 		struct slice label = slice_head(rest, 64);
 
-		if (!slice_holds(slice_cut(&label, '-'), S("PRIVATE KEY")))
+		if (rest.len == 0 ||
+		    !slice_holds(slice_cut(&label, '-'), S("PRIVATE KEY")))
 			continue;
 
 		const uint8_t *last =

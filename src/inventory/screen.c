@@ -19,6 +19,7 @@
 #include "wire/screen.h"
 
 #define NAMED_MAX 5 /* files in one message */
+#define NAMES_MAX (128 * KIB)
 #define MASKED_MAX (2 * FORMAT_TEXT_MAX)
 #define GLOBS_MAX 256
 
@@ -213,7 +214,7 @@ int screen(char *const *words, struct err *e)
 	AUTO(screening_fini)
 	struct screening s = {.home.fd = -1,
 			      .answer = buf_new(SCREEN_ANSWER_MAX),
-			      .names = buf_new(NAMED_MAX * 5 * PATH_MAX)};
+			      .names = buf_new(NAMES_MAX)};
 
 	if (words[0] == NULL)
 		return err_set(e, ERR_INVALID, "expected the state folder");

@@ -56,7 +56,7 @@ static void offer(struct walk *w, const char *path)
 	if (format == FORMAT_NONE || realpath(path, real) == NULL ||
 	    stat(real, &st) < 0 || !S_ISREG(st.st_mode))
 		return;
-	spend(w, FILE_EFFORT + (size_t)MIN(st.st_size, 64 * 1024) / KIB);
+	spend(w, FILE_EFFORT + MIN((size_t)st.st_size, 64 * KIB) / KIB);
 	w->visit(w->arg, real, format);
 }
 

@@ -47,11 +47,11 @@ def test_every_place_is_listed_with_its_remedy_and_no_value(airlock):
     })  # fmt: skip
     plant(home, {
         ".netrc": f"machine files.example.com\n  login me\n  password {v[7]}\n",
-        ".aws/credentials": f"[default]\naws_access_key_id = {v[8]}\naws_secret_access_key = {v[9]}",
+        ".aws/credentials": f"[default]\naws_access_key_id={v[8]}\naws_secret_access_key = {v[9]}",
         ".config/gh/hosts.yml": f"github.com:\n    user: me\n    oauth_token: {token}\n",
         ".config/tool/settings.json": f'{{"theme": "dark", "account": {{"apiKey": "{v[10]}"}}}}',
         ".config/tool/cache.bin": b"\0\1\2",
-        ".gitconfig": f"""\
+        ".gitconfig": """\
             [credential "https://github.com"]
                 helper = !/usr/bin/gh auth git-credential
             [include]

@@ -24,26 +24,29 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	AUTO(usage_fini) struct usage u = {0};
 	AUTO(policy_freep) struct policy *p = NULL;
-	struct audit_record taken[REQUESTS_MAX];
+	bool taken[REQUESTS_MAX];
 	struct slice rest = slice_of(data, size);
 	size_t n = 0;
 	struct err e;
 
 	while (rest.len > 0 && n < ARRAY_LEN(taken)) {
 		uint64_t unfit = u.unfit;
+		struct audit_record r = next_record(&rest);
 
-		taken[n] = next_record(&rest);
-		REQUIRE(usage_add(&u, &taken[n], NULL, &e) == 0);
-		n += u.unfit == unfit;
+		REQUIRE(usage_add(&u, &r, NULL, &e) == 0);
+		taken[n++] = u.unfit == unfit;
 	}
 	REQUIRE(compose_policy(&u, &p, &e) == 0);
+	rest = slice_of(data, size);
 	for (size_t i = 0; i < n; i++) {
+		struct audit_record r = next_record(&rest);
 		struct endpoint to = {.port = PORT_HTTPS};
-		struct policy_request request = {
-			{&to}, true, taken[i].method, taken[i].path};
+		struct policy_request request = {{&to}, true, r.method, r.path};
 		struct decision d;
 
-		REQUIRE(host_parse(taken[i].host, &to.host, &e) == 0);
+		if (!taken[i])
+			continue;
+		REQUIRE(host_parse(r.host, &to.host, &e) == 0);
 		policy_decide(p, &request, &d);
 		REQUIRE(d.verdict.allow);
 	}

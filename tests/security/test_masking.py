@@ -54,7 +54,7 @@ def test_a_link_brings_in_no_file_from_outside(airlock, project):
 
 
 def test_the_operator_can_unmask_or_hide_a_file(airlock, project):
-    plant(project.path, {name: "A_TOKEN=abcdef\n" for name in ("a.env", "b.env", "tests/x/.env")})
+    plant(project.path, dict.fromkeys(["a.env", "b.env", "tests/x/.env"], "A_TOKEN=abcdef\n"))
     result = project.inside("cat *.env tests/x/.env", "--unmask", "tests", "--hide", "b.env")
     assert result.stdout == f"A_TOKEN={STAND_IN}\nA_TOKEN=abcdef\n"
     assert "need --workspace" in airlock.sh("true", "--unmask", "x").stderr
