@@ -1,6 +1,6 @@
 /*
- * What blobs must do: in a folder; or with the arguments BLOBS [DATABASE], in
- * an empty bucket.
+ * What blobs must do: in a folder; or with the arguments BLOBS [DATABASE
+ * [many]], in an empty bucket.
  */
 #include <pthread.h>
 #include <signal.h>
@@ -19,6 +19,7 @@
 #define OVER_A_PAGE 1003
 
 static struct stores stores;
+static bool has_time;
 static char *folder, tenant[16];
 static struct home home;
 static struct blobs *ours, *theirs;
@@ -138,8 +139,7 @@ static int refuse(UNUSED void *arg, UNUSED const struct blob_listed *b,
 
 TEST(a_list_has_them_all)
 {
-	/* A folder has no pages, and syncs each. */
-	int count = stores.database[0] != '\0' ? OVER_A_PAGE : 3;
+	int count = has_time ? OVER_A_PAGE : 3;
 	bool seen[OVER_A_PAGE] = {0};
 	char name[16];
 
@@ -275,5 +275,6 @@ int main(int argc, char **argv)
 	snprintf(stores.blobs, STORES_URL_SIZE, "%s", argc > 1 ? argv[1] : "");
 	snprintf(stores.database, STORES_URL_SIZE, "%s",
 		 argc > 2 ? argv[2] : "");
+	has_time = argc > 3;
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -16,7 +16,7 @@ def passes(build, name, *urls):
 
 @pytest.mark.parametrize("name", ["store", "db"])
 def test_on_postgresql(build, postgres_store, name):
-    url = postgres_store.database()
+    url = postgres_store.emptied()
     passes(build, name, url)
     assert postgres_store.sql("SELECT count(*) FROM airlock_formats", url) == "1"
 
@@ -24,6 +24,11 @@ def test_on_postgresql(build, postgres_store, name):
 @pytest.mark.parametrize("holds", ["folder", "postgresql"])
 def test_blobs_on_s3(build, postgres_store, s3_store, holds):
     bucket = s3_store.bucket()
-    database = [postgres_store.database()] if holds == "postgresql" else []
+    database = [postgres_store.emptied()] if holds == "postgresql" else []
     passes(build, "blobs", stores.bucket_url(s3_store, bucket), *database)
     assert "kept/snapshots/t0/chunks/a" in s3_store.keys(bucket)
+
+
+@pytest.mark.soak
+def test_a_list_of_several_pages(build, postgres_store, s3_store):
+    passes(build, "blobs", stores.bucket_url(s3_store), postgres_store.emptied(), "many")

@@ -24,7 +24,7 @@ def s3_store(tmp_path_factory):
 @pytest.fixture
 def shared(airlock, postgres_store, s3_store):
     """Puts `airlock` on PostgreSQL and S3, and is the variables that do so."""
-    variables = stores.environment(airlock, postgres_store, s3_store)
+    variables = stores.environment(airlock, postgres_store, s3_store, postgres_store.emptied())
     airlock.env |= variables
     return variables
 

@@ -21,7 +21,7 @@ class Postgres:
 
     def __init__(self, folder, host="127.0.0.1", durable=False):
         self.folder, self.host, self.password = folder, host, canary()
-        self._numbers = itertools.count()
+        self._numbers, self._spare = itertools.count(), None
         folder.mkdir()
         self._as = {"cwd": folder, "env": {"PATH": machine.SYSTEM_PATH}}
         if os.geteuid() == 0:
@@ -74,6 +74,12 @@ class Postgres:
         self.sql(f"CREATE DATABASE {name} OWNER app")
         return f"postgres://app:{self.password}@{self.host}:{self.port}/{name}"
 
+    def emptied(self):
+        """The same at less cost, for one test at a time: the one database, with nothing in it."""
+        self._spare = self._spare or self.database()
+        self.sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public AUTHORIZATION app", self._spare)
+        return self._spare
+
     def drop(self, url):
         self.sql(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
 
@@ -84,8 +90,11 @@ def bucket_url(minio, bucket=None, endpoint=None):
     return f"s3://{key}@{bucket or minio.bucket()}/kept?endpoint={endpoint or minio.url}"
 
 
-def environment(airlock, postgres, minio=None):
+def environment(airlock, postgres, minio=None, url=None):
     """For every node of a new installation: add it to each one's `env` before its first command."""
     key = airlock.write(airlock.folder / "master.key", secrets.token_hex(32), 0o600)
-    variables = {"AIRLOCK_DATABASE": postgres.database(), "AIRLOCK_MASTER_KEY_FILE": str(key)}
+    variables = {
+        "AIRLOCK_DATABASE": url or postgres.database(),
+        "AIRLOCK_MASTER_KEY_FILE": str(key),
+    }
     return variables | ({"AIRLOCK_BLOBS": bucket_url(minio)} if minio else {})

@@ -73,7 +73,7 @@ def test_an_installation_moves_out_and_back(airlock, installation, postgres_stor
 
 
 def test_a_move_spares_another_installation_and_a_running_sandbox(airlock, postgres_store):
-    there = {"AIRLOCK_DATABASE": postgres_store.database()}
+    there = {"AIRLOCK_DATABASE": postgres_store.emptied()}
     theirs = there | {"AIRLOCK_HOME": str(airlock.folder / "theirs")}
     airlock.cli("key", "create", "theirs", env=theirs, check=True)
     airlock.cli("key", "create", "ours", check=True)

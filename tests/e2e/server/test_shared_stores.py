@@ -208,7 +208,7 @@ def test_the_folder_remembers_its_stores_and_shows_no_password(
 
 @pytest.fixture(scope="module")
 def good_urls(postgres_store, s3_store):
-    return {"DATABASE": postgres_store.database(), "BLOBS": stores.bucket_url(s3_store)}
+    return {"DATABASE": postgres_store.emptied(), "BLOBS": stores.bucket_url(s3_store)}
 
 
 @pytest.mark.parametrize(
