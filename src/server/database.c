@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "base/fd.h"
 #include "base/mem.h"
@@ -13,6 +14,7 @@ struct database {
 	int lock;
 	struct db *db;
 	pthread_mutex_t turn;
+	atomic_bool in_doubt;
 };
 
 /* A process's lock, not a descriptor's: no child that we start can hold it. */
@@ -59,13 +61,27 @@ void database_close(struct database *d)
 	free(d);
 }
 
+bool database_take_doubt(struct database *d)
+{
+	return atomic_exchange(&d->in_doubt, false);
+}
+
 int server_transact(const struct server *s, bool writes,
 		    int (*work)(struct db *db, void *arg, struct err *e),
 		    void *arg, struct err *e)
 {
-	pthread_mutex_lock(&s->database->turn);
-	int result = db_transact(s->database->db, writes, work, arg, e);
-	pthread_mutex_unlock(&s->database->turn);
+	struct database *d = s->database;
+
+	pthread_mutex_lock(&d->turn);
+	int result = d->db->ops->begin(d->db, writes, e);
+	if (result == 0) {
+		int worked = work(d->db, arg, e) == 0 ? 0 : -1;
+
+		result = d->db->ops->end(d->db, worked, e);
+		if (writes && worked == 0 && result < 0)
+			d->in_doubt = true;
+	}
+	pthread_mutex_unlock(&d->turn);
 	return result;
 }
 

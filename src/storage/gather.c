@@ -28,6 +28,8 @@ static const char *const left_out[] = {
 	"builds",
 	"kernel",
 	"kvm",
+	"node.lease*",
+	"workspaces",
 	"local-tls.pem",
 	"e2b-roots.pem",
 	"server.lock",

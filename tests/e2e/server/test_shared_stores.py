@@ -20,13 +20,15 @@ class Wire(TcpServer):
     """The way to a server, which a test can cut without disturbing other tests."""
 
     def __init__(self, port):
-        self.target, self.is_cut = port, False
+        self.target, self.is_cut, self.loses = port, False, None
         super().__init__(self._relay)
 
     def _relay(self, near):
         def pass_on(source, sink):
             with contextlib.suppress(OSError):
                 while data := source.recv(1 << 16):
+                    if (loses := self.loses) and loses(data):
+                        break
                     sink.sendall(data)
             with contextlib.suppress(OSError):
                 sink.shutdown(socket.SHUT_RDWR)
@@ -153,6 +155,24 @@ def test_a_server_outlives_a_crash_of_the_database(airlock, serve, origins, stag
         assert server.create(network_policy=credentialed(API))
         assert postgres.password not in refused.text + server.process.log.read_text()
         assert server.stop() == 0
+
+
+def test_a_create_goes_ahead_if_its_commit_was_never_confirmed(postgres_store, wire, serve):
+    way = wire("AIRLOCK_DATABASE", postgres_store)
+    server, inserted = serve(), []
+
+    def first_commit_of_an_insert(data):
+        if b"INSERT 0 1" in data:
+            inserted.append(data)
+        if inserted and data.startswith(b"C\0\0\0\x0bCOMMIT"):
+            way.loses = None
+        return way.loses is None
+
+    way.loses = first_commit_of_an_insert
+    assert server.api.post("/v1/sandboxes", json={}).status_code == 503
+    wait_until(lambda: server.log("sandbox"), "the sandbox to start")
+    (sandbox,) = server.api.get("/v1/sandboxes").json()["data"]
+    assert sandbox["state"] == "running"
 
 
 def test_snapshots_are_in_the_bucket_and_an_outage_loses_nothing(
