@@ -1,6 +1,7 @@
 #include "server/upkeep.h"
 
 #include "base/mem.h"
+#include "server/database.h"
 #include "server/fleet/fleet.h"
 #include "server/lasting/collector.h"
 #include "server/log.h"
@@ -18,6 +19,8 @@ struct upkeep {
 	struct job job;
 	int64_t tidied_at;
 	struct sandbox_row *rows;
+	bool in_doubt;
+	struct sandbox_row *doubted;
 	struct arena arena; /* holds those */
 };
 
@@ -41,6 +44,16 @@ static int find_due(struct db *db, void *arg, struct err *e)
 	return fleet_list_due(u->server, db, &u->arena, &u->rows, e);
 }
 
+static int find_doubted(struct db *db, void *arg, struct err *e)
+{
+	struct upkeep *u = arg;
+
+	if (fleet_list_active(u->server, db, &u->arena, &u->doubted, e) < 0)
+		return -1;
+	u->in_doubt = false;
+	return 0;
+}
+
 static void attempt(struct upkeep *u, bool writes,
 		    int (*work)(struct db *db, void *arg, struct err *e))
 {
@@ -54,7 +67,7 @@ static void run_tick(struct job *j)
 {
 	struct upkeep *u = CONTAINER_OF(j, struct upkeep, job);
 
-	u->rows = NULL;
+	u->rows = u->doubted = NULL;
 	arena_fini(&u->arena);
 	if (now_ms() - u->tidied_at >= TIDY_EVERY_MS) {
 		u->tidied_at = now_ms();
@@ -64,6 +77,10 @@ static void run_tick(struct job *j)
 		resident_sweep(u->server->settings->home.fd, NULL);
 	}
 	attempt(u, false, find_due);
+	u->in_doubt |= database_take_doubt(u->server->database);
+	/* As a writer, so as to come after a commit that is still under way. */
+	if (u->in_doubt)
+		attempt(u, true, find_doubted);
 }
 
 static bool is_in_use(const struct server *s, const char *id)
@@ -84,6 +101,8 @@ static void on_ticked(struct job *j)
 		(is_in_use(u->server, r->id)
 			 ? sandboxes_note_use
 			 : sandboxes_note_idle)(u->server, r->id);
+	for (const struct sandbox_row *r = u->doubted; r != NULL; r = r->next)
+		sandboxes_review(u->server, r->id);
 	timer_start(&u->tick, TICK_MS);
 }
 
