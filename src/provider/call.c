@@ -117,10 +117,10 @@ int service_fetch(struct job *j, struct err *e)
 	struct call c = {j, source_server(&j->source), .socket = -1,
 			 .request.body = buf_new_wiped(SERVICE_REQUEST_MAX)};
 
-	if (service_of(j->source.kind)->write(j, &c.request, e) < 0)
+	/* Written in the jail, since that may parse a tenant's private key. */
+	if (prepare(&c, e) < 0 || job_confine(e) < 0 ||
+	    service_of(j->source.kind)->write(j, &c.request, e) < 0)
 		return -1;
 	REQUIRE(!c.request.body.bad);
-	if (prepare(&c, e) < 0 || job_confine(e) < 0)
-		return -1;
 	return exchange(&c, e);
 }

@@ -37,14 +37,10 @@ static struct slice find_fields(const struct job *j, struct slice json)
 	return data;
 }
 
-/* lease_duration is no expiry here: KV gives it only as advice, of 32 days. */
-static int read_answer(struct job *j, uint16_t status, struct slice json,
-		       struct err *e)
+static int take_value(struct job *j, struct slice fields, struct err *e)
 {
-	struct slice fields = find_fields(j, json), key, value, other;
+	struct slice key, value, other;
 
-	if (status != 200)
-		return service_refused(refusals, status, S(""), e);
 	if (!jscan_is_object(fields))
 		return err_set(e, ERR_INVALID, "the answer has no data");
 	if (j->source.parts[SOURCE_FIELD].len > 0)
@@ -55,6 +51,20 @@ static int read_answer(struct job *j, uint16_t status, struct slice json,
 			e, ERR_INVALID,
 			"the secret does not have exactly one field; end the URL with #FIELD");
 	return job_take_json(j, value, e);
+}
+
+/* lease_duration is no expiry here: KV gives it only as advice, of 32 days. */
+static int read_answer(struct job *j, uint16_t status, struct slice json,
+		       struct err *e)
+{
+	if (status != 200)
+		return service_refused(refusals, status, S(""), e);
+	if (take_value(j, find_fields(j, json), e) < 0)
+		return -1;
+	/* As auth/token/lookup-self gives it, which a prefix may take in. */
+	if (slice_eq(buf_slice(&j->value), slice_trim(j->request.login)))
+		return err_set(e, ERR_DENIED, "the value is the login itself");
+	return 0;
 }
 
 const struct service hashicorp_service = {write_request, read_answer};

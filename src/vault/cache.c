@@ -345,10 +345,14 @@ static int start_with_login(struct slot *s, const struct admitted *a,
 		return -1;
 	if (!entry_has_source(&login))
 		return start_provider(s, a, secret_expose(login.value), e);
-	if (cache_want(c, VAULT_LOGINS, &login, buf_slice(&s->settings), false))
-		return 0;
 
+	/* First, or slots with different settings would retry it for ever. */
 	struct yield y = cache_peek(c, VAULT_LOGINS, &login);
+	if (y.until_ms == 0) {
+		cache_want(c, VAULT_LOGINS, &login, buf_slice(&s->settings),
+			   false);
+		return 0;
+	}
 	if (y.value.len > 0)
 		return start_provider(s, a, y.value, e);
 	return err_set(
@@ -405,6 +409,20 @@ static int start_fetch(struct slot *s, struct err *e)
 				  : start_provider(s, &a, S(""), e);
 }
 
+/* Half of the providers are kept for tenants that have none under way. */
+static bool has_turn(const struct slot *s)
+{
+	const struct slot *other = NULL;
+
+	if (s->cache->running < LAUNCHER_AT_ONCE / 2)
+		return true;
+	LIST_FOREACH(other, &s->cache->slots, link)
+		if (other->provider != NULL &&
+		    strcmp(other->tenant, s->tenant) == 0)
+			return false;
+	return true;
+}
+
 static void advance(struct deferred *d)
 {
 	struct cache *c = CONTAINER_OF(d, struct cache, advance);
@@ -414,7 +432,7 @@ static void advance(struct deferred *d)
 	LIST_FOREACH(s, &c->slots, link) {
 		if (c->winding_down || c->running == LAUNCHER_AT_ONCE)
 			return;
-		if (s->wanted && s->provider == NULL &&
+		if (s->wanted && s->provider == NULL && has_turn(s) &&
 		    start_fetch(s, &why) < 0) {
 			s->wanted = false;
 			conclude(s, &why);

@@ -263,7 +263,7 @@ int manage_create_source(struct safe *s, const char *tenant,
 		return -1;
 	if (slice_starts(slice_str(req.name), S(VAULT_REFERENCE_PREFIX)) &&
 	    entry_has_source(changed) && req.hosts[0] == '\0' &&
-	    strcmp(changed->row->source, req.source) == 0)
+	    secret_equal(changed->value, req.value))
 		return 0;
 	return create(s, tenant, most, &req, changed, e);
 }

@@ -115,11 +115,14 @@ def test_a_narrowed_token_of_an_enterprise_server(airlock, origins, app_key, nam
 
 
 def test_a_key_that_cannot_sign(airlock, origins, app_key):
+    """A tenant may have written it, so it is read only in the jail, which follows the dialling."""
     github = GitHub(origins, app_key)
     curve = ec.generate_private_key(ec.SECP256R1())
     for key in [pem(curve), pem(rsa_key(1024)), pem(app_key, passphrase=b"x"), pem(app_key)[:900]]:
         failure(ask(airlock, app(key)), "invalid", "private_key is not an RSA key")
-    assert not github.origin.connections
+    assert not github.origin.requests
+    github.origin.close()
+    failure(ask(airlock, app(pem(curve))), "unavailable", "refused")
 
 
 # AWS Secrets Manager
@@ -176,6 +179,11 @@ def test_a_token_that_may_not_read(airlock, hashicorp):
     weak = hashicorp.call("auth/token/create", policies=["default"])["auth"]["client_token"]
     failure(read(airlock, hashicorp, "old/b", token=weak), "denied", "may not read this path")
     failure(read(airlock, hashicorp, "old/b", token="a\r\nX: y"), "invalid", "not a token")
+
+
+def test_the_login_is_never_the_value(airlock, hashicorp):
+    """A prefix such as a namespace's takes in this path, and any token may read it."""
+    failure(read(airlock, hashicorp, "auth/token/lookup-self", "id"), "denied", "the login itself")
 
 
 # Any server

@@ -9,7 +9,7 @@ import pytest
 
 from security import canary_search as search
 from security.gateway.test_query_keys import keyed
-from support import PATIENCE, aws, canary, machine, wait_until
+from support import PATIENCE, aws, canary, machine, providers, wait_until
 from support.absence import canaries_in
 from support.clients import connect
 from support.messages import Response
@@ -17,7 +17,7 @@ from support.policies import credential, credentialed, policy
 from support.providers import Gate, GitHub, SecretsManager, TokenServer, pem, reply, rfc3339
 from support.s3 import KEY_ID
 from support.scene import API, OTHER, URL, token_in
-from support.vault import WANT, Vault, frame, sql, stored
+from support.vault import FETCHED, WANT, Vault, frame, sql, stored
 
 CURL = ["curl", "-sS", "-w", "\n%{http_code}"]
 
@@ -219,6 +219,37 @@ def test_a_login_goes_only_to_its_hosts(airlock, origins):
     airlock.secret("reader", aws.login, "--logins", "--host", OTHER)
     assert "reader is not bound to secretsmanager." in check(airlock).stderr
     assert len(aws.origin.requests) == 1
+
+
+def test_a_login_that_fails_is_tried_once_for_sandboxes_whose_settings_differ(airlock):
+    runs, go = airlock.work / "runs", airlock.work / "go"
+    line = f"echo >> {runs}; until [ -e {go} ]; do sleep 0.02; done; exit 1"
+    set_from(airlock, f"command:{line}", "--logins", name="reader")
+    for name in "ab":
+        set_from(airlock, f"hashicorp-vault:{URL}/v1/kv/{name}", "--login", "reader", name=name)
+    with Vault(airlock) as vault:
+        leases = [vault.lease(credentialed(API, secret=n), settings=n.encode()) for n in "ab"]
+        go.touch()
+        for lease in leases:
+            while b"its login could not be fetched" not in (received := lease.receive())[1]:
+                pass
+            assert received[0] == FETCHED
+    assert runs.read_text() == "\n"
+
+
+def test_one_tenants_slow_sources_hold_up_no_other_tenant(airlock):
+    """A vault runs 32 providers at once."""
+    pids, names = airlock.write("pids", ""), [f"s{i}" for i in range(32)]
+    slow = providers.source("command", f"echo $$ >> {pids}; exec sleep 600")
+    set_from(airlock, "command:echo value")
+    with Vault(airlock) as vault:
+        for name in names:
+            vault.set_source(name, slow, tenant="acme")
+        rules = [credential(API, name, rule_id=name, path_prefix=f"/{name}/") for name in names]
+        vault.lease(policy(API, rules=rules), tenant="acme")
+        wait_until(pids.read_text, "a slow source to start")
+        assert "is good for" in check(airlock).stdout
+        assert all(machine.alive(int(pid)) for pid in pids.read_text().split())
 
 
 def test_a_file_is_read_again_and_its_faults_are_the_operators_to_see(airlock, api):

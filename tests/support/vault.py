@@ -16,9 +16,10 @@ from support import PATIENCE, wait_until
 # src/wire/vault.h
 PROTOCOL = 2
 HELLO, OPEN, LEASE, SET, REMOVE, LIST = range(1, 7)
+SET_SOURCE = 11
 WELCOME, DONE, LEASED, FAILED = range(1, 5)
 # src/wire/gateway.h
-SECRET, SYNC, CERTIFICATE = range(1, 4)
+SECRET, SYNC, CERTIFICATE, FETCHED = range(1, 5)
 SYNCED, SIGN, WANT = range(1, 4)
 STATES = {2: "missing", 3: "forbidden", 4: "damaged"}
 
@@ -146,8 +147,12 @@ class Vault(contextlib.ExitStack):
         _, pem = self.call(OPEN, grant(policy, sandbox), **greeting)
         return x509.load_pem_x509_certificate(pem)
 
-    def lease(self, policy, sandbox="one", **greeting):
-        call, _ = self.call(LEASE, grant(policy, sandbox), **greeting)
+    def set_source(self, name, encoded, **greeting):
+        recipe = bytes(6) + encoded  # the operator's, with no login and no --ttl
+        self.call(SET_SOURCE, sized(name) + sized("") + sized(recipe, 4), **greeting)
+
+    def lease(self, policy, sandbox="one", settings=b"", **greeting):
+        call, _ = self.call(LEASE, grant(policy, sandbox) + sized(settings, 4), **greeting)
         return Lease(self.enter_context(socket.socket(fileno=call.fds.pop())), call)
 
 

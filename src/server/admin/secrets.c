@@ -127,6 +127,12 @@ static void ask_vault(struct call *c)
 				      c->principal.tenant};
 	struct inquiry *q = c->state;
 
+	/* A key may be older than that name's meaning. */
+	if (strcmp(access.tenant, VAULT_LOGINS) == 0) {
+		call_refuse(c, API_FORBIDDEN,
+			    "this tenant's secrets are the operator's logins");
+		return;
+	}
 	call_hold(c, &events, q);
 	q->vault = vault_request(c->server->loop, &access, q->type, q->fields,
 				 (struct vault_handler){on_answer, q});

@@ -187,6 +187,10 @@ static int e2b_env(const struct cli_args *args, struct err *e)
 	    vault_name_parse(slice_str(cli_value(args, "tenant")), "tenant",
 			     tenant, e) < 0)
 		return cli_misuse(args, e->text);
+	if (strcmp(tenant, VAULT_LOGINS) == 0)
+		return cli_misuse(
+			args, "tenant " VAULT_LOGINS
+			      " holds providers' logins, and can have no key");
 	return errand_run(&r, true, export_all, e);
 }
 

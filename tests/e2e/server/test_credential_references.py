@@ -1,6 +1,8 @@
 """A tenant's sources, under the prefixes that the operator grants it."""
 
+import contextlib
 import json
+import sqlite3
 import uuid
 
 import pytest
@@ -11,6 +13,7 @@ from support.policies import credentialed, policy
 from support.providers import SecretsManager, TokenServer
 from support.scene import API, URL, token_in
 from support.tenants import create, good, key_for, refusal, set_policy, status_of
+from support.vault import stored
 
 REFERENCES, SECRETS = "/v1/credential-references", "/v1/secrets"
 ARNS = f"arn:aws:secretsmanager:{SecretsManager.REGION}:123456789012:secret:"
@@ -125,8 +128,18 @@ def test_a_tenant_names_no_file_no_command_and_nothing_outside_its_prefixes(airl
     assert not marker.exists()
 
 
-def test_no_key_is_of_the_tenant_that_holds_the_logins(airlock):
-    assert airlock.cli("key", "create", "app", "--tenant", "_logins").returncode != 0
+def test_no_key_is_of_the_tenant_that_holds_the_logins(airlock, server):
+    for command in (["key", "create", "app"], ["e2b", "env", "--url", server.url]):
+        assert "can have no key" in airlock.cli(*command, "--tenant", "_logins").stderr
+
+    # As one that was made before the name meant anything.
+    client, login = key_for(server, "acme"), airlock.secret("reader", None, "--logins")
+    with contextlib.closing(sqlite3.connect(airlock.home / "server.db")) as db, db:
+        db.execute("INSERT INTO tenants (name) VALUES ('_logins')")
+        db.execute("UPDATE api_keys SET tenant = '_logins' WHERE tenant = 'acme'")
+    refusal(client.get(SECRETS), 403, "forbidden")
+    refusal(client.put(f"{SECRETS}/reader", json={"value": "theirs"}), 403, "forbidden")
+    assert stored(airlock) == {"reader": login.encode()}
 
 
 def test_a_tenants_own_grant_is_used_and_replaced(airlock, origins, serve):
@@ -136,6 +149,10 @@ def test_a_tenants_own_grant_is_used_and_replaced(airlock, origins, serve):
     client, body = key_for(server, "acme"), {"type": "oauth2", "value": tokens.document()}
     made = good(client.post(SECRETS, json={"name": "token", "hosts": [API]} | body))
     assert made["source"] == f"oauth2:{tokens.URL}"
+    # Under a reference's name, only the very same source counts as a repeat.
+    good(client.post(SECRETS, json={"name": "ref-a"} | body))
+    other = body | {"name": "ref-a", "value": tokens.document(refreshing=True)}
+    refusal(client.post(SECRETS, json=other), 409, "conflict")
     sandbox = create(server, client, network_policy=credentialed(API))
     assert status_of(server, client, sandbox, URL) == 200
     body["value"] = tokens.document(refreshing=True)
