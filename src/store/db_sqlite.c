@@ -128,7 +128,7 @@ static int run(struct db *db, const struct db_statement *st, struct arena *a,
 
 static int begin(struct db *db, bool writes, struct err *e)
 {
-	return db_change(
+	return db_apply(
 		db, writes ? DB_SQL("BEGIN IMMEDIATE") : DB_SQL("BEGIN"), e);
 }
 

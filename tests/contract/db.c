@@ -66,6 +66,8 @@ TEST(work_is_kept_whole_or_not_at_all)
 {
 	OK(db_transact(db, true, add_one, &(int){0}, &e));
 	assert_int_equal(db_transact(db, true, add_one, &(int){-1}, &e), -1);
+	assert_int_equal(db->ops->begin(db, false, &e), 0);
+	assert_int_equal(db->ops->end(db, 0, &e), 0);
 	assert_int_equal(quota(db), QUOTA_UNSET + 1);
 	assert_int_equal(quota(other), QUOTA_UNSET + 1);
 }
