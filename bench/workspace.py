@@ -16,8 +16,8 @@ from report import Table, Target
 LARGE, SMALL = 100_000, 1_000
 REFERENCE = f"{SMALL:,} files"
 FOLDER_FILES = 100
-SOURCES = Path(__file__).parents[1] / "src"
-# "No more than noise": a walk of the large tree alone would cost many times this.
+UNITS, FUNCTIONS = 40, 12
+# Room for noise. One walk of the large tree would cost many times this.
 FLAT = 1.25
 
 
@@ -87,12 +87,25 @@ def write_back(lab: Lab) -> Table:
     return table
 
 
+def _project(top: Path) -> Path:
+    """Each unit includes every unit's header, so the compiler opens many files."""
+    (top / "include").mkdir(parents=True)
+    headers = ["stdio.h", "stdlib.h", *(f"unit{unit}.h" for unit in range(UNITS))]
+    for unit in range(UNITS):
+        heads = [f"int sum_{unit}_{n}(const char *text)" for n in range(FUNCTIONS)]
+        lines = [f"#include <{header}>" for header in headers]
+        for n, head in enumerate(heads):
+            loop = f"for (; *text; text++) sum = sum * {n + 3} + atoi(text) % {unit + 2};"
+            lines.append(f'{head} {{ int sum = 0; {loop} return printf("%d", sum); }}')
+        (top / f"include/unit{unit}.h").write_text("".join(f"{head};\n" for head in heads))
+        (top / f"unit{unit}.c").write_text("\n".join(lines) + "\n")
+    return top
+
+
 def compile_(lab: Lab) -> Table:
     """The time inside includes the sandbox's start, and writing the objects back."""
-    project = lab.folder / "project"
-    lab.run(["cp", "-r", SOURCES, project])
-    files = "../wire/*.c ../base/{buf,cidr,host,slice,text,url}.c ../scrub/{search,sieve}.c"
-    build = f"mkdir out && cd out && /usr/bin/gcc -O2 -D_GNU_SOURCE -I.. -c {files}"
+    project = _project(lab.folder / "project")
+    build = "mkdir out && cd out && /usr/bin/gcc -O2 -I../include -c ../*.c"
 
     def timed(argv: Argv) -> Callable[[], float]:
         def measure() -> float:

@@ -157,6 +157,12 @@ static bool is_in_git_dir(const struct folder_pair *in, const struct entry *n,
 	       strcmp(n->name, name) == 0;
 }
 
+static void note_difference(const struct folder_pair *in, const struct entry *n)
+{
+	if (is_in_git_dir(in, n, "packed-refs") && in->repository != NULL)
+		in->repository->packs_differ = true;
+}
+
 static int keep_both(struct applier *a, const struct folder_pair *in,
 		     const struct entry *n, struct ledger_line *line)
 {
@@ -169,8 +175,7 @@ static int keep_both(struct applier *a, const struct folder_pair *in,
 
 	AUTO(freep) char *place = relative_join(in->place, copy);
 	note_link(a, n, place);
-	if (is_in_git_dir(in, n, "packed-refs"))
-		in->repository->packs_differ = true;
+	note_difference(in, n);
 	if (is_in_git_dir(in, n, "index"))
 		in->repository->index_copy = TAKE(copy);
 	else
@@ -229,9 +234,8 @@ static int bring(struct applier *a, struct folder_pair *in,
 	int result = 0;
 
 	if (line->flags & LEDGER_FILE && line->digest == n->digest) {
-		if (is_in_git_dir(in, n, "packed-refs"))
-			in->repository->packs_differ =
-				!(line->flags & LEDGER_OURS);
+		if (!(line->flags & LEDGER_OURS))
+			note_difference(in, n);
 		return 0;
 	}
 	if (fstatat(in->host, n->name, &st, AT_SYMLINK_NOFOLLOW) == 0) {

@@ -112,8 +112,9 @@ static bool touches_anywhere(const struct strings *paths, const char *path,
 {
 	while (!touches(paths, path, kind)) {
 		path = strchr(path, '/');
-		if (path++ == NULL)
+		if (path == NULL)
 			return false;
+		path++;
 	}
 	return true;
 }

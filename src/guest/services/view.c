@@ -61,6 +61,13 @@ static int make_layer(const char *name, uid_t uid, gid_t gid, int more_flags,
 	return TAKE_FD(fd);
 }
 
+static int make_work(int more_flags, struct err *e)
+{
+	AUTO(closep) int work = make_layer("work", 0, 0, more_flags, e);
+
+	return work < 0 ? -1 : 0;
+}
+
 /* As the user, so that every file is the user's. */
 static int unpack(int lower, uid_t uid, gid_t gid, struct err *e)
 {
@@ -87,7 +94,6 @@ static int make_view(char *const argv[], struct err *e)
 		FS_SYNC_FL | FS_DIRSYNC_FL; /* which are inherited */
 	AUTO(closep) int lower = -1;
 	AUTO(closep) int upper = -1;
-	AUTO(closep) int work = -1;
 	uint64_t uid = 0, gid = 0;
 
 	for (int i = 0; i < ARG_COUNT; i++)
@@ -102,7 +108,7 @@ static int make_view(char *const argv[], struct err *e)
 	    (lower = make_layer("lower", (uid_t)uid, (gid_t)gid, 0, e)) < 0 ||
 	    (upper = make_layer(GUEST_VIEW_UPPER, (uid_t)uid, (gid_t)gid,
 				at_once, e)) < 0 ||
-	    (work = make_layer("work", 0, 0, at_once, e)) < 0 ||
+	    make_work(at_once, e) < 0 ||
 	    unpack(lower, (uid_t)uid, (gid_t)gid, e) < 0 ||
 	    mount_on(argv[ARG_TARGET], "workspace", "overlay",
 		     strcmp(argv[ARG_ACCESS], "rw") == 0 ? 0 : MS_RDONLY,
