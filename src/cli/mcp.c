@@ -3,6 +3,7 @@
 #include "cli/run.h"
 #include "cli/run_kept.h"
 #include "cli/run_presets.h"
+#include "cli/run_screen.h"
 #include "command/databases.h"
 #include "command/policy_options.h"
 #include "command/settings_options.h"
@@ -46,6 +47,7 @@ static int mcp(const struct cli_args *args, struct err *e)
 	    databases_extend_settings(args, &spec.settings, e) < 0 ||
 	    run_read_command(args, &spec, e) < 0 ||
 	    spec_load_roots(&spec, e) < 0 ||
+	    run_warn_of_secrets(args, &spec, e) < 0 ||
 	    run_apply_presets(args, &spec, &policy, e) < 0)
 		return -1;
 	spec.policy = buf_slice(&policy);

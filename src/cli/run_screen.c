@@ -79,18 +79,14 @@ static int obey(struct slice answer, struct spec *spec, struct err *e)
 	return rd_done(&r) ? 0 : err_set(e, ERR_INVALID, "a malformed answer");
 }
 
-int run_screen(const struct cli_args *args, struct spec *spec, struct err *e)
+static int screen(const struct cli_args *args, struct cli_list globs,
+		  bool whole, struct spec *spec, struct err *e)
 {
 	struct cli_list env = cli_values(args, "env");
-	struct cli_list globs = cli_values(args, "unmask");
 	const char *workspace = spec->workspace.path;
-	bool whole = cli_flag(args, "mask-all");
 	AUTO(buf_fini) struct buf answer = buf_new(SCREEN_ANSWER_MAX);
 	struct strings argv = {0};
 
-	if (workspace == NULL && (whole || globs.count > 0))
-		return err_set(e, ERR_INVALID,
-			       "--mask-all and --unmask need --workspace");
 	for (size_t i = 0; i < env.count; i++)
 		warn_of_variable(env.items[i]);
 	if (workspace == NULL && spec->nmounts == 0)
@@ -109,4 +105,21 @@ int run_screen(const struct cli_args *args, struct spec *spec, struct err *e)
 	    obey(buf_slice(&answer), spec, e) < 0)
 		return err_wrap(e, "look for secrets");
 	return 0;
+}
+
+int run_screen(const struct cli_args *args, struct spec *spec, struct err *e)
+{
+	struct cli_list globs = cli_values(args, "unmask");
+	bool whole = cli_flag(args, "mask-all");
+
+	if (spec->workspace.path == NULL && (whole || globs.count > 0))
+		return err_set(e, ERR_INVALID,
+			       "--mask-all and --unmask need --workspace");
+	return screen(args, globs, whole, spec, e);
+}
+
+int run_warn_of_secrets(const struct cli_args *args, struct spec *spec,
+			struct err *e)
+{
+	return screen(args, (struct cli_list){0}, false, spec, e);
 }

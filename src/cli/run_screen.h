@@ -18,3 +18,6 @@
  */
 MUST_CHECK int run_screen(const struct cli_args *args, struct spec *spec,
 			  struct err *e);
+/* The same for a command that has no OPTIONS_SCREEN, and no workspace. */
+MUST_CHECK int run_warn_of_secrets(const struct cli_args *args,
+				   struct spec *spec, struct err *e);

@@ -4,6 +4,7 @@ inventory_sources = files(
   'listing.c',
   'mask.c',
   'pairs.c',
+  'recall.c',
   'scan.c',
   'screen.c',
   'stock.c',

@@ -1,5 +1,6 @@
 #include "inventory/screen.h"
 
+#include <errno.h>
 #include <fnmatch.h>
 #include <search.h>
 #include <sys/stat.h>
@@ -13,6 +14,7 @@
 #include "base/text.h"
 #include "command/imports.h"
 #include "inventory/mask.h"
+#include "inventory/recall.h"
 #include "inventory/scan.h"
 #include "inventory/walk.h"
 #include "runtime/path.h"
@@ -23,6 +25,14 @@
 #define MASKED_MAX (2 * FORMAT_TEXT_MAX)
 #define GLOBS_MAX 256
 
+/* Links give one file several names, and so several formats to be read in. */
+struct sighting {
+	const char *file;
+	unsigned formats; /* a bit for each that it has been read in */
+	bool named;
+	size_t at, len; /* of what replaces it, in the answer */
+};
+
 struct screening {
 	struct home home;
 	struct imports imports;
@@ -32,7 +42,9 @@ struct screening {
 
 	/* Of the mount or workspace in hand. */
 	const char *root;
-	void *seen; /* paths, for tsearch() */
+	void *seen; /* sightings, for tsearch() */
+	struct arena arena;
+	struct recall recall;
 	struct buf names;
 	size_t nfiles, unimported;
 };
@@ -43,37 +55,65 @@ static void screening_fini(struct screening *s)
 	imports_fini(&s->imports);
 	buf_fini(&s->answer);
 	buf_fini(&s->names);
+	arena_fini(&s->arena);
+	recall_fini(&s->recall);
 }
 
-static int compare_paths(const void *a, const void *b)
+static int compare_sightings(const void *a, const void *b)
 {
-	return strcmp(a, b);
+	return strcmp(((const struct sighting *)a)->file,
+		      ((const struct sighting *)b)->file);
+}
+
+static void keep(UNUSED void *sighting)
+{
 }
 
 /*
- * Its path below the root, or NULL if it was met before or lies outside: a
- * sandbox cannot follow a link there, and must not be given a copy.
+ * NULL if it was read so before, or lies outside: a sandbox cannot follow a
+ * link there, and must not be given a copy.
  */
-static const char *admit(struct screening *s, const char *file)
+static struct sighting *admit(struct screening *s, const char *file,
+			      enum format format)
 {
-	const char *below = path_below(file, s->root);
+	struct sighting *const *known =
+		tfind(&(struct sighting){file}, &s->seen, compare_sightings);
 
-	if (below == NULL || path_below(file, s->home.path) != NULL ||
-	    tfind(file, &s->seen, compare_paths) != NULL)
+	if (path_below(file, s->root) == NULL ||
+	    path_below(file, s->home.path) != NULL)
 		return NULL;
-	REQUIRE(tsearch(xstrdup(file), &s->seen, compare_paths) != NULL);
-	return below[0] != '\0' ? below : basename(file);
+	if (known == NULL) {
+		struct sighting *it = arena_alloc(&s->arena, 1, sizeof(*it));
+
+		it->file = arena_str(&s->arena, slice_str(file));
+		known = tsearch(it, &s->seen, compare_sightings);
+		REQUIRE(known != NULL);
+	}
+	if ((*known)->formats & 1U << format)
+		return NULL;
+	(*known)->formats |= 1U << format;
+	return *known;
 }
 
-static void name_file(struct screening *s, const char *name, const char *remark)
+static const char *name_of(const struct screening *s, const struct sighting *it)
 {
+	const char *below = path_below(it->file, s->root);
+
+	return below[0] != '\0' ? below : basename(it->file);
+}
+
+static void name_file(struct screening *s, struct sighting *it,
+		      const char *remark)
+{
+	if (TAKE_LEAVING(it->named, true))
+		return;
 	if (s->nfiles++ >= NAMED_MAX) {
 		buf_str(&s->names,
 			s->nfiles == NAMED_MAX + 1 ? " and more" : "");
 		return;
 	}
 	buf_str(&s->names, s->nfiles > 1 ? ", " : "");
-	text_printable(&s->names, slice_str(name));
+	text_printable(&s->names, slice_str(name_of(s, it)));
 	buf_str(&s->names, remark);
 }
 
@@ -99,13 +139,13 @@ static void on_mounted(void *arg, const char *file, enum format format)
 	AUTO(buf_fini) struct buf text = buf_new_wiped(FORMAT_TEXT_MAX);
 	AUTO(findings_fini) struct findings found = {0};
 	struct screening *s = arg;
-	const char *name = admit(s, file);
+	struct sighting *it = admit(s, file, format);
 
-	if (name == NULL)
+	if (it == NULL)
 		return;
 	scan_file(file, format, &text, &found);
 	if (has_secret(&found))
-		name_file(s, name, "");
+		name_file(s, it, "");
 }
 
 static bool is_unmasked(const struct screening *s, const char *name)
@@ -117,15 +157,56 @@ static bool is_unmasked(const struct screening *s, const char *name)
 	return false;
 }
 
+static void put_order(struct screening *s, enum screen_order order,
+		      const char *file, struct slice content)
+{
+	buf_u8(&s->answer, (uint8_t)order);
+	buf_str16(&s->answer, slice_str(file));
+	buf_str32(&s->answer, content);
+}
+
+static void hide(struct screening *s, struct sighting *it)
+{
+	put_order(s, SCREEN_HIDE, it->file, S(""));
+	name_file(s, it, " (hidden whole)");
+}
+
+/* If two readings disagree, each may show what the other masks. */
+static void replace(struct screening *s, struct sighting *it, struct slice text)
+{
+	struct slice answer = buf_slice(&s->answer);
+
+	if (it->named) {
+		if (!slice_eq(text,
+			      slice_head(slice_skip(answer, it->at), it->len)))
+			hide(s, it);
+		return;
+	}
+	put_order(s, SCREEN_REPLACE, it->file, text);
+	it->len = text.len;
+	it->at = buf_len(&s->answer) - text.len;
+	name_file(s, it, "");
+}
+
+/* A sandbox could open it by changing the mode. */
+static void on_closed(void *arg, const char *path)
+{
+	struct screening *s = arg;
+	struct sighting *it = admit(s, path, FORMAT_NONE);
+
+	if (it != NULL && !is_unmasked(s, name_of(s, it)))
+		hide(s, it);
+}
+
 static void on_shared(void *arg, const char *file, enum format format)
 {
 	AUTO(buf_fini) struct buf text = buf_new_wiped(FORMAT_TEXT_MAX);
 	AUTO(buf_fini) struct buf masked = buf_new(MASKED_MAX);
 	AUTO(findings_fini) struct findings found = {0};
 	struct screening *s = arg;
-	const char *name = admit(s, file);
+	struct sighting *it = admit(s, file, format);
 
-	if (name == NULL || is_unmasked(s, name))
+	if (it == NULL || is_unmasked(s, name_of(s, it)))
 		return;
 	scan_file(file, format, &text, &found);
 
@@ -139,11 +220,11 @@ static void on_shared(void *arg, const char *file, enum format format)
 	}
 	if (!hides)
 		mask_text(buf_slice(&text), &found, &masked);
-	hides |= masked.bad || buf_len(&s->answer) > s->answer.cap / 2;
-	buf_u8(&s->answer, hides ? SCREEN_HIDE : SCREEN_REPLACE);
-	buf_str16(&s->answer, slice_str(file));
-	buf_str32(&s->answer, hides ? S("") : buf_slice(&masked));
-	name_file(s, name, hides ? " (hidden whole)" : "");
+	if (hides || masked.bad || buf_len(&s->answer) > s->answer.cap / 2)
+		hide(s, it);
+	else
+		replace(s, it, buf_slice(&masked));
+	recall_add(&s->recall, file, format);
 }
 
 static void search(struct screening *s, struct walk *w, const char *root)
@@ -166,35 +247,51 @@ static void screen_mount(struct screening *s, const char *source)
 		return;
 	search(s, &w, root);
 	if (s->nfiles > 0)
-		log_say("warning: --mount %s seems to put secrets in the sandbox, in %.*s; --workspace would mask them",
+		log_say("warning: --mount %s seems to put secrets in the sandbox, in %.*s; `airlock run --workspace` would mask them",
 			source, SLICE_FMT(buf_slice(&s->names)));
 }
 
-/* What was imported is masked however deep it lies. */
-static void mask_imported(struct screening *s)
+static void mask_known(struct screening *s, const char *file,
+		       enum format format)
 {
+	if (path_below(file, s->root) == NULL)
+		return;
+
+	AUTO(freep) char *real = realpath(file, NULL);
+	struct stat st;
+
+	if (real == NULL && errno == EACCES)
+		on_closed(s, file);
+	else if (real != NULL && stat(real, &st) == 0 && S_ISREG(st.st_mode))
+		on_shared(s, real, format);
+}
+
+/* What was imported, or masked before, is masked however deep it lies. */
+static void mask_all_known(struct screening *s)
+{
+	for (const struct recalled *r = s->recall.first; r != NULL; r = r->next)
+		mask_known(s, r->file, r->format);
 	for (const struct import *i = s->imports.first; i != NULL;
 	     i = i->next) {
-		if (i->file[0] == '\0' || path_below(i->file, s->root) == NULL)
+		if (i->file[0] == '\0')
 			continue;
-		AUTO(freep) char *real = realpath(i->file, NULL);
 		enum format format = format_of(i->file);
-		struct stat st;
 
-		if (real != NULL && stat(real, &st) == 0 && S_ISREG(st.st_mode))
-			on_shared(s, real,
-				  format != FORMAT_NONE ? format
-							: FORMAT_DOTENV);
+		mask_known(s, i->file,
+			   format != FORMAT_NONE ? format : FORMAT_DOTENV);
 	}
 }
 
-static void screen_workspace(struct screening *s, const char *root, bool whole)
+static int screen_workspace(struct screening *s, const char *root, bool whole,
+			    struct err *e)
 {
 	struct walk w = {whole ? WALK_EFFORT_WHOLE : WALK_EFFORT_BRIEF,
-			 .visit = on_shared};
+			 .visit = on_shared, .visit_closed = on_closed};
 
+	if (recall_load(s->home.fd, root, &s->recall, e) < 0)
+		return -1;
 	search(s, &w, root);
-	mask_imported(s);
+	mask_all_known(s);
 	if (s->nfiles > 0)
 		log_say("masked the secrets in %.*s%s",
 			SLICE_FMT(buf_slice(&s->names)),
@@ -205,8 +302,9 @@ static void screen_workspace(struct screening *s, const char *root, bool whole)
 		log_say("warning: the search for secrets to mask is complete only to depth %u of the workspace%s",
 			w.stopped_at,
 			w.effort == 0 && !whole
-				? "; --mask-all searches the rest"
+				? "; --mask-all searches the rest, and later runs mask what it finds"
 				: "");
+	return recall_save(s->home.fd, root, &s->recall, e);
 }
 
 int screen(char *const *words, struct err *e)
@@ -224,17 +322,20 @@ int screen(char *const *words, struct err *e)
 		return -1;
 	for (words++; words[0] != NULL && words[1] != NULL; words += 2) {
 		bool whole = strcmp(words[0], SCREEN_WORKSPACE_WHOLE) == 0;
+		int result = 0;
 
 		if (strcmp(words[0], SCREEN_MOUNT) == 0)
 			screen_mount(&s, words[1]);
 		else if (whole || strcmp(words[0], SCREEN_WORKSPACE) == 0)
-			screen_workspace(&s, words[1], whole);
+			result = screen_workspace(&s, words[1], whole, e);
 		else if (s.nglobs < GLOBS_MAX)
 			s.globs[s.nglobs++] = words[1];
 		else
 			return err_set(e, ERR_LIMIT,
 				       "--unmask: give at most %d", GLOBS_MAX);
-		tdestroy(TAKE(s.seen), free);
+		tdestroy(TAKE(s.seen), keep);
+		if (result < 0)
+			return -1;
 	}
 	if (s.answer.bad)
 		return err_set(e, ERR_LIMIT, "too many files have secrets");

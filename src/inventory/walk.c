@@ -4,17 +4,20 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/arena.h"
 #include "base/dir.h"
 
 #define FOLDER_EFFORT 8
 #define FILE_EFFORT 8
+#define FIRST_TURN 256 /* names; each further turn doubles them */
 
 struct folder_to_read {
 	struct folder_to_read *next;
 	const char *path;
 	unsigned depth; /* of what is in it, from 1 */
+	size_t done;	/* names, in earlier turns */
 };
 
 struct queue {
@@ -22,12 +25,14 @@ struct queue {
 	struct arena arena;
 };
 
-static void enqueue(struct queue *q, const char *path, unsigned depth)
+static void enqueue(struct queue *q, const char *path, unsigned depth,
+		    size_t done)
 {
 	struct folder_to_read *f = arena_alloc(&q->arena, 1, sizeof(*f));
 
 	f->path = arena_str(&q->arena, slice_str(path));
 	f->depth = depth;
+	f->done = done;
 	*q->end = f;
 	q->end = &f->next;
 }
@@ -40,8 +45,10 @@ static bool spend(struct walk *w, size_t effort)
 
 static void give_up(struct walk *w, unsigned depth)
 {
-	if (w->stopped_at == 0)
-		w->stopped_at = MAX(depth - 1, 1);
+	unsigned whole = MAX(depth - 1, 1);
+
+	if (w->stopped_at == 0 || whole < w->stopped_at)
+		w->stopped_at = whole;
 }
 
 /* A link is read as what its own name says. */
@@ -82,6 +89,11 @@ static bool is_folder(const struct walk *w, const char *path, uint8_t type)
 	       S_ISDIR(st.st_mode);
 }
 
+static bool is_closed(const char *folder)
+{
+	return access(folder, R_OK | X_OK) < 0 && errno == EACCES;
+}
+
 static bool join(char out[static PATH_MAX], const char *folder,
 		 const char *name)
 {
@@ -99,12 +111,19 @@ static void read_folder(struct walk *w, const struct folder_to_read *f,
 {
 	AUTO(closedirp) DIR *list = opendir(f->path);
 	char path[PATH_MAX], config[PATH_MAX];
+	bool takes_turns = f->depth > 1 && w->effort <= WALK_EFFORT_BRIEF;
+	size_t count = 0;
 
 	if (list == NULL && errno != ENOENT)
 		give_up(w, f->depth);
 	for (const struct dirent *d; list != NULL && (d = readdir(list));) {
-		if (strcmp(d->d_name, ".") == 0 || strcmp(d->d_name, "..") == 0)
+		if (strcmp(d->d_name, ".") == 0 ||
+		    strcmp(d->d_name, "..") == 0 || ++count <= f->done)
 			continue;
+		if (takes_turns && count > MAX(2 * f->done, FIRST_TURN)) {
+			enqueue(q, f->path, f->depth, count - 1);
+			return;
+		}
 		if (!spend(w, 1) && f->depth > 1) {
 			give_up(w, f->depth);
 			return;
@@ -114,7 +133,7 @@ static void read_folder(struct walk *w, const struct folder_to_read *f,
 		else if (!is_folder(w, path, d->d_type))
 			offer(w, path);
 		else if (!is_foreign(d->d_name) && f->depth != w->max_depth)
-			enqueue(q, path, f->depth + 1);
+			enqueue(q, path, f->depth + 1, 0);
 		else if (w->enters_git && strcmp(d->d_name, ".git") == 0 &&
 			 join(config, path, "config"))
 			offer(w, config);
@@ -127,15 +146,17 @@ void walk_tree(struct walk *w, const char *root)
 	struct stat st;
 
 	if (stat(root, &st) == 0 && S_ISDIR(st.st_mode))
-		enqueue(&q, root, 1);
+		enqueue(&q, root, 1, 0);
 	else
 		offer(w, root);
 	for (const struct folder_to_read *f = q.first; f != NULL; f = f->next) {
-		if (!spend(w, FOLDER_EFFORT) && f->depth > 1) {
+		if (w->avoided != NULL && strcmp(f->path, w->avoided) == 0)
+			continue;
+		if (!spend(w, FOLDER_EFFORT) && f->depth > 1)
 			give_up(w, f->depth);
-			break;
-		}
-		if (w->avoided == NULL || strcmp(f->path, w->avoided) != 0)
+		else if (w->visit_closed != NULL && is_closed(f->path))
+			w->visit_closed(w->arg, f->path);
+		else
 			read_folder(w, f, &q);
 	}
 	arena_fini(&q.arena);

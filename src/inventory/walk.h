@@ -18,11 +18,16 @@ struct walk {
 	/* file is the real path of a regular file, perhaps far from the root.
 	 */
 	void (*visit)(void *arg, const char *file, enum format format);
+	/* May be NULL. For a folder that we may not list or enter. */
+	void (*visit_closed)(void *arg, const char *folder);
 	void *arg;
 
 	/* If something was passed over: how many levels were searched whole. */
 	unsigned stopped_at;
 };
 
-/* Goes level by level. root is absolute, and may be a file or absent. */
+/*
+ * Goes level by level, but in a brief search a large folder takes turns with
+ * deeper ones. root is absolute, and may be a file or absent.
+ */
 void walk_tree(struct walk *w, const char *root);

@@ -113,50 +113,95 @@ static void describe(const struct usage *u, const struct proposal *it,
 		buf_printf(out, ": Basic, as \"%.*s\"", SLICE_FMT(c->detail));
 }
 
-static bool names(const char *approval, const struct proposal *it)
+static bool is_rival(const struct proposal *a, const struct proposal *b)
 {
-	struct slice host = slice_str(approval), secret = slice_cut(&host, '@');
-
-	return slice_eq(secret, it->carriage.secret) &&
-	       slice_eq_nocase(host, slice_str(it->to.host.text));
+	return slice_eq(a->carriage.secret, b->carriage.secret) &&
+	       strcmp(a->to.host.text, b->to.host.text) == 0;
 }
 
-static bool is_approved(struct cli_list approvals, const struct proposal *it)
+/*
+ * SECRET@HOST, with #N if there are several. An approval accepts one rule: the
+ * agent may also have put the stand-in where that host would publish it.
+ */
+static char *label_of(const struct proposal *const *list, size_t count,
+		      size_t index)
 {
+	const struct proposal *it = list[index];
+	size_t rivals = 0, place = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		rivals += is_rival(it, list[i]);
+		place = i == index ? rivals : place;
+	}
+	if (rivals == 1)
+		return xasprintf("%.*s@%s", SLICE_FMT(it->carriage.secret),
+				 it->to.host.text);
+	return xasprintf("%.*s@%s#%zu", SLICE_FMT(it->carriage.secret),
+			 it->to.host.text, place);
+}
+
+static bool names(const char *approval, const char *label)
+{
+	struct slice given = slice_str(approval), host = slice_str(label);
+	struct slice secret = slice_cut(&host, '@');
+
+	return slice_eq(slice_cut(&given, '@'), secret) &&
+	       slice_eq_nocase(given, host);
+}
+
+/* Sets used[i] for each approval that names it. */
+static bool is_approved(struct cli_list approvals, const char *label,
+			bool *used)
+{
+	bool found = false;
+
 	for (size_t i = 0; i < approvals.count; i++)
-		if (names(approvals.items[i], it))
-			return true;
-	return false;
+		if (names(approvals.items[i], label))
+			found = used[i] = true;
+	return found;
 }
 
-static bool was_proposed(const struct usage *u, const char *approval)
+/* Those that a rule can be made of. The others are reported. */
+static size_t
+list_feasible(const struct usage *u, const struct imports *imports,
+	      const struct proposal *out[static USAGE_PROPOSALS_MAX])
 {
-	for (size_t i = 0; i < u->nproposals; i++)
-		if (names(approval, u->proposals[i]))
-			return true;
-	return false;
+	size_t count = 0;
+
+	for (size_t i = 0; i < u->nproposals; i++) {
+		AUTO(policy_freep) struct policy *trial = policy_new();
+		AUTO(buf_fini) struct buf text = buf_new(RULE_MAX);
+		struct err e;
+
+		describe(u, u->proposals[i], &text);
+		if (add_rule(u, u->proposals[i], imports, trial, &e) == 0)
+			out[count++] = u->proposals[i];
+		else
+			log_say("no rule can send %.*s: %s",
+				SLICE_FMT(buf_slice(&text)), e.text);
+	}
+	return count;
 }
 
 int approve_proposals(const struct usage *u, struct cli_list approvals,
 		      const struct imports *imports, struct policy *p,
 		      struct err *e)
 {
-	for (size_t i = 0; i < u->nproposals; i++) {
-		const struct proposal *it = u->proposals[i];
-		AUTO(policy_freep) struct policy *trial = policy_new();
+	AUTO(freep) bool *used = xcalloc(approvals.count + 1, sizeof(*used));
+	const struct proposal *list[USAGE_PROPOSALS_MAX];
+	size_t count = list_feasible(u, imports, list);
+
+	for (size_t i = 0; i < count; i++) {
+		AUTO(freep) char *label = label_of(list, count, i);
 		AUTO(buf_fini) struct buf text = buf_new(RULE_MAX);
 
-		describe(u, it, &text);
+		describe(u, list[i], &text);
 		struct slice what = buf_slice(&text);
 
-		if (add_rule(u, it, imports, trial, e) < 0)
-			log_say("no rule can send %.*s: %s", SLICE_FMT(what),
-				e->text);
-		else if (!is_approved(approvals, it))
-			log_say("proposed: send %.*s\n  accept it with --approve %.*s@%s",
-				SLICE_FMT(what), SLICE_FMT(it->carriage.secret),
-				it->to.host.text);
-		else if (add_rule(u, it, imports, p, e) < 0)
+		if (!is_approved(approvals, label, used))
+			log_say("proposed: send %.*s\n  accept it with --approve %s",
+				SLICE_FMT(what), label);
+		else if (add_rule(u, list[i], imports, p, e) < 0)
 			return err_wrap(e, "send %.*s", SLICE_FMT(what));
 		else
 			log_say("approved: send %.*s", SLICE_FMT(what));
@@ -165,10 +210,10 @@ int approve_proposals(const struct usage *u, struct cli_list approvals,
 		log_say("warning: proposals after the first %d are left out",
 			USAGE_PROPOSALS_MAX);
 	for (size_t i = 0; i < approvals.count; i++)
-		if (!was_proposed(u, approvals.items[i]))
+		if (!used[i])
 			return err_set(
 				e, ERR_NOT_FOUND,
-				"--approve: number %zu is not the SECRET@HOST of any proposal",
+				"--approve: number %zu names no proposal; give it as it is printed",
 				i + 1);
 	return 0;
 }

@@ -9,7 +9,7 @@
 #include "learn/usage.h"
 
 /*
- * Adds the rules that the approvals, each SECRET@HOST, name. Describes the
+ * Adds the rules that the approvals, each SECRET@HOST[#N], name. Describes the
  * others on standard error. After a failure p may only be freed.
  */
 MUST_CHECK int approve_proposals(const struct usage *u,

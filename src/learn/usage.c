@@ -212,12 +212,24 @@ static bool read_destination(const struct audit_record *r, struct use *key)
 	       !port_is_web(r->port);
 }
 
+/* What the log leaves of a long path's last segment may read as "..". */
+static struct slice whole_segments(struct slice path)
+{
+	if (path.len < AUDIT_TEXT_MAX)
+		return path;
+	while (path.len > 1 && !slice_ends(path, S("/")))
+		path.len--;
+	return path;
+}
+
 static void read_request(struct usage *u, struct use *key,
 			 const struct audit_record *r,
 			 const struct policy *base)
 {
-	const struct policy_request request = {
-		{&key->to}, r->port != PORT_HTTP, r->method, r->path};
+	const struct policy_request request = {{&key->to},
+					       r->port != PORT_HTTP,
+					       r->method,
+					       whole_segments(r->path)};
 	struct decision d = {0};
 
 	if (base != NULL)

@@ -112,6 +112,25 @@ def test_a_diff_names_what_is_unused_narrower_and_new(airlock):
     assert from_log(airlock, lines, "--diff", learned, check=True).stdout == ""
 
 
+def test_a_path_that_the_log_cut_short_widens_nothing(airlock):
+    old = airlock.policy_file(policy(selector(API, path_prefix="/orgs/12345")))
+    cut = "/orgs/12345".ljust(1022, "/") + "..name"[:2]
+    result = from_log(airlock, [record(f"GET {API}{cut}")], "--policy", old)
+    assert allows(result) == [f"GET {API}/orgs/12345"]
+
+
+def test_an_approval_accepts_one_rule(airlock):
+    ways = "crm header authorization Bearer {secret}", "crm query text", "crm other cookie"
+    lines = [record(f"POST {API}/v1/posts", v=4, stand_ins=way) for way in ways]
+    notes = from_log(airlock, lines).stderr
+    assert f"{{secret}}\n  accept it with --approve crm@{API}#1\n" in notes
+    assert f"?text\n  accept it with --approve crm@{API}#2\n" in notes
+    vague = from_log(airlock, lines, "--approve", f"crm@{API}")
+    assert (vague.returncode, vague.stdout) == (1, "")
+    chosen = from_log(airlock, lines, "--approve", f"crm@{API}#1", check=True).stdout
+    assert "credential_header_bindings" in chosen and "credential_query_bindings" not in chosen
+
+
 def test_the_learned_policy_keeps_what_guarded_the_run(airlock, origins):
     api, token = origins.https(API), airlock.secret("token")
     origins.https("pinned.example.com")
@@ -194,7 +213,8 @@ def test_nothing_beside_a_stand_in_is_recorded(airlock, origins):
         (4, "two other authorization,three other x-key"),
         (4, "four other x-key"),
     ]
-    learned, notes = learn(airlock, "--approve", f"four@{API}")
+    assert airlock.cli("policy", "learn", "--approve", f"four@{API}").returncode == 1
+    learned, notes = learn(airlock)
     assert "network_credential_rules" not in learned and notes.count("no rule can send") == 4
 
 

@@ -199,6 +199,14 @@ def test_a_killed_session_leaves_nothing_once_the_next_starts(airlock):
     assert alive.child.wait() == 0 and snapshots(airlock) == 0
 
 
+def test_a_secret_in_a_variable_or_a_mount_draws_a_warning(airlock):
+    value = canary()
+    options = "--env", f"GH_TOKEN={value}", "--mount", airlock.write(".env", f"A_TOKEN={value}")
+    with connect(airlock, *options):
+        log = (airlock.folder / "mcp.log").read_text()
+    assert "--env GH_TOKEN seems" in log and "in .env" in log and value not in log
+
+
 def test_a_sandbox_that_cannot_start_is_the_operators_to_hear_of(airlock):
     reader, writer = os.pipe()
     result = airlock.cli(*arguments(airlock, "--with", "github"), stdin=reader)

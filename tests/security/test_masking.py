@@ -74,6 +74,54 @@ def test_a_search_that_stops_short_says_so(airlock, project):
     assert whole.stdout == f"Y_TOKEN={STAND_IN}\n" and "warning" not in whole.stderr
 
 
+def crowd(folder, count):
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in range(count):
+        (folder / str(number)).touch()
+
+
+def test_large_folders_do_not_use_up_the_search_of_a_monorepo(airlock, project):
+    for name in "node_modules", "data":
+        crowd(project / name, 5000)
+    files = [f"packages/group/p{n}/.env" for n in range(30)]
+    plant(project.path, dict.fromkeys(files, "A_TOKEN=abcdef\n"))
+    assert project.inside("cat packages/*/*/.env").stdout == f"A_TOKEN={STAND_IN}\n" * 30
+
+
+def test_a_link_of_another_name_does_not_unmask_a_file(airlock, project):
+    plant(project.path, {"a/.env": f"A_TOKEN={canary()}\n", "a/b.env": "B_TOKEN=abcdef\n"})
+    plant(project.path, {"a/c.env": f"GH=ghp_{'a1' * 18}\nC_TOKEN={canary()}\n"})
+    for link, target in ("x.pem", ".env"), (".npmrc", "b.env"), ("y.pem", "c.env"):
+        (project / link).symlink_to(f"a/{target}")
+    result = project.inside("cat a/.env a/b.env; test ! -e a/c.env")
+    assert result.stdout == f"A_TOKEN={STAND_IN}\nB_TOKEN={STAND_IN}\n"
+
+
+def test_what_was_masked_once_stays_masked(airlock, project):
+    plant(project.path, dict.fromkeys(["a/.env", "settings"], "A_TOKEN=abcdef\n"))
+    (project / ".envrc").symlink_to("settings")
+    project.inside("true")
+    (project / ".envrc").unlink()
+    crowd(project.path, 5000)
+    assert project.inside("cat a/.env", "--unmask", "a").stdout == "A_TOKEN=abcdef\n"
+    assert project.inside("cat a/.env settings").stdout == f"A_TOKEN={STAND_IN}\n" * 2
+
+    [kept] = (airlock.home / "masked").iterdir()
+    kept.write_text("airlock masked 2\n")
+    result = project.inside("cat a/.env", check=False)
+    assert (result.returncode, result.stdout) == (125, "") and kept.name in result.stderr
+
+
+@pytest.mark.each_user
+def test_a_folder_that_cannot_be_searched_is_hidden(airlock, project):
+    project.host(
+        "for m in 000 100 400; do mkdir $m; echo A_TOKEN=abcdef > $m/.env; chmod $m $m; done"
+    )
+    result = project.inside("chmod 700 *00 || true; cat */.env || true")
+    project.host("chmod 700 *00")
+    assert "abcdef" not in result.stdout
+
+
 def test_variables_and_mounts_that_carry_secrets_draw_warnings(airlock):
     value = canary()
     plant(airlock.work, {
