@@ -155,8 +155,7 @@ void audit_tally_add(struct audit_tally *t, const struct audit_record *r)
 		row->sums.denied--;
 	row->only_looked_up = is_lookup;
 	add_sums(&row->sums, &sums);
-	for (struct slice rest = r->secret;
-	     r->verdict == AUDIT_ALLOW && rest.len > 0;)
+	for (struct slice rest = r->secret; rest.len > 0;)
 		add_secret(row, slice_cut(&rest, ','));
 }
 

@@ -28,8 +28,6 @@ static void note(struct uses *u, const struct context *ctx, struct slice name)
 void uses_note(struct uses *u, const struct context *ctx,
 	       const struct audit_record *r)
 {
-	if (r->verdict != AUDIT_ALLOW)
-		return;
 	for (struct slice rest = r->secret; rest.len > 0;)
 		note(u, ctx, slice_cut(&rest, ','));
 }

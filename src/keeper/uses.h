@@ -12,5 +12,6 @@ struct uses {
 	} recent[16];
 };
 
+/* Whatever its verdict: a record names only secrets that have gone out. */
 void uses_note(struct uses *u, const struct context *ctx,
 	       const struct audit_record *r);

@@ -3,7 +3,8 @@
 #include "server/field.h"
 #include "server/sandboxes.h"
 
-#define HOSTS_MAX 64
+/* Each costs a check of the whole policy, while other writers wait. */
+#define HOSTS_MAX 8
 
 /* NULL, for no policy, allows nothing. */
 static int widen(struct call *c, const char **document, struct strings hosts)

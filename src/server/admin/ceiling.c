@@ -111,6 +111,14 @@ static const struct bound {
 	{TERM_WEBHOOK_URL, "webhook_url", check_webhook},
 };
 
+bool principal_has_ceiling(const struct principal *p)
+{
+	for (size_t i = 0; i < ARRAY_LEN(bounds); i++)
+		if (principal_ceiling(p, bounds[i].term) != NULL)
+			return true;
+	return false;
+}
+
 static int hold_to(struct call *c, const struct bound *b,
 		   const struct sandbox_row *row, const char *whose)
 {

@@ -13,6 +13,7 @@
 #include "base/mem.h"
 #include "http/sse.h"
 #include "sandbox/folder.h"
+#include "server/audit/departures.h"
 #include "server/log.h"
 #include "server/sandboxes.h"
 #include "server/share.h"
@@ -34,6 +35,7 @@ struct source {
 	struct audit_tail tail;
 	bool listed;  /* it still has a row */
 	bool visible; /* to the caller, when that was last judged */
+	bool gone;    /* it had no row by then */
 	bool unreadable;
 	TAILQ_ENTRY(source) link;
 };
@@ -42,20 +44,22 @@ struct feed {
 	/* Copies, since a turn can outlast the call. */
 	struct server *server;
 	struct arena arena;
-	struct principal principal;
-	struct key_terms terms;
+	char key_hash[KEY_HASH_SIZE]; /* empty under --no-auth */
 	struct audit_query query;
 	const char *only; /* the sandbox's id; or NULL */
 
 	/* A worker's during a turn. */
-	void *tree; /* of the sources, for tsearch() */
+	struct principal principal; /* as the key was when last read */
+	struct arena key;	    /* which holds that */
+	uint64_t departures;	    /* its place among them */
+	void *tree;		    /* of the sources, for tsearch() */
 	TAILQ_HEAD(, source) sources;
 	size_t count;
 	size_t left; /* to look at before it may rest */
 	int64_t listed_at;
 	struct source *current;
 	struct buf batch;
-	bool full, failed;
+	bool full, failed, revoked;
 	struct err error;
 
 	struct call *call; /* NULL once it is over */
@@ -77,11 +81,11 @@ static int compare_sources(const void *left, const void *right)
 	return strcmp(a->id, b->id);
 }
 
-static void note_row(struct feed *f, const struct sandbox_row *row)
+static struct source *source_of(struct feed *f, const char *id)
 {
 	struct source key = {0};
 
-	REQUIRE(slice_to_str(slice_str(row->id), key.id, sizeof(key.id)));
+	REQUIRE(slice_to_str(slice_str(id), key.id, sizeof(key.id)));
 	struct source **found = tfind(&key, &f->tree, compare_sources);
 	struct source *s = found != NULL ? *found : NEW(struct source);
 
@@ -91,7 +95,7 @@ static void note_row(struct feed *f, const struct sandbox_row *row)
 		TAILQ_INSERT_TAIL(&f->sources, s, link);
 		f->count++;
 	}
-	s->listed = true;
+	return s;
 }
 
 static void drop(struct feed *f, struct source *s)
@@ -114,11 +118,28 @@ static int list_all(struct db *db, struct feed *f, struct err *e)
 				     ROWS_AT_ONCE, &arena, &row, e) < 0)
 			return -1;
 		for (count = 0; row != NULL; row = row->next, count++) {
-			note_row(f, row);
+			source_of(f, row->id)->listed = true;
 			REQUIRE(slice_to_str(slice_str(row->id), below,
 					     sizeof(below)));
 		}
 	}
+	return 0;
+}
+
+/* A stream of what has yet to happen must not outlast the right to it. */
+static int read_key(struct db *db, struct feed *f, struct err *e)
+{
+	struct key_row *key = NULL;
+
+	if (f->key_hash[0] == '\0')
+		return 0;
+	arena_fini(&f->key);
+	if (key_row_by_hash(db, f->key_hash, &f->key, &key, e) < 0)
+		return -1;
+	f->revoked = key == NULL || key->revoked_at != 0;
+	if (!f->revoked)
+		f->principal =
+			(struct principal){key->tenant, key->id, &key->terms};
 	return 0;
 }
 
@@ -129,6 +150,10 @@ static int list(struct db *db, void *arg, struct err *e)
 	struct feed *f = arg;
 	struct source *s;
 
+	if (read_key(db, f, e) < 0)
+		return -1;
+	if (f->revoked)
+		return 0;
 	TAILQ_FOREACH(s, &f->sources, link)
 		s->listed = false;
 	if (f->only == NULL)
@@ -136,14 +161,31 @@ static int list(struct db *db, void *arg, struct err *e)
 	if (sandbox_row_get(db, f->only, &arena, &row, e) < 0)
 		return -1;
 	if (row != NULL)
-		note_row(f, row);
+		source_of(f, row->id)->listed = true;
 	return 0;
+}
+
+/* After the rows, so that each sandbox is among the one or the other. */
+static void list_departed(struct feed *f)
+{
+	struct departure d;
+
+	while (departures_next(&f->departures, &d))
+		if ((f->only == NULL || strcmp(f->only, d.id) == 0) &&
+		    departure_is_for(&d, &f->principal))
+			source_of(f, d.id)->visible = true;
 }
 
 /* As a request for that sandbox would be. One that is gone stays as it was. */
 static int judge(struct db *db, void *arg, struct err *e)
 {
 	struct feed *f = arg;
+
+	if (read_key(db, f, e) < 0)
+		return -1;
+	if (f->revoked)
+		return 0;
+
 	AUTO(call_fini)
 	struct call trial = {
 		.server = f->server, .db = db, .principal = f->principal};
@@ -153,7 +195,8 @@ static int judge(struct db *db, void *arg, struct err *e)
 		*e = trial.error;
 		return -1;
 	}
-	if (trial.reply.status != 404)
+	f->current->gone = trial.reply.status == 404;
+	if (!f->current->gone)
 		f->current->visible = found;
 	return 0;
 }
@@ -202,6 +245,9 @@ static int read_source(struct feed *f, struct source *s)
 		return 0;
 	if (server_transact(f->server, false, judge, f, &f->error) < 0)
 		return -1;
+	/* Of one that has just gone, the next round tells whose it was. */
+	if (f->revoked || (!s->visible && s->gone))
+		return 0;
 	if (!s->visible)
 		audit_tail_keep_last(&s->tail, folder.fd, 0);
 	if (audit_tail_read(&s->tail, folder.fd, on_record, f, &f->error) ==
@@ -231,6 +277,9 @@ static int begin_round(struct feed *f)
 
 	if (server_transact(f->server, false, list, f, &f->error) < 0)
 		return -1;
+	if (f->revoked)
+		return 0;
+	list_departed(f);
 	if (f->listed_at == 0)
 		TAILQ_FOREACH(s, &f->sources, link)
 			place(f, s);
@@ -247,7 +296,7 @@ static int take_turn(struct feed *f)
 		return -1;
 
 	int64_t deadline = now_ms() + TURN_MS;
-	for (f->full = false; f->left > 0 && !f->full;) {
+	for (f->full = false; f->left > 0 && !f->full && !f->revoked;) {
 		struct source *s = TAILQ_FIRST(&f->sources);
 
 		TAILQ_REMOVE(&f->sources, s, link);
@@ -280,6 +329,7 @@ static void release(void *owner)
 		return;
 	tdestroy(f->tree, free);
 	buf_fini(&f->batch);
+	arena_fini(&f->key);
 	arena_fini(&f->arena);
 	free(f);
 }
@@ -307,7 +357,7 @@ static void send_batch(struct feed *f)
 		f->written_at = now;
 	}
 	buf_fini(&f->batch);
-	if (f->only != NULL && f->count == 0)
+	if (f->revoked || (f->only != NULL && f->count == 0))
 		call_finish(TAKE(f->call));
 }
 
@@ -349,16 +399,7 @@ static void on_drain(void *owner)
 
 static const char *keep(struct feed *f, const char *text)
 {
-	return text != NULL ? arena_str(&f->arena, slice_str(text)) : NULL;
-}
-
-static void keep_caller(struct feed *f, const struct principal *p)
-{
-	f->principal =
-		(struct principal){keep(f, p->tenant), keep(f, p->key_id),
-				   p->terms != NULL ? &f->terms : NULL};
-	for (size_t i = 0; p->terms != NULL && i < TERMS; i++)
-		f->terms.json[i] = keep(f, p->terms->json[i]);
+	return arena_str(&f->arena, slice_str(text));
 }
 
 void audit_feed_start(struct call *c)
@@ -376,7 +417,10 @@ void audit_feed_start(struct call *c)
 	f->batch = buf_new(BATCH_MAX + EVENT_MAX);
 	f->call = c;
 	audit_filter_keep(&f->query.filter, &f->arena);
-	keep_caller(f, &c->principal);
+	f->principal.tenant = keep(f, c->principal.tenant);
+	if (c->principal.key_id != NULL)
+		key_hash(c->bearer, f->key_hash);
+	f->departures = departures_end();
 	TAILQ_INIT(&f->sources);
 	timer_init(&f->next, c->server->loop, on_due);
 	call_hold(c, &events, f);

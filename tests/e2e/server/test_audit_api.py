@@ -4,6 +4,8 @@ import contextlib
 import itertools
 import json
 
+import pytest
+
 from support import wait_until
 from support.audit_log import BAD_TERMS, FILTERS, SAMPLE, SUMMARY, append, folder_of, line
 from support.policies import credentialed, policy
@@ -91,6 +93,55 @@ def test_the_stream_of_all_has_only_what_the_key_may_use(server):
             assert (record["sandbox_id"], record["verdict"]) == (later, "deny")
 
 
+def test_a_stream_follows_its_keys_ceiling_and_ends_with_the_key(airlock, server):
+    client = key_for(server, "default")
+    _, wide_log = with_log(server, [line(1)], network_policy=policy(OTHER))
+    closed, closed_log = with_log(server, [line(1)])
+    with stream(client, "/v1/audit") as records:
+        airlock.cli("key", "set", "app", "--allow", API, check=True)
+        append(wide_log, line(2))
+        for seq in (2, 3):  # the second comes a round later
+            append(closed_log, line(seq))
+            assert next(records)["sandbox_id"] == closed
+        airlock.cli("key", "revoke", "app", check=True)
+        append(closed_log, line(4))
+        assert list(records) == []
+
+
+def test_a_sandbox_that_came_and_went_between_two_looks_is_reported(server):
+    """A reader that lags keeps the stream from looking, as a busy server would."""
+    stranger, narrow = key_for(server, "other"), key_for(server, "default", "--allow", API)
+    many = 6000  # more than the sockets hold
+    flood, log = with_log(server, [line(n, path="/" + "a" * 1000) for n in range(1, many + 1)])
+
+    def come_and_go(api, **body):
+        sandbox = server.create(api, **body)
+        server.wait(api.delete(f"/v1/sandboxes/{sandbox}"), api)
+        return sandbox
+
+    def others(records):
+        """Once the flood has been read, each line that is added takes a round."""
+        seen = set()
+        for record in records:
+            seen.add(record["sandbox_id"])
+            if record["seq"] == many + 2:
+                return seen - {flood}
+            if record["seq"] >= many and record["seq"] == written[-1]:
+                written.append(record["seq"] + 1)
+                append(log, line(written[-1]))
+        pytest.fail("the stream has ended")
+
+    written = [many]
+    with (
+        stream(server.api, "/v1/audit", tail=many) as everything,
+        stream(narrow, "/v1/audit", tail=many) as within,
+    ):
+        come_and_go(stranger)
+        wide, own = come_and_go(server.api, network_policy=policy(OTHER)), come_and_go(narrow)
+        assert others(everything) == {wide, own}
+        assert others(within) == {own}
+
+
 def test_a_flood_in_one_sandbox_does_not_hold_up_another(server):
     many = 5000
     quiet, _ = with_log(server, [line(1)])
@@ -121,6 +172,7 @@ def test_allowing_a_host_keeps_the_rest_of_the_policy(airlock, origins, serve):
 
     assert "a denial wins" in refusal(allow("never.example.com"), 409, "conflict", "hosts")
     refusal(allow("good.example.com", "<b>"), 400, "invalid_request", "hosts")
+    assert "at most 8" in refusal(allow(*[OTHER] * 9), 400, "invalid_request", "hosts")
     allowed = good(server.api.get(f"{path}/network-policy"))["egress"]["allow"]
     assert [entry["domain"] for entry in allowed] == [API, OTHER, "db.example.com"]
 
@@ -154,3 +206,15 @@ def test_a_secret_tells_when_it_was_last_sent(airlock, origins, serve):
     airlock.cli("secret", "rm", "token", check=True)
     airlock.secret("token")
     assert last_use() is None
+
+
+def test_a_secret_that_went_out_was_used_though_the_request_failed(airlock, origins, serve):
+    origins.tcp(API, 443, lambda sock: sock.recv(4096), tls=True)
+    airlock.secret("token")
+    server = serve()
+    sandbox = server.create(network_policy=credentialed(API))
+    assert status_of(server, server.api, sandbox, f"https://{API}") == 502
+    wait_until(lambda: airlock.audit(sandbox, kind="http", verdict="error"), "its record")
+    (host,) = good(server.api.get(f"/v1/sandboxes/{sandbox}/audit/summary"))["hosts"]
+    last_use = good(server.api.get("/v1/secrets/token"))["last_used_at"]
+    assert (host["secrets"], last_use is not None) == (["token"], True)

@@ -102,6 +102,23 @@ def test_its_files_are_those_of_web_and_only_its_page_may_call(server):
         assert status(server.api, foreign) == 403, foreign
 
 
+def test_without_keys_a_name_that_was_pointed_at_us_is_not_the_dashboard(serve):
+    server = serve("--no-auth")
+    for name, answered in [
+        ("localhost", True),
+        ("rebound.example.com", False),
+        ("8000-x.sandbox.localhost", False),
+        (f"8000-{'0' * 32}.sandbox.localhost", False),
+    ]:
+        own = {"host": name, "origin": f"http://{name}", "x-airlock-dashboard": "1"}
+        for fields in (own, own | {"sec-fetch-site": "same-origin"}):
+            answer = server.api.get("/v1/sandboxes", headers=fields)
+            assert answer.is_success == answered, fields
+    asking = {"origin": "null", "access-control-request-headers": "x-airlock-dashboard"}
+    answer = server.api.options("/v1/sandboxes", headers=asking)
+    assert not answer.is_success and "access-control-allow-origin" not in answer.headers
+
+
 def test_it_shows_nothing_without_a_good_key(airlock, server, page):
     server.create(name="private")
     dashboard = Dashboard(page, server)
