@@ -38,6 +38,7 @@ server_sources = files(
   'admin/templates.c',
   'admin/tenant_commands.c',
   'admin/terms.c',
+  'audit/departures.c',
   'audit/feed.c',
   'audit/query.c',
   'audit/routes.c',

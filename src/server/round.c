@@ -5,6 +5,7 @@
 
 #include "image/template.h"
 #include "sandbox/snapshot.h"
+#include "server/audit/departures.h"
 #include "server/lasting/sheet.h"
 #include "server/lasting/snapshots.h"
 #include "server/lasting/verbs.h"
@@ -148,6 +149,7 @@ static int forget(struct sheet *s, struct err *e)
 	s->round->litter = abandoned > 0 || s->row->head != NULL;
 	/* First, so that a crash cannot leave a pin with no row. */
 	folder_unpin(s->round->server->settings->home.fd, s->row->id);
+	departures_note(s->row);
 	return sandbox_row_delete(s->db, s->row->id, e);
 }
 
