@@ -13,7 +13,7 @@ import httpx
 
 from support import PATIENCE, SLOW
 from support.fleet import FRONT
-from support.history import ENDED, History
+from support.history import ENDED, SAVES, History
 from support.policies import policy, selector
 from support.sessions import output, parse_events
 from support.tcp import TcpServer, background
@@ -94,6 +94,11 @@ class Load:
                 return state
             time.sleep(0.05)
 
+    def _loss(self, sandbox):
+        conditions = self.insist("GET", f"/v1/sandboxes/{sandbox}").json()["conditions"]
+        said = (c["message"] for c in conditions if c["reason"] in ("node_lost", "not_saved"))
+        return next(said, None)
+
     def operate(self, verb, sandbox=None):
         """Returns the sandbox's id if the operation succeeds."""
         path, label = f"/v1/sandboxes/{sandbox}", next(self._numbers)
@@ -112,13 +117,15 @@ class Load:
         about["operation"] = accepted["operation_id"]
         self.history.record("accepted", label=label, **about)
         state = self._outcome(about["operation"])
-        self.history.record("ended", state=state, **about)
+        loss = self._loss(sandbox) if verb in SAVES else None
+        self.history.record("ended", state=state, loss_after=loss, **about)
         return about["sandbox"] if state == "succeeded" else None
 
     def write(self, sandbox):
         """Returns the copy that acknowledged it, if any did."""
         path, number = f"/v1/sandboxes/{sandbox}", next(self._numbers)
         body = {"command": ["bash", "-c", WRITE, str(number)]}
+        loss = self._loss(sandbox)
         response = self._try("POST", f"{path}/commands", json=body, headers=EVENTS)
         if response is not None and response.status_code == 409:
             self.operate("start", sandbox)  # as after a restore while the object store was down
@@ -128,10 +135,9 @@ class Load:
         if not said.endswith("\n"):
             return None
         copy, at, *found = said.split()
-        conditions = self.insist("GET", path).json()["conditions"]
-        confessed = any(c["reason"] in ("node_lost", "not_saved") for c in conditions)
         fields = {"copy": int(copy), "at": float(at), "found": list(map(int, found))}
-        self.history.record("write", sandbox=sandbox, confessed=confessed, **fields)
+        fields |= {"loss_before": loss, "loss_after": self._loss(sandbox)}
+        self.history.record("write", sandbox=sandbox, **fields)
         return fields["copy"]
 
     def _use(self, sandbox, verbs):

@@ -11,6 +11,7 @@ import json
 import time
 
 ENDED = {"succeeded", "failed", "canceled"}
+SAVES = {"checkpoint", "suspend"}
 
 
 class History:
@@ -59,18 +60,22 @@ class History:
                 yield f"{sandbox}: should have the label {label}, not {final[sandbox]['label']}"
 
     def _lost_writes(self):
-        """One caller has each sandbox, so its events are in order."""
-        written, saved, copies = (collections.defaultdict(set) for _ in range(3))
+        """
+        One caller has each sandbox, so its events are in order. It reads what the sandbox says
+        that it has lost before and after each, and a change in that is a confession.
+        """
+        saved, last = collections.defaultdict(set), {}
         for event in self.of("write", "ended"):
             sandbox = event["sandbox"]
+            before = last.get(sandbox, {"found": (), "copy": None, "loss_before": None})
+            confessed = event.get("loss_after") != before["loss_before"]
             if event["kind"] == "ended":
-                if event["state"] == "succeeded" and event["verb"] in ("checkpoint", "suspend"):
-                    saved[sandbox] |= written[sandbox]
+                if event["state"] == "succeeded" and event["verb"] in SAVES and not confessed:
+                    saved[sandbox] |= set(before["found"])
                 continue
-            missing = written[sandbox] - set(event["found"])
+            missing = set(before["found"]) - set(event["found"])
             if missing & saved[sandbox]:
                 yield f"{sandbox}: has lost writes that were saved: {missing & saved[sandbox]}"
-            elif missing and (event["copy"] in copies[sandbox] or not event["confessed"]):
+            elif missing and (event["copy"] == before["copy"] or not confessed):
                 yield f"{sandbox}: has lost writes, and does not say so: {missing}"
-            written[sandbox] = set(event["found"])
-            copies[sandbox].add(event["copy"])
+            last[sandbox] = event

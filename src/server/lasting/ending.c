@@ -51,6 +51,22 @@ static int note_loss(struct sheet *s, const char *reason, const char *event,
 	return 0;
 }
 
+/* The time tells one loss of a node from the next. */
+static int note_downfall(struct sheet *s, struct err *e)
+{
+	s->was_lost = s->keeper->lost;
+	if (!s->was_lost)
+		return note_loss(s, "host_rebooted", "the host was restarted",
+				 e);
+
+	AUTO(json_freep) json_t *time = json_time(s->now);
+	AUTO(freep)
+	char *event = xasprintf("its node was given up at %s",
+				json_string_value(time));
+
+	return note_loss(s, LOSS_OF_NODE, event, e);
+}
+
 /* As if it had been suspended at its last snapshot. */
 static int come_back(struct sheet *s, struct err *e)
 {
@@ -58,9 +74,7 @@ static int come_back(struct sheet *s, struct err *e)
 	struct operation_row **last = &s->operations;
 
 	sheet_set_state(s, SANDBOX_SUSPENDED);
-	if ((s->keeper->lost ? note_loss(s, "node_lost", "its node was lost", e)
-			     : note_loss(s, "host_rebooted",
-					 "the host was restarted", e)) < 0)
+	if (note_downfall(s, e) < 0)
 		return -1;
 	if (s->row->aim != SANDBOX_RUNNING)
 		return 0;

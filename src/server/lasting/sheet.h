@@ -14,7 +14,8 @@ struct sheet {
 	struct sandbox_row *row;
 	struct operation_row *operations; /* unfinished, oldest first */
 	bool row_changed, state_changed;
-	bool durable; /* what has changed is to outlast a loss of power */
+	bool was_lost; /* its keeper has just been found gone with its node */
+	bool durable;  /* what has changed is to outlast a loss of power */
 	const struct operation_row *starting; /* awaits a keeper, from this: */
 	struct launch_source source;
 };
@@ -40,6 +41,8 @@ static inline const struct reply *sheet_reply(const struct sheet *s,
 MUST_CHECK int turns_advance(struct sheet *s, struct err *e);
 /* The operation whose save the keeper has been told to make; or NULL. */
 const struct operation_row *turns_saving(const struct sheet *s);
+
+#define LOSS_OF_NODE "node_lost"
 
 /* lasting/ending.c: records that the keeper has gone. */
 MUST_CHECK int ending_note(struct sheet *s, struct err *e);

@@ -161,7 +161,11 @@ static enum operation_state put_to_rest(struct turn *t)
 		return OPERATION_SUCCEEDED;
 	set_head(s, row->head, row->head_files_only || t->op->files_only);
 	sheet_set_state(s, suspends ? SANDBOX_SUSPENDED : SANDBOX_STOPPED);
-	if (t->snapshot == NULL)
+	/* Its caller may not have looked since, and a drain suspends unasked.
+	 */
+	if (t->snapshot == NULL ||
+	    (suspends &&
+	     slice_eq(slice_str(row->loss_reason), S(LOSS_OF_NODE))))
 		return OPERATION_SUCCEEDED;
 	row->loss_reason = row->loss = NULL;
 	if (suspends && row->head_files_only) {
@@ -182,6 +186,9 @@ static enum operation_state judge_save(struct turn *t)
 	const struct resident_save save = {op->snapshot, s->row->head,
 					   !op->files_only, ends_it(op)};
 
+	if (t->snapshot == NULL && s->was_lost)
+		return fail_as(t, "runtime_failure",
+			       "its node was lost before it was saved");
 	/* One that is at rest has been saved already. */
 	if (t->snapshot == NULL)
 		return ends_it(op) ? put_to_rest(t) : overtaken(t);

@@ -340,15 +340,25 @@ def test_a_microvm_is_fenced_and_moves_with_its_processes(fleet, python_root, pr
 
 def test_a_node_that_is_back_in_time_without_its_keepers_restores_them(fleet):
     (node,) = fleet.add("only")
-    box = Box(node)
+    box, unsaved = Box(node), Box(node)
     box.sh("echo saved >~/file")
     node.do(box.id, "checkpoint")
-    keeper = node.keeper(box.id)
+    keepers = [node.keeper(box.id), node.keeper(unsaved.id)]
+
+    # A suspend that waits its turn must not pass for a save, once the sandbox is found at rest.
+    os.kill(keepers[1], signal.SIGSTOP)
+    node.api.post(f"{unsaved.path}:checkpoint")
+    suspend = node.api.post(f"{unsaved.path}:suspend")
     node.kill()
-    os.kill(keeper, signal.SIGKILL)
+    for keeper in keepers:
+        os.kill(keeper, signal.SIGKILL)
     node.start()
+    assert node.wait(suspend)["state"] == "failed"
+
     wait_until(lambda: loss(node.api, box.id) == "node_lost")
     assert box.sh("cat ~/file") == "saved\n"
+    node.do(box.id, "suspend")
+    assert loss(node.api, box.id) == "node_lost"
 
 
 def test_what_would_run_a_sandbox_twice_is_refused(fleet):

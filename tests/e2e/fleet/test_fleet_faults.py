@@ -145,7 +145,8 @@ def test_nor_after_many_faults_in_any_order(airlock, build):
 
 
 def write(copy, at, *found, confessed=False):
-    fields = {"copy": copy, "at": at, "found": found, "confessed": confessed}
+    fields = {"copy": copy, "at": at, "found": found, "loss_before": None}
+    fields["loss_after"] = "lost" if confessed else None
     return {"kind": "write", "sandbox": "s"} | fields
 
 
