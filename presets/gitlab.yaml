@@ -4,15 +4,16 @@ egress:
   default_action: deny
   allow:
     - {domain: gitlab.com, ports: [443]}
-  # These answer with a new personal token, which the agent could then carry off.
+  # These make a token or add a key, which the agent could then use from anywhere. GitLab lets a
+  # path end in .json and the like, so the last two name the folder above the call.
   deny:
     - domain: gitlab.com
       methods: [POST]
       path_prefix: /api/v4/personal_access_tokens
     - domain: gitlab.com
       methods: [POST]
-      path_prefix: /api/v4/user/personal_access_tokens
-    - {domain: gitlab.com, path_prefix: /jwt/auth}
+      path_prefix: /api/v4/user
+    - {domain: gitlab.com, path_prefix: /jwt}
 tls_interception: "on"
 network_credential_rules:
   - rule_id: gitlab

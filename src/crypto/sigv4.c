@@ -22,12 +22,13 @@ struct sigv4 {
 	uint8_t signature[SIGV4_HEX_LEN];
 };
 
+/* In any case, since that is how a rule's services match. */
 bool sigv4_is_s3(struct slice service)
 {
-	return slice_eq(service, S("s3")) ||
-	       slice_eq(service, S("s3express")) ||
-	       slice_eq(service, S("s3-outposts")) ||
-	       slice_eq(service, S("s3-object-lambda"));
+	return slice_eq_nocase(service, S("s3")) ||
+	       slice_eq_nocase(service, S("s3express")) ||
+	       slice_eq_nocase(service, S("s3-outposts")) ||
+	       slice_eq_nocase(service, S("s3-object-lambda"));
 }
 
 static struct slice hex_of(const uint8_t bytes[static MAC_LEN],

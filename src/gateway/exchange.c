@@ -9,6 +9,7 @@
 #include "gateway/lease.h"
 #include "gateway/pool.h"
 #include "gateway/push.h"
+#include "gateway/push_reader.h"
 #include "gateway/query.h"
 #include "gateway/response.h"
 #include "gateway/stand_ins.h"
@@ -459,6 +460,18 @@ static void on_patience_over(struct timer *t)
 	refuse(CONTAINER_OF(t, struct exchange, patience), &why);
 }
 
+/* Refuses, and returns true, if there is no room for what stays of a piece. */
+static bool is_body_shed(struct exchange *x, size_t len)
+{
+	const struct upload *u = &x->upload;
+
+	/* A few bytes can inflate to all of a push's commands. */
+	if (push_is_waiting(x->push) && u->is_whole)
+		return is_shed(x, 2 * len + PUSH_COMMANDS_MAX);
+	return (u->blocked || u->holds || u->chunks != NULL) &&
+	       is_shed(x, 2 * len);
+}
+
 static void on_request_body(void *owner, struct slice data)
 {
 	struct exchange *x = owner;
@@ -468,8 +481,8 @@ static void on_request_body(void *owner, struct slice data)
 		refusal_fill(&why, 413,
 			     "too much came before the upstream was ready");
 		refuse(x, &why);
-	} else if (!is_flawed(x) && (x->upload.blocked || x->upload.holds) &&
-		   !is_shed(x, 2 * data.len) && push_is_waiting(x->push)) {
+	} else if (!is_flawed(x) && !is_body_shed(x, data.len) &&
+		   push_is_waiting(x->push)) {
 		proceed(x);
 	}
 }

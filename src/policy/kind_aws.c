@@ -125,17 +125,60 @@ static bool is_subset(const struct names *list, const struct names *limit,
 }
 
 /* Where the name does not give the service, "*" stands for none. */
+static bool names_service(const struct binding *b)
+{
+	struct aws_host host = aws_host_read(slice_str(b->host->text));
+
+	return host.service.len > 0 ||
+	       (host.is_amazons && b->host->text[0] == '*');
+}
+
 static bool is_within(const struct binding *b, const struct binding *limit)
 {
 	const struct aws_terms *t = b->terms, *most = limit->terms;
-	struct aws_host host = aws_host_read(slice_str(b->host->text));
-	bool is_named = host.service.len > 0 ||
-			(host.is_amazons && b->host->text[0] == '*');
 
 	return binding_stays_within(b, slice_str(limit->host->text)) &&
-	       is_subset(&t->services, &most->services, is_named) &&
+	       is_subset(&t->services, &most->services, names_service(b)) &&
 	       is_subset(&t->regions, &most->regions, true) &&
 	       is_subset(&t->minting, &most->minting, false);
+}
+
+/* Whether a name that both lists stand for is missing from the third. */
+static bool share_beyond(const struct names *a, const struct names *b,
+			 const struct names *limit, bool any_counts)
+{
+	if (any_counts && has(limit, S(ANY)))
+		return false;
+	for (size_t i = 0; i < a->count + b->count; i++) {
+		struct slice name = slice_str(
+			i < a->count ? a->items[i] : b->items[i - a->count]);
+		const struct names *other = i < a->count ? b : a;
+
+		if ((has(other, name) || has(other, S(ANY))) &&
+		    !has(limit, name))
+			return true;
+	}
+	return false;
+}
+
+bool aws_rules_meet(const struct binding *a, const struct binding *b)
+{
+	const struct aws_terms *s = a->terms, *t = b->terms;
+	const struct names none = {0};
+
+	return share_beyond(&s->services, &t->services, &none, false) &&
+	       share_beyond(&s->regions, &t->regions, &none, false);
+}
+
+bool aws_rule_takes_shared(const struct binding *first, const struct binding *a,
+			   const struct binding *b)
+{
+	const struct aws_terms *f = first->terms, *s = a->terms, *t = b->terms;
+
+	return binding_stays_within(a, slice_str(first->host->text)) &&
+	       !share_beyond(&s->services, &t->services, &f->services,
+			     names_service(a)) &&
+	       !share_beyond(&s->regions, &t->regions, &f->regions, true);
 }
 
 const struct kind kind_aws = {

@@ -20,6 +20,14 @@ bool aws_rule_mints(const struct binding *b, struct slice call);
  */
 bool binding_stays_within(const struct binding *b, struct slice bound);
 
+/*
+ * Of two aws_sigv4 bindings: whether some service and region may be in both,
+ * and whether `first` signs for all that are, at every host of `a`.
+ */
+bool aws_rules_meet(const struct binding *a, const struct binding *b);
+bool aws_rule_takes_shared(const struct binding *first, const struct binding *a,
+			   const struct binding *b);
+
 /* Appends a line of NAME=VALUE for each variable that AWS's clients need. */
 #define AWS_ENVIRONMENT_MAX 512
 void aws_environment(const struct policy *p, struct buf *out);

@@ -50,10 +50,11 @@ static void put_escapes(struct buf *out, struct slice repository)
 {
 	buf_str(out, "egress:\n  default_action: deny\n  deny:\n");
 	for (size_t i = 0; i < ARRAY_LEN(escapes); i++)
-		buf_printf(out,
-			   "  - {domain: api.github.com, methods: [POST, PUT],"
-			   " path_prefix: '/repos/%.*s/%s'}\n",
-			   SLICE_FMT(repository), escapes[i]);
+		buf_printf(
+			out,
+			"  - {domain: api.github.com, methods: [POST, PUT, PATCH],"
+			" path_prefix: '/repos/%.*s/%s'}\n",
+			SLICE_FMT(repository), escapes[i]);
 }
 
 static void put_grants(struct buf *out, struct slice repository,

@@ -130,20 +130,33 @@ static bool only_reads(const struct policy_request *req)
 	       slice_eq(req->method, S("HEAD"));
 }
 
-static bool is_post_to(const struct policy_request *req,
+/* Further down, the same ending could be the name of a file in an editor. */
+static bool is_top_of(struct slice repository, struct slice path)
+{
+	struct slice rest = slice_skip(path, strlen("/") + repository.len);
+
+	return repository.len == 0 || rest.len == 0 ||
+	       slice_eq_nocase(rest, S(".git")) || slice_eq(rest, S("/.git"));
+}
+
+static bool is_post_to(const struct push_rule *r,
+		       const struct policy_request *req,
 		       const struct path *path, struct slice service)
 {
 	return slice_eq(req->method, S("POST")) && is_literal(req, path) &&
-	       slice_ends(path->raw, service);
+	       slice_ends(path->raw, service) &&
+	       is_top_of(r->repository,
+			 slice_head(path->raw, path->raw.len - service.len));
 }
 
-static bool is_harmless_to_git(const struct policy_request *req,
+static bool is_harmless_to_git(const struct push_rule *r,
+			       const struct policy_request *req,
 			       const struct path *path)
 {
 	if (path->opaque || mentions_push(path->decoded))
 		return false;
 	for (size_t i = 0; i < ARRAY_LEN(harmless_services); i++)
-		if (is_post_to(req, path, harmless_services[i]))
+		if (is_post_to(r, req, path, harmless_services[i]))
 			return true;
 	return only_reads(req);
 }
@@ -177,9 +190,9 @@ void push_rules_decide(const struct policy *p, const struct policy_request *req,
 		bool git = concerns_git(r, req->dest, &path);
 		const char *reason = NULL;
 
-		if (git && is_post_to(req, &path, S("/" PUSH_SERVICE)))
+		if (git && is_post_to(r, req, &path, S("/" PUSH_SERVICE)))
 			out->push = true;
-		else if (git && !is_harmless_to_git(req, &path))
+		else if (git && !is_harmless_to_git(r, req, &path))
 			reason =
 				"pushes are limited here, and this is not a request that git would send";
 		else if (concerns_api(r, req->dest, &path) &&

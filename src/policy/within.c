@@ -1,6 +1,7 @@
 /* Each check here answers for one part of decide.c. */
 #include "policy/within.h"
 
+#include "policy/kind_aws.h"
 #include "policy/model.h"
 #include "policy/path.h"
 
@@ -216,14 +217,23 @@ static bool is_within(const struct binding *b, const struct binding *limit)
 	       (kind->within == NULL || kind->within(b, limit));
 }
 
-/* Whether a rule of p before r fills b's place in all the requests of s. */
+/*
+ * Whether a rule of p before r fills b's place wherever the ceiling's rule c
+ * does. An AWS key fills it only for its own services and regions.
+ */
 static bool is_set_earlier(const struct policy *p,
 			   const struct credential_rule *r,
-			   const struct binding *b, const struct selector *s)
+			   const struct binding *b,
+			   const struct credential_rule *c)
 {
-	for (const struct credential_rule *q = p->rules; q < r; q++)
-		if (includes(&q->where, s) && binding_of(q, b) != NULL)
+	for (const struct credential_rule *q = p->rules; q < r; q++) {
+		const struct binding *first = binding_of(q, b);
+
+		if (first != NULL && includes(&q->where, &c->where) &&
+		    (b->kind != BINDING_AWS ||
+		     aws_rule_takes_shared(first, binding_of(c, b), b)))
 			return true;
+	}
 	return false;
 }
 
@@ -236,13 +246,14 @@ static bool grants_binding(const struct policy *ceiling, const struct policy *p,
 		const struct credential_rule *c = &ceiling->rules[i];
 		const struct binding *granted = binding_of(c, b);
 
-		if (granted == NULL)
+		if (granted == NULL ||
+		    (b->kind == BINDING_AWS && !aws_rules_meet(granted, b)))
 			continue;
 		if (is_within(b, granted)) {
 			if (includes(&c->where, &r->where))
 				return true;
 		} else if (rules_meet(&c->where, &r->where) &&
-			   !is_set_earlier(p, r, b, &c->where)) {
+			   !is_set_earlier(p, r, b, c)) {
 			return false;
 		}
 	}

@@ -74,6 +74,7 @@ class TestOneRepository:
                     "POST /repos/me/app/keys": "refused",
                     "POST /repos/me/app/forks": "refused",
                     "POST /repos/me/app/hooks": "refused",
+                    "PATCH /repos/me/app/hooks/1/config": "refused",
                 },
             ),
             (

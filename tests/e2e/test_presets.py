@@ -78,10 +78,13 @@ def test_gitlabs_token_cannot_be_traded_for_a_new_one(airlock, origins):
     script = (
         status(f"{own}/rotate", "-d x")
         + status("https://gitlab.com/api/v4/user/personal_access_tokens", "-d x")
+        + status("https://gitlab.com/api/v4/user/personal_access_tokens.json", "-d x")
+        + status("https://gitlab.com/api/v4/user/keys", "-d x")
         + status("https://gitlab.com/jwt/auth")
+        + status("https://gitlab.com/jwt/auth.json")
         + status(own)
     )
-    assert airlock.sh(script, "--with", "gitlab").stdout == "403 403 403 200 "
+    assert airlock.sh(script, "--with", "gitlab").stdout == "403 " * 6 + "200 "
     assert len(api.requests) == 1
 
 

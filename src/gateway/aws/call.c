@@ -76,10 +76,11 @@ struct aws_scope aws_call_scope(const struct aws_call *c)
 		       : (struct aws_scope){0};
 }
 
+/* The guest is believed only where the host's name does not tell. */
 static struct slice service_of(const struct aws_call *c)
 {
-	return c->claim.scope.service.len > 0 ? c->claim.scope.service
-					      : c->host.service;
+	return c->host.service.len > 0 ? c->host.service
+				       : c->claim.scope.service;
 }
 
 /* Whether it may go. */

@@ -380,6 +380,17 @@ static int check_rest(struct search *s)
 	return check_form(s, s->query, true);
 }
 
+static bool has_form(const struct http_msg *head)
+{
+	for (const struct http_field *f = NULL;
+	     (f = http_next(head, S("content-type"), f));)
+		if (slice_starts_nocase(f->value,
+					S("application/x-www-form")) ||
+		    slice_starts_nocase(f->value, S("multipart/")))
+			return true;
+	return false;
+}
+
 /*
  * S3's look-alikes serve STS and IAM at /, some whatever the scope. S3's one
  * signed POST there deletes from the bucket that the host names, and is XML.
@@ -395,9 +406,7 @@ static bool may_be_rpc(const struct search *s)
 			return true;
 	}
 	return slice_eq(head->method, S("POST")) &&
-	       (!slice_starts(s->query, S("delete")) ||
-		slice_starts_nocase(http_value(head, S("content-type")),
-				    S("application/x-www-form")));
+	       (!slice_starts(s->query, S("delete")) || has_form(head));
 }
 
 int aws_minting_check(struct aws_minting *m, struct refusal *why)

@@ -109,6 +109,16 @@ def test_minting_is_refused(airlock, origins, way):
     )
 
 
+@pytest.mark.usefixtures("key")
+def test_a_foreign_signature_does_not_disguise_minting(airlock, origins):
+    server = origins.https(STS)
+    box = airlock.start(policy=aws.signing(foreign_credentials="allow"))
+    headers = authorization("sqs", key="AKIAOWN") | FORM
+    answer = ask(box, STS, "POST", "/", headers, b"Action=AssumeRoleWithWebIdentity")
+    assert_refused(answer, "add sts:AssumeRoleWithWebIdentity to")
+    assert not server.requests
+
+
 def test_the_guests_own_key_never_arrives_unless_allowed(airlock, origins, key):
     server = origins.https(S3)
     presigned = (

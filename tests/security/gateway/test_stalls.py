@@ -1,5 +1,6 @@
 """A peer that stalls or floods costs neither the gateway's life nor the truth of its log."""
 
+import gzip
 import queue
 import threading
 
@@ -43,6 +44,25 @@ def test_work_is_shed_before_memory_runs_out(scene, airlock, origins):
     s.sandbox.eval("for sock in held: sock.close()")
     wait_until(lambda: s.connect().get().status == 200, "room again")
     assert s.sandbox.pid("airlock-gateway") == gateway
+
+
+def test_pushes_that_inflate_are_shed(scene, airlock):
+    if airlock.stage.sanitized:
+        pytest.skip("a sanitizer's allocator does not report what is in use")
+    s = scene(policy=policy(API) | {"git_push_rules": [{"domain": API, "branches": ["*"]}]})
+    # A few KiB stand for 1 MiB of commands, which are kept until the last of them has come.
+    command = b"%s %s refs/heads/%s" % (b"1" * 40, b"2" * 40, b"x" * 1000)
+    commands = gzip.compress(b"%04x%s" % (len(command) + 4, command) * 950)
+    pushes = []
+    for client in [s.connect("http2") for _ in range(3)]:
+        head = [*client.pseudo("POST", "/r/git-receive-pack"), ("content-encoding", "gzip")]
+        pushes += [(client, client.open(head, end=False)) for _ in range(250)]
+        assert client.get().status == 200
+    for client, stream in pushes:
+        client.state.send_data(stream, commands)
+        client.flush()
+    wait_until(lambda: airlock.audit(status=503), "a push to be shed")
+    assert "MiB" in airlock.audit(status=503)[0]["reason"]
 
 
 def test_interim_responses_do_not_pile_up(scene, origins):

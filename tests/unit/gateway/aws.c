@@ -132,6 +132,9 @@ static const struct call {
 	{"s3", "PUT /minio/%61dmin/v3/add-service-account", "", MINTS},
 	{"s3", "POST /\n" FORM, "", UNCLEAR},
 	{"s3", "POST /?delete\n" FORM, "", UNCLEAR},
+	{"s3", "POST /?delete\ncontent-type:Multipart/form-data", "", UNCLEAR},
+	{"s3", "POST /?delete\n" JSON "\n" FORM, "", UNCLEAR},
+	{"S3", "POST /\n" FORM, "", UNCLEAR},
 	{"s3", "GET /?Action=AssumeRole", "", UNCLEAR},
 	{"sqs", "POST /\n" FORM, "Action=GetSessionToken"},
 };

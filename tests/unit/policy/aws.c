@@ -118,12 +118,50 @@ TEST(a_ceiling_holds)
 	}
 }
 
+#define KEYED(key, terms)                                                      \
+	"{rule_id: " key ", destination: {wildcard_host: '*.amazonaws.com'}, " \
+	"supported_http_methods: [GET], "                                      \
+	"aws_sigv4: {credential_reference_id: " key ", " terms "}}"
+#define KEYS(rules)                                                            \
+	OPENED ALLOW("{wildcard_domain: '*.amazonaws.com'}") RULES(rules)
+#define READER(terms) KEYED("reader", terms) ", "
+#define ADMIN(terms) KEYED("admin", terms)
+
+/* The first rule that fits a scope signs for it. */
+TEST(a_later_key_cannot_take_an_earlier_ones_scope)
+{
+	static const struct {
+		const char *policy;
+		bool within;
+	} cases[] = {
+		{KEYS(READER(FOR("s3, sqs", "'*'")) ADMIN(ALL)), true},
+		{KEYS(ADMIN(ALL)), false},
+		{KEYS(ADMIN(FOR("s3", "a"))), false},
+		{KEYS(READER(FOR("sqs", "'*'")) ADMIN(ALL)), false},
+		{KEYS(READER(FOR("s3, sqs", "a")) ADMIN(ALL)), false},
+		{KEYS(READER(FOR("s3, sqs", "a")) ADMIN(FOR("'*'", "a, b"))),
+		 false},
+		{KEYS(READER(FOR("s3", "a")) ADMIN(FOR("s3, sns", "a"))), true},
+		{KEYS(ADMIN(FOR("sns", "'*'"))), true},
+	};
+	AUTO(policy_freep) struct policy *ceiling = load(cases[0].policy);
+
+	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+		AUTO(policy_freep) struct policy *p = load(cases[i].policy);
+		struct err e = {0};
+
+		if ((policy_within(p, ceiling, &e) == 0) != cases[i].within)
+			fail_msg("case %zu: %s", i, e.text);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_name_gives_the_service_and_region),
 		cmocka_unit_test(mistakes_are_named),
 		cmocka_unit_test(a_ceiling_holds),
+		cmocka_unit_test(a_later_key_cannot_take_an_earlier_ones_scope),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
