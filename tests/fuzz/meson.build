@@ -65,6 +65,7 @@ fuzzers = {
   'server_request': server_dep,
   'service_records': wire_dep,
   'smtp_message': gateway_dep,
+  'smtp_session': gateway_dep,
   'smtp_wire': gateway_dep,
   'snapshot_records': snapshot_dep,
   'source': provider_dep,
