@@ -36,10 +36,10 @@ static const char *const left_out[] = {
 	"server.url",
 	"vault/lock",
 	"volumes/*/incoming",
-	SHELF "/" SHELF_STAGING,
-	SHELF "/" SHELF_UNPACKED,
-	SHELF "/" SHELF_ROOTS "/*/" ROOT_BLOCK "*",
-	SHELF "/" SHELF_ROOTS "/*/" ROOT_FOLDER_PREFIX "*",
+	(SHELF "/" SHELF_STAGING),
+	(SHELF "/" SHELF_UNPACKED),
+	(SHELF "/" SHELF_ROOTS "/*/" ROOT_BLOCK "*"),
+	(SHELF "/" SHELF_ROOTS "/*/" ROOT_FOLDER_PREFIX "*"),
 };
 
 struct walk {

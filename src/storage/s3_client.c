@@ -11,7 +11,7 @@
 #include "storage/s3_xml.h"
 
 #define TRIES 4
-#define FIRST_PAUSE_MS 100
+#define FIRST_PAUSE_MS 100U
 #define TRYING_S 15 /* after which no further try starts */
 #define CONNECT_S 5L
 #define STALL_S 15L
