@@ -12,6 +12,12 @@ def project(airlock):
     return Checkout(airlock)
 
 
+def crowd(folder, count):
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in range(count):
+        (folder / str(number)).touch()
+
+
 def test_values_are_replaced_and_the_files_survive(airlock, project):
     v = [canary() for _ in range(8)]
     plant(project.path, {
@@ -63,8 +69,7 @@ def test_the_operator_can_unmask_or_hide_a_file(airlock, project):
 def test_a_search_that_stops_short_says_so(airlock, project):
     plant(project.path, {f"a/b/{name}.env": f"{name}_TOKEN={name}bcdef\n" for name in "XY"})
     plant(project.path, {".env": "Z_TOKEN=zbcdef\n"})
-    for number in range(5000):
-        (project / "a" / str(number)).touch()
+    crowd(project.path, 5000)
     imported(airlock, "X_TOKEN", cwd=project.path, check=True)
 
     brief = project.inside("cat .env a/b/X.env")
@@ -72,12 +77,6 @@ def test_a_search_that_stops_short_says_so(airlock, project):
     assert "only to depth 1 of the workspace; --mask-all" in brief.stderr
     whole = project.inside("cat a/b/Y.env", "--mask-all")
     assert whole.stdout == f"Y_TOKEN={STAND_IN}\n" and "warning" not in whole.stderr
-
-
-def crowd(folder, count):
-    folder.mkdir(parents=True, exist_ok=True)
-    for number in range(count):
-        (folder / str(number)).touch()
 
 
 def test_large_folders_do_not_use_up_the_search_of_a_monorepo(airlock, project):
