@@ -121,10 +121,17 @@ static int work(struct call *c, struct replay *replay)
 	return replay_record(c, replay);
 }
 
+static int glance(struct call *c)
+{
+	return identify(c) < 0 ? -1 : fleet_glance(c);
+}
+
 static int begin(struct call *c, struct replay *replay)
 {
 	const struct route *r = c->route;
 
+	if (fleet_glances(c) && transact((struct step){c, glance}, false) < 0)
+		return -1;
 	/* Nothing of a stranger's is parsed. */
 	if (r->body == BODY_JSON &&
 	    ((c->principal.tenant == NULL && steps_identify(c) < 0) ||

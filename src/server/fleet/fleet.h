@@ -39,6 +39,13 @@ void fleet_mark_id(const struct server *s, char id[static ID_SIZE]);
  * c->elsewhere and fail, so that the transaction is undone.
  */
 
+/*
+ * Once the caller is known, in a transaction that only reads: settles the usual
+ * case, which spares a call that is relayed a turn at writing.
+ */
+MUST_CHECK int fleet_glance(struct call *c);
+/* Whether that could. */
+bool fleet_glances(const struct call *c);
 /* Once the caller and c->sandbox are known. */
 MUST_CHECK int fleet_locate(struct call *c);
 /* Whether that needs a transaction, though the route may not. */

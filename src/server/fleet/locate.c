@@ -4,6 +4,7 @@
  */
 #include <stdlib.h>
 
+#include "server/e2b/access.h"
 #include "server/fleet/choice.h"
 #include "server/fleet/pulse.h"
 #include "server/placement.h"
@@ -218,6 +219,62 @@ int fleet_locate(struct call *c)
 
 	const char *value = call_parameter(c, l->parameter);
 	return http_is_token(slice_str(value)) ? l->locate(c, value) : 0;
+}
+
+bool fleet_glances(const struct call *c)
+{
+	const struct route *r = c->route;
+
+	return c->server->fleet != NULL && !c->relayed && may_write(c) &&
+	       (r->of_sandbox || route_enters_sandbox(r) ||
+		r->access == ACCESS_ATTACH);
+}
+
+/* *id stays NULL unless the call names a sandbox that is its caller's. */
+static int name_sandbox(struct call *c, const char **id)
+{
+	struct session_row *session = NULL;
+	struct sandbox_row *row = c->sandbox;
+	bool attaches = c->route->access == ACCESS_ATTACH;
+	char ours[ID_SIZE];
+
+	if (row == NULL) {
+		const char *given =
+			call_parameter(c, attaches ? "session_id" : "id");
+
+		if (route_is_e2b(c->route) &&
+		    e2b_id_read(slice_str(given), ours))
+			given = ours;
+		if (!http_is_token(slice_str(given)))
+			return 0;
+		if ((attaches ? session_row_get(c->db, given, &c->arena,
+						&session, &c->error)
+			      : sandbox_row_get(c->db, given, &c->arena, &row,
+						&c->error)) < 0)
+			return -1;
+	}
+	if (session != NULL)
+		*id = session->sandbox_id;
+	else if (row != NULL && strcmp(row->tenant, c->principal.tenant) == 0)
+		*id = row->id;
+	return 0;
+}
+
+int fleet_glance(struct call *c)
+{
+	struct node_row *holder = NULL;
+	struct holding h = {0};
+	const char *id = NULL;
+
+	if (name_sandbox(c, &id) < 0 ||
+	    (id != NULL &&
+	     holding_get(c->db, id, &c->arena, &h, &c->error) < 0))
+		return -1;
+	if (!h.awake || h.term == NULL || strcmp(h.term, own_term(c)) == 0)
+		return 0;
+	if (node_row_of_term(c->db, h.term, &c->arena, &holder, &c->error) < 0)
+		return -1;
+	return holder != NULL && holder->answers ? go_to(c, holder) : 0;
 }
 
 /* A template that was built a moment ago is at home, and not yet listed. */
