@@ -73,6 +73,9 @@ static int obey(struct slice answer, struct spec *spec, struct err *e)
 		if (order == SCREEN_REPLACE)
 			workspace_replace(&spec->workspace, &spec->arena, path,
 					  content);
+		else if (order == SCREEN_REPOSITORY)
+			strings_add(&spec->workspace.repositories, &spec->arena,
+				    slice_str(path));
 		else
 			workspace_hide(&spec->workspace, &spec->arena, path);
 	}

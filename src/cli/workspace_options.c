@@ -10,6 +10,7 @@
 #include "base/mem.h"
 #include "runtime/path.h"
 #include "runtime/program.h"
+#include "sandbox/install.h"
 
 #define IDENTITY_MAX (4 * KIB)
 
@@ -59,6 +60,32 @@ static int read_glob(const char *given, struct spec *spec, struct err *e)
 	char *glob = anchored ? xstrdup(normal + 1) : xasprintf("**%s", normal);
 	strings_add(&spec->workspace.globs, &spec->arena, slice_str(glob));
 	return 0;
+}
+
+/*
+ * With a virtual environment active, an earlier run could have put there the
+ * git or the VMM that we are about to run outside.
+ */
+static void drop_from_path(struct spec *spec)
+{
+	struct slice rest = slice_str(getenv("PATH"));
+	AUTO(buf_fini) struct buf kept = buf_new(rest.len + 1);
+	struct strings workspace = {0};
+
+	if (rest.len == 0)
+		return;
+	strings_add(&workspace, &spec->arena, slice_str(spec->workspace.path));
+	while (rest.len > 0) {
+		const char *folder =
+			arena_str(&spec->arena, slice_cut(&rest, ':'));
+
+		if (folder[0] != '/' || install_is_within(folder, &workspace))
+			continue;
+		buf_str(&kept, buf_len(&kept) > 0 ? ":" : "");
+		buf_str(&kept, folder);
+	}
+	REQUIRE(setenv("PATH", arena_str(&spec->arena, buf_slice(&kept)), 1) ==
+		0);
 }
 
 /* Where git may read settings for every repository. See git-config(1). */
@@ -165,6 +192,7 @@ int workspace_from_options(const struct cli_args *args, struct spec *spec,
 		if (read_glob(globs.items[i], spec, e) < 0)
 			return -1;
 	spec->workdir = RUNTIME_WORKSPACE;
+	drop_from_path(spec);
 	list_git_configs(spec);
 	pass_git_settings(spec);
 	return 0;

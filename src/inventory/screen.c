@@ -227,6 +227,36 @@ static void on_shared(void *arg, const char *file, enum format format)
 	recall_add(&s->recall, file, format);
 }
 
+/* That of a repository below the top, which airlock-workspace then cleans. */
+static bool is_repository_mark(const struct screening *s, const char *path)
+{
+	const char *below = path_below(path, s->root);
+
+	return slice_ends(slice_str(below), S("/.git")) ||
+	       slice_ends(slice_str(below), S("/HEAD"));
+}
+
+static void on_name(void *arg, const char *path)
+{
+	struct screening *s = arg;
+
+	if (is_repository_mark(s, path))
+		recall_add(&s->recall, path, FORMAT_GIT);
+}
+
+static void name_repositories(struct screening *s)
+{
+	for (const struct recalled *r = s->recall.first; r != NULL;
+	     r = r->next) {
+		if (!is_repository_mark(s, r->file))
+			continue;
+
+		AUTO(freep) char *folder = xstrdup(r->file);
+		*strrchr(folder, '/') = '\0';
+		put_order(s, SCREEN_REPOSITORY, folder, S(""));
+	}
+}
+
 static void search(struct screening *s, struct walk *w, const char *root)
 {
 	s->root = root;
@@ -286,12 +316,14 @@ static int screen_workspace(struct screening *s, const char *root, bool whole,
 			    struct err *e)
 {
 	struct walk w = {whole ? WALK_EFFORT_WHOLE : WALK_EFFORT_BRIEF,
-			 .visit = on_shared, .visit_closed = on_closed};
+			 .visit = on_shared, .visit_closed = on_closed,
+			 .visit_name = on_name};
 
 	if (recall_load(s->home.fd, root, &s->recall, e) < 0)
 		return -1;
 	search(s, &w, root);
 	mask_all_known(s);
+	name_repositories(s);
 	if (s->nfiles > 0)
 		log_say("masked the secrets in %.*s%s",
 			SLICE_FMT(buf_slice(&s->names)),

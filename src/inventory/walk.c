@@ -128,9 +128,13 @@ static void read_folder(struct walk *w, const struct folder_to_read *f,
 			give_up(w, f->depth);
 			return;
 		}
-		if (!join(path, f->path, d->d_name))
+		if (!join(path, f->path, d->d_name)) {
 			give_up(w, f->depth);
-		else if (!is_folder(w, path, d->d_type))
+			continue;
+		}
+		if (w->visit_name != NULL)
+			w->visit_name(w->arg, path);
+		if (!is_folder(w, path, d->d_type))
 			offer(w, path);
 		else if (!is_foreign(d->d_name) && f->depth != w->max_depth)
 			enqueue(q, path, f->depth + 1, 0);

@@ -20,6 +20,8 @@ struct walk {
 	void (*visit)(void *arg, const char *file, enum format format);
 	/* May be NULL. For a folder that we may not list or enter. */
 	void (*visit_closed)(void *arg, const char *folder);
+	/* May be NULL. For each name that the walk comes upon. */
+	void (*visit_name)(void *arg, const char *path);
 	void *arg;
 
 	/* If something was passed over: how many levels were searched whole. */

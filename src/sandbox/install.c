@@ -204,13 +204,30 @@ static const char *node_package_of(struct finder *f, const char *file)
 		       : modules;
 }
 
+static const char *real_or_same(struct finder *f, const char *path)
+{
+	char real[PATH_MAX];
+
+	if (realpath(path, real) == NULL)
+		return path;
+	return arena_str(&f->in->arena, slice_str(real));
+}
+
+static bool is_personal_to(struct finder *f, const char *home,
+			   const char *folder)
+{
+	return path_below(home, folder) != NULL ||
+	       (strcmp(parent_of(f, folder), home) == 0 &&
+		strrchr(folder, '/')[1] == '.' &&
+		!has(f, folder, "pyvenv.cfg"));
+}
+
 /* The home, what is above it, and its dot folders hold more than programs. */
 static bool is_personal(struct finder *f, const char *folder)
 {
-	return path_below(f->home, folder) != NULL ||
-	       (strcmp(parent_of(f, folder), f->home) == 0 &&
-		strrchr(folder, '/')[1] == '.' &&
-		!has(f, folder, "pyvenv.cfg"));
+	return is_personal_to(f, f->home, folder) ||
+	       is_personal_to(f, real_or_same(f, f->home),
+			      real_or_same(f, folder));
 }
 
 /* The folder that was installed together with the file, or NULL. */

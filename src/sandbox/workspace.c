@@ -68,6 +68,7 @@ void workspace_terms_put(struct buf *out, const struct workspace_terms *t)
 	buf_str32(out, S(""));
 	buf_str32(out, slice_str(t->user_home));
 	put_list(out, &t->git_configs);
+	put_list(out, &t->repositories);
 	buf_str32(out, slice_str(t->name));
 	buf_u8(out, t->by_copy);
 	buf_be64(out, t->inode);
@@ -85,6 +86,7 @@ void workspace_terms_get(struct reader *in, struct arena *arena,
 		workspace_replace(t, arena, path, rd_str32(in));
 	t->user_home = get_path(in, arena);
 	get_list(in, arena, &t->git_configs);
+	get_list(in, arena, &t->repositories);
 	t->name = get_path(in, arena);
 	t->by_copy = rd_u8(in);
 	t->inode = rd_be64(in);

@@ -46,6 +46,8 @@ struct workspace_terms {
 	const struct workspace_stand_in *stand_ins;
 	const char *user_home;	    /* what ~ means to git, or NULL */
 	struct strings git_configs; /* the user's and the machine's */
+	struct strings
+		repositories; /* folders in it that may be, or hold, one */
 
 	/* The keeper adds these. */
 	const char *name; /* the sandbox's, or NULL */

@@ -21,5 +21,6 @@
 
 enum screen_order {
 	SCREEN_REPLACE = 1,
-	SCREEN_HIDE, /* the content is empty */
+	SCREEN_HIDE,	   /* the content is empty */
+	SCREEN_REPOSITORY, /* a folder with a .git or a HEAD; empty too */
 };

@@ -6,12 +6,14 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "workspace/apply_state.h"
+#include "workspace/durable.h"
 #include "workspace/glob.h"
 #include "workspace/place.h"
 
 #define ID_SHOWN 8
 #define NAME_KEPT 200 /* of a name that gains a suffix */
 #define COPIES_MAX 1000
+#define SECOND_NS 1000000000
 
 void folder_pair_fini(struct folder_pair *f)
 {
@@ -32,12 +34,47 @@ void folder_pair_learn(const struct applier *a, struct folder_pair *f)
 		survey_checkout(a->order->filter->survey, f->place);
 }
 
-bool apply_is_untouched(const struct applier *a, const struct folder_pair *in,
+bool apply_is_untouched(struct applier *a, const struct folder_pair *in,
 			const struct ledger_line *line, const struct stat *st)
 {
+	const struct ledger_line *twin = ledger_find_twin(&a->ledger, st);
+	struct stat was = *st;
+
+	if (twin->flags & LEDGER_TWIN && twin->ctime_ns == ledger_ctime(st))
+		was.st_ctim =
+			(struct timespec){(time_t)(twin->digest / SECOND_NS),
+					  (long)(twin->digest % SECOND_NS)};
 	if (line->flags & LEDGER_FILE)
-		return ledger_vouches(line, st);
-	return !in->moved && ledger_ctime(st) < a->order->since_ns;
+		return ledger_vouches(line, st) || ledger_vouches(line, &was);
+	return !in->moved && ledger_ctime(&was) < a->order->since_ns;
+}
+
+/* To lose a name sets a file's change time, which its other names would show.
+ */
+int apply_displace(struct applier *a, int dir, const char *name,
+		   const char *draft)
+{
+	AUTO(closep)
+	int old = openat(dir, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	struct stat before, after;
+
+	if (old < 0 || fstat(old, &before) < 0 ||
+	    (draft != NULL ? renameat(dir, draft, dir, name)
+			   : unlinkat(dir, name, 0)) < 0)
+		return -1;
+	if (before.st_nlink < 2 || fstat(old, &after) < 0)
+		return 0;
+
+	struct ledger_line *twin = ledger_find_twin(&a->ledger, &before);
+	uint64_t was_ns = twin->ctime_ns == ledger_ctime(&before)
+				  ? twin->digest
+				  : ledger_ctime(&before);
+	struct err e;
+
+	if (ledger_note(&a->ledger, twin, LEDGER_TWIN, was_ns, &after, &e) == 0)
+		return 0;
+	errno = e.sys;
+	return -1;
 }
 
 /* A change of what it holds would have set both times. */
@@ -174,6 +211,7 @@ static int keep_both(struct applier *a, const struct folder_pair *in,
 	}
 
 	AUTO(freep) char *place = relative_join(in->place, copy);
+	ledger_find(&a->ledger, place)->seen = true;
 	note_link(a, n, place);
 	note_difference(in, n);
 	if (is_in_git_dir(in, n, "index"))
@@ -211,7 +249,7 @@ static int swap_in(struct applier *a, const struct folder_pair *in,
 		    !apply_is_untouched(a, in, line, &st))
 			return keep_both(a, in, n, line);
 		outcome = OUTCOME_CHANGED;
-		result = renameat(in->host, a->draft, in->host, n->name);
+		result = apply_displace(a, in->host, n->name, a->draft);
 	}
 	if (result < 0) {
 		apply_fail(a, line->path);
@@ -298,6 +336,7 @@ static int apply_leaf(struct applier *a, struct folder_pair *in,
 		return 0;
 
 	const char *why = judge(a, in, n, path);
+	line->spared = why != NULL;
 	if (why != NULL)
 		return hold(a, in, n, path, why);
 	if (in->host < 0) /* which has been reported */
@@ -370,10 +409,12 @@ static int enter(struct applier *a, struct folder_pair *f,
 	    make_folder(a, f, &made) < 0)
 		return -1;
 	folder_pair_learn(a, f);
+
+	struct ledger_line *line = ledger_find(&a->ledger, f->place);
+	line->spared = true;
 	if (f->host < 0)
 		return 0;
 
-	struct ledger_line *line = ledger_find(&a->ledger, f->place);
 	bool ours = made || line->flags == (LEDGER_FOLDER | LEDGER_OURS);
 	line->seen = true;
 	if (f->held == NULL && f->opaque && !ours &&
@@ -386,6 +427,7 @@ static int enter(struct applier *a, struct folder_pair *f,
 	if (fstat(f->host, &st) < 0)
 		return err_sys(a->e, "look at %s", f->place);
 	f->moved = !made && (in->moved || apply_was_moved(a, line, &st));
+	line->spared = false;
 	*out = line;
 	if (line->flags & LEDGER_FOLDER && !made)
 		return 0;
@@ -539,7 +581,8 @@ int apply(const struct apply_order *order, struct summary *summary,
 
 	int result = apply_contents(&a, &top, n);
 	remove_leaving_links(&a);
-	if (result < 0 || remove_unseen(&a) < 0)
+	if (result < 0 || remove_unseen(&a) < 0 ||
+	    durable_make(order->root, &a.ledger, e) < 0)
 		return -1;
 	return writer_flush(&a.held, e);
 }

@@ -42,8 +42,11 @@ void folder_pair_fini(struct folder_pair *f);
 void folder_pair_learn(const struct applier *a, struct folder_pair *f);
 
 /* Whether the host's file is as the sandbox found it, or as we left it. */
-bool apply_is_untouched(const struct applier *a, const struct folder_pair *in,
+bool apply_is_untouched(struct applier *a, const struct folder_pair *in,
 			const struct ledger_line *line, const struct stat *st);
+/* Puts the draft in an untouched file's place, or nothing. -1 and errno. */
+MUST_CHECK int apply_displace(struct applier *a, int dir, const char *name,
+			      const char *draft);
 /* Whether a folder was renamed since, as far as its times tell. */
 bool apply_was_moved(const struct applier *a, const struct ledger_line *line,
 		     const struct stat *st);

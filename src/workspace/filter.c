@@ -40,7 +40,7 @@ static const struct {
 	const char *name;
 	enum zone zone;
 } git_folders[] = {
-	{"info", ZONE_INFO},	    {"lfs", ZONE_DATA},
+	{"info", ZONE_INFO},	    {"lfs", ZONE_OBJECTS},
 	{"logs", ZONE_DATA},	    {"modules", ZONE_NESTED},
 	{"objects", ZONE_OBJECTS},  {"refs", ZONE_DATA},
 	{"reftable", ZONE_DATA},    {"rr-cache", ZONE_DATA},
@@ -187,17 +187,18 @@ enum zone filter_zone(enum zone zone, const char *name, int host)
 {
 	if (zone == ZONE_GIT)
 		return git_folder(name);
-	if (zone != ZONE_WORK)
+	if (zone != ZONE_WORK && zone != ZONE_NESTED)
 		return zone;
-	if (is_dot_git(name))
+	if (zone == ZONE_WORK && is_dot_git(name))
 		return ZONE_GIT;
 	if (!has(host, "HEAD"))
-		return ZONE_WORK;
+		return zone;
 
-	bool has_store = has(host, "objects") && has(host, "refs");
-	if (filter_has_head(host))
-		return has_store ? ZONE_GIT : ZONE_NESTED;
-	return has_store ? ZONE_NESTED : ZONE_WORK;
+	/* A sandbox can spoil a HEAD, but cannot remove the settings. */
+	bool has_head = filter_has_head(host);
+	if (has(host, "objects") && has(host, "refs"))
+		return has_head || has(host, "config") ? ZONE_GIT : ZONE_NESTED;
+	return has_head ? ZONE_NESTED : zone;
 }
 
 bool filter_is_repository(enum zone zone, int host)

@@ -1,5 +1,6 @@
 #include "workspace/ledger.h"
 
+#include <inttypes.h>
 #include <search.h>
 #include <unistd.h>
 
@@ -28,6 +29,13 @@ struct ledger_line *ledger_find(struct ledger *l, const char *path)
 	line->older = l->newest;
 	REQUIRE(tsearch(line, &l->tree, by_path) != NULL);
 	return l->newest = line;
+}
+
+struct ledger_line *ledger_find_twin(struct ledger *l, const struct stat *st)
+{
+	AUTO(freep) char *path = xasprintf("/%" PRIu64, (uint64_t)st->st_ino);
+
+	return ledger_find(l, path);
 }
 
 int ledger_load(struct ledger *l, struct err *e)

@@ -16,6 +16,9 @@ enum ledger_flag {
 	LEDGER_FOLDER = 2, /* with neither, the path is forgotten */
 	LEDGER_OURS = 4,   /* the host has the sandbox's version */
 	LEDGER_MOVED = 8,  /* a folder that was renamed on the host */
+	/* The path is "/INODE": a file that we took one of several names from.
+	 */
+	LEDGER_TWIN = 16,
 };
 
 struct ledger_line {
@@ -24,6 +27,7 @@ struct ledger_line {
 	uint64_t digest; /* of the sandbox's version; a folder's mode */
 	uint64_t inode, ctime_ns; /* of the host's */
 	bool seen;		  /* in this write-back */
+	bool spared; /* in this one too: what it holds was not gone through */
 	struct ledger_line *older;
 };
 
@@ -44,6 +48,9 @@ struct ledger_line *ledger_find(struct ledger *l, const char *path);
 MUST_CHECK int ledger_note(struct ledger *l, struct ledger_line *line,
 			   unsigned flags, uint64_t digest,
 			   const struct stat *st, struct err *e);
+
+/* The line for LEDGER_TWIN. */
+struct ledger_line *ledger_find_twin(struct ledger *l, const struct stat *st);
 
 uint64_t ledger_ctime(const struct stat *st);
 /* Whether the host's file is still as a write-back left it. */

@@ -2,6 +2,7 @@ workspace_sources = files(
   'apply.c',
   'begin.c',
   'commands.c',
+  'durable.c',
   'ext4.c',
   'ext4_journal.c',
   'filter.c',

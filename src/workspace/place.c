@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/dir.h"
 #include "base/fd.h"
 #include "base/mem.h"
 
@@ -102,4 +103,21 @@ int place_as_new(int dir, const char *draft, const char *name)
 	if (errno != EINVAL || linkat(dir, draft, dir, name, 0) < 0)
 		return -1;
 	return unlinkat(dir, draft, 0);
+}
+
+int place_open_parent(int root, const char *place, const char **name)
+{
+	int dir = openat(root, ".", O_PATH | DIR_OPEN);
+
+	for (const char *slash; (slash = strchr(place, '/')) != NULL;
+	     place = slash + 1) {
+		AUTO(closep) int above = dir;
+		AUTO(freep)
+		char *part =
+			slice_dup(slice_of(place, (size_t)(slash - place)));
+
+		dir = above < 0 ? -1 : openat(above, part, O_PATH | DIR_OPEN);
+	}
+	*name = place;
+	return dir;
 }

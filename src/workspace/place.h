@@ -15,3 +15,7 @@ MUST_CHECK int place_draft(int dir, const char *draft, const struct entry *n,
 			   int content);
 /* Fails with EEXIST if the name is taken. */
 MUST_CHECK int place_as_new(int dir, const char *draft, const char *name);
+
+/* Opens the folder that a place is in, through no link, and points at its name.
+ */
+int place_open_parent(int root, const char *place, const char **name);

@@ -7,6 +7,7 @@
 #include "base/mem.h"
 #include "workspace/apply_state.h"
 #include "workspace/glob.h"
+#include "workspace/place.h"
 
 static int forget(struct applier *a, struct ledger_line *line)
 {
@@ -39,6 +40,7 @@ static int remove_folder(struct applier *a, struct folder_pair *f,
 	folder_pair_learn(a, f);
 	if (filter_is_repository(f->zone, f->host))
 		return keep_held(a, f->path, HELD_REPOSITORY);
+	line->spared = false;
 	f->moved = in->moved || apply_was_moved(a, line, st);
 	if (remove_others(a, f, &(struct strings){0}) < 0)
 		return -1;
@@ -75,7 +77,7 @@ int remove_entry(struct applier *a, struct folder_pair *in, const char *name)
 	struct ledger_line *line = ledger_find(&a->ledger, f.place);
 	const char *why =
 		filter_judge(a->order->filter, in->zone, f.path, ITEM_REMOVED);
-	line->seen = true;
+	line->seen = line->spared = true;
 	if (why != NULL && !(S_ISDIR(st.st_mode) && line->flags & LEDGER_OURS &&
 			     why == HELD_REPOSITORY))
 		return keep_held(a, f.path, why);
@@ -89,7 +91,7 @@ int remove_entry(struct applier *a, struct folder_pair *in, const char *name)
 			    "changed here and gone inside; kept");
 		return 0;
 	}
-	if (unlinkat(in->host, name, 0) < 0) {
+	if (apply_displace(a, in->host, name, NULL) < 0) {
 		apply_fail(a, f.place);
 		return 0;
 	}
@@ -122,29 +124,11 @@ int remove_others(struct applier *a, struct folder_pair *in,
 	return 0;
 }
 
-/* Opens the folder that a place is in, and points at its last part. */
-static int open_parent(const struct applier *a, const char *place,
-		       const char **name)
-{
-	int dir = openat(a->order->root, ".", O_PATH | DIR_OPEN);
-
-	for (const char *slash; (slash = strchr(place, '/')) != NULL;
-	     place = slash + 1) {
-		AUTO(closep) int above = dir;
-		AUTO(freep)
-		char *part =
-			slice_dup(slice_of(place, (size_t)(slash - place)));
-
-		dir = above < 0 ? -1 : openat(above, part, O_PATH | DIR_OPEN);
-	}
-	*name = place;
-	return dir;
-}
-
 static void remove_ours(struct applier *a, const struct ledger_line *line)
 {
 	const char *name = NULL;
-	AUTO(closep) int dir = open_parent(a, line->path, &name);
+	AUTO(closep)
+	int dir = place_open_parent(a->order->root, line->path, &name);
 	struct stat st;
 
 	if (dir < 0 || fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
@@ -160,11 +144,25 @@ static void remove_ours(struct applier *a, const struct ledger_line *line)
 		summary_add(a->summary, OUTCOME_DELETED, line->path, NULL);
 }
 
+/* In a folder that was not gone through, to be unseen means nothing. */
+static bool is_spared(struct applier *a, const char *place)
+{
+	AUTO(freep) char *above = xstrdup(place);
+
+	for (char *slash; (slash = strrchr(above, '/')) != NULL;) {
+		*slash = '\0';
+		if (ledger_find(&a->ledger, above)->spared)
+			return true;
+	}
+	return false;
+}
+
 int remove_unseen(struct applier *a)
 {
 	for (struct ledger_line *line = a->ledger.newest; line != NULL;
 	     line = line->older) {
-		if (line->seen)
+		if (line->seen || line->flags & LEDGER_TWIN ||
+		    is_spared(a, line->path))
 			continue;
 		if (line->flags & LEDGER_OURS &&
 		    filter_judge(a->order->filter, ZONE_WORK, line->path,
@@ -180,7 +178,8 @@ void remove_leaving_links(struct applier *a)
 {
 	for (size_t i = 0; i < a->links.n; i++) {
 		const char *place = a->links.items[i], *name = NULL;
-		AUTO(closep) int dir = open_parent(a, place, &name);
+		AUTO(closep)
+		int dir = place_open_parent(a->order->root, place, &name);
 		char target[PATH_MAX] = "";
 
 		if (readlinkat(dir, name, target, sizeof(target) - 1) < 0 ||

@@ -15,8 +15,6 @@
 #define INCLUDES_MAX 10 /* deep, as in git */
 #define FILES_MAX 100000
 #define LOG_MAX (64 * MIB)
-/* The search for other checkouts, which must not grow with the tree. */
-#define NEAR_ENTRIES 500
 
 /* A file of settings, as it is read. */
 struct reading {
@@ -141,10 +139,24 @@ static const char *expand(struct survey *s, struct slice path)
 
 static void hide(struct survey *s, const char *from, struct slice path)
 {
-	const char *real = resolve(s, from, expand(s, path), false);
+	workspace_hide(s->terms, s->arena,
+		       resolve(s, from, expand(s, path), false));
+}
 
-	if (exists(s, real, ""))
-		workspace_hide(s->terms, s->arena, real);
+/* Git on the host may write the file's next version there, at any time. */
+static void hide_lock(struct survey *s, const char *from, struct slice path)
+{
+	const char *real = resolve(s, from, expand(s, path), false);
+	AUTO(freep) char *lock = xasprintf("%s.lock", real);
+
+	workspace_hide(s->terms, s->arena, lock);
+}
+
+static void hide_with_lock(struct survey *s, const char *from,
+			   struct slice path)
+{
+	hide(s, from, path);
+	hide_lock(s, from, path);
 }
 
 /* As in "store --file=PATH" or "store --file PATH". */
@@ -159,7 +171,8 @@ static void hide_store(struct survey *s, const char *from, const char *helper)
 
 	bool quoted = *option == '"' || *option == '\'';
 	struct slice rest = slice_str(option + quoted);
-	hide(s, from, slice_cut(&rest, quoted ? (uint8_t)*option : ' '));
+	hide_with_lock(s, from,
+		       slice_cut(&rest, quoted ? (uint8_t)*option : ' '));
 }
 
 static void note_hooks(struct survey *s, const char *relative)
@@ -188,6 +201,42 @@ static void on_work_tree(void *arg, const struct git_setting *g)
 		r->work_tree = resolve(r->survey, r->git_dir, g->value, false);
 }
 
+/* Those that git runs unasked, as in `git status` or `git diff`. */
+static bool is_command(const struct git_setting *g)
+{
+	static const char *const commands[][2] = {
+		{"core", "askpass"},	{"core", "editor"},
+		{"core", "fsmonitor"},	{"core", "pager"},
+		{"core", "sshcommand"}, {"credential", "helper"},
+		{"diff", "command"},	{"diff", "external"},
+		{"diff", "textconv"},	{"filter", "clean"},
+		{"filter", "process"},	{"filter", "smudge"},
+		{"gpg", "program"},	{"hook", "command"},
+		{"merge", "driver"},	{"sequence", "editor"},
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(commands); i++)
+		if (is(g, commands[i][0], commands[i][1]))
+			return true;
+	return false;
+}
+
+/* Each word that names a file, without a shell's help. */
+static void guard_command(struct survey *s, const char *from, const char *line)
+{
+	AUTO(freep) char *words = xstrdup(line);
+
+	for (char *rest = words; rest != NULL;) {
+		const char *word =
+			expand(s, slice_str(strsep(&rest, " \t\n\"'!;&|()<")));
+		struct stat st;
+
+		if (stat(here(s, resolve(s, from, word, false)), &st) == 0 &&
+		    S_ISREG(st.st_mode))
+			guard(s, from, word);
+	}
+}
+
 /* Every include counts, whatever its condition. */
 static void on_setting(void *arg, const struct git_setting *g)
 {
@@ -199,6 +248,8 @@ static void on_setting(void *arg, const struct git_setting *g)
 		return;
 
 	const char *path = expand(s, slice_str(g->value));
+	if (is_command(g))
+		guard_command(s, from, g->value);
 	if (is(g, "core", "hookspath")) {
 		if (r->work_tree == NULL && path[0] != '/')
 			note_hooks(s, path);
@@ -226,6 +277,7 @@ static void read_config(struct reading r, bool is_the_main)
 	AUTO(buf_fini) struct buf text = buf_new_wiped(GIT_CONFIG_MAX);
 	AUTO(buf_fini) struct buf clean = buf_new(GIT_CONFIG_MAX);
 
+	hide_lock(s, "/", slice_str(r.path));
 	if (!read_small(s, r.path, &text)) {
 		hide(s, "/", slice_str(r.path));
 		return;
@@ -290,6 +342,17 @@ static bool has_login(struct slice text)
 	return false;
 }
 
+/* A sandbox can crowd a folder, so one that is not searched whole is hidden. */
+static bool spend(struct survey *s, const char *folder)
+{
+	if (s->budget == 0) {
+		hide(s, "/", slice_str(folder));
+		return false;
+	}
+	s->budget--;
+	return true;
+}
+
 /* `git pull URL` writes its arguments to the reflogs. */
 /* NOLINTNEXTLINE(misc-no-recursion): each step spends of the budget */
 static void hide_logins(struct survey *s, const char *folder, const char *name)
@@ -298,11 +361,12 @@ static void hide_logins(struct survey *s, const char *folder, const char *name)
 	AUTO(buf_fini) struct buf text = buf_new_wiped(LOG_MAX);
 	AUTO(closedirp) DIR *list = dir_list(AT_FDCWD, here(s, path));
 
-	if (list == NULL && read_small(s, path, &text) &&
-	    has_login(buf_slice(&text)))
+	if (list == NULL && exists(s, folder, name) &&
+	    (!read_small(s, path, &text) || has_login(buf_slice(&text))))
 		hide(s, "/", slice_str(path));
-	for (const char *inner; s->budget > 0 && (inner = dir_next(list));) {
-		s->budget--;
+	for (const char *inner; (inner = dir_next(list)) != NULL;) {
+		if (!spend(s, path))
+			return;
 		hide_logins(s, path, inner);
 	}
 }
@@ -317,14 +381,14 @@ static void survey_shelf(struct survey *s, const char *folder, const char *name)
 	AUTO(freep) char *path = path_join(folder, name);
 	AUTO(closedirp) DIR *list = dir_list(AT_FDCWD, here(s, path));
 
-	if (list == NULL || s->budget == 0)
+	if (list == NULL)
 		return;
-	s->budget--;
 	if (exists(s, path, "config") || exists(s, path, "commondir")) {
 		survey_git_dir(s, path, path);
 		return;
 	}
-	for (const char *inner; (inner = dir_next(list)) != NULL;)
+	for (const char *inner;
+	     (inner = dir_next(list)) != NULL && spend(s, path);)
 		survey_shelf(s, path, inner);
 }
 
@@ -345,7 +409,7 @@ static void survey_git_dir(struct survey *s, const char *git_dir,
 	survey_shelf(s, git_dir, "worktrees");
 	if (s->masking && path_below(git_dir, s->terms->path) != NULL) {
 		hide_logins(s, git_dir, "logs/HEAD");
-		hide_logins(s, git_dir, "logs/refs/heads");
+		hide_logins(s, git_dir, "logs/refs");
 	}
 }
 
@@ -356,7 +420,7 @@ static void survey_work_tree(struct survey *s, const char *folder)
 		       follow(s, folder, ".git", S("gitdir:"),
 			      resolve(s, folder, ".git", true)),
 		       folder);
-	hide(s, folder, S(".git-credentials"));
+	hide_with_lock(s, folder, S(".git-credentials"));
 }
 
 void survey_checkout(struct survey *s, const char *relative)
@@ -385,51 +449,48 @@ static bool is_folder(DIR *list, const struct dirent *d)
 	       S_ISDIR(st.st_mode);
 }
 
+static void survey_folder(struct survey *s, const char *folder)
+{
+	if (exists(s, folder, ".git"))
+		survey_work_tree(s, folder);
+	s->budget = FILES_MAX;
+	if (exists(s, folder, "HEAD") && exists(s, folder, "config"))
+		survey_git_dir(s, folder, folder);
+}
+
 struct search {
 	struct strings queue;
-	const struct strings *globs;
 	struct strings *matches;
-	size_t seen;
 };
 
 static void search_folder(struct survey *s, struct search *q,
 			  const char *relative)
 {
 	AUTO(freep) char *folder = path_join(s->terms->path, relative);
-	bool must = glob_match(q->globs, relative) != GLOB_NO;
-
-	if (exists(s, folder, ".git"))
-		survey_work_tree(s, folder);
-	if (!must && q->seen >= NEAR_ENTRIES)
-		return;
-	if (exists(s, folder, "HEAD") && exists(s, folder, "config"))
-		survey_git_dir(s, folder, folder);
-
 	AUTO(closedirp) DIR *list = dir_list(AT_FDCWD, folder);
+
 	/* What cannot be searched may hold a match. */
-	if (list == NULL && must && errno != ENOENT)
+	if (list == NULL && errno != ENOENT)
 		strings_add(q->matches, s->arena, slice_str(relative));
 	for (const struct dirent *d; list != NULL && (d = readdir(list));) {
 		if (strcmp(d->d_name, ".") == 0 || strcmp(d->d_name, "..") == 0)
 			continue;
-		if (q->seen++ >= NEAR_ENTRIES && !must)
-			break;
+		if (strcmp(d->d_name, ".git") == 0)
+			survey_work_tree(s, folder);
 
 		AUTO(freep) char *path = relative_join(relative, d->d_name);
-		enum glob_match match = glob_match(q->globs, path);
+		enum glob_match match = glob_match(&s->terms->globs, path);
 		if (match == GLOB_YES)
 			strings_add(q->matches, s->arena, slice_str(path));
-		else if (is_folder(list, d) && (match == GLOB_DEEPER ||
-						strcmp(d->d_name, ".git") != 0))
+		else if (match == GLOB_DEEPER && is_folder(list, d))
 			strings_add(&q->queue, s->arena, slice_str(path));
 	}
 }
 
 void survey_workspace(struct survey *s, struct strings *matches)
 {
-	const struct strings none = {0}, *configs = &s->terms->git_configs;
-	struct search q = {.globs = matches != NULL ? &s->terms->globs : &none,
-			   .matches = matches};
+	const struct strings *configs = &s->terms->git_configs;
+	struct search q = {.matches = matches};
 
 	s->masking = matches != NULL;
 	s->budget = FILES_MAX;
@@ -438,7 +499,11 @@ void survey_workspace(struct survey *s, struct strings *matches)
 			(struct reading){s, guard(s, "/", configs->items[i])},
 			false);
 	survey_above(s);
-	strings_add(&q.queue, s->arena, S(""));
+	survey_folder(s, s->terms->path);
+	for (size_t i = 0; i < s->terms->repositories.n; i++)
+		survey_folder(s, s->terms->repositories.items[i]);
+	if (matches != NULL && s->terms->globs.n > 0)
+		strings_add(&q.queue, s->arena, S(""));
 	for (size_t i = 0; i < q.queue.n; i++)
 		search_folder(s, &q, q.queue.items[i]);
 }

@@ -19,8 +19,9 @@ struct survey {
 };
 
 /*
- * The user's settings, the checkout that the workspace is or is in, and those
- * near its top. With `matches`, also lists all that --hide matches.
+ * The user's settings, the checkout that the workspace is or is in, and the
+ * terms' other repositories. With `matches`, also lists all that --hide
+ * matches.
  */
 void survey_workspace(struct survey *s, struct strings *matches);
 

@@ -153,8 +153,9 @@ static int keep_held(const struct record *r, int held, struct err *e)
 {
 	bool is_empty = lseek(held, 0, SEEK_END) == 0;
 
-	if (renameat(r->fd, HELD_DRAFT, r->fd, RECORD_HELD) < 0 ||
-	    (is_empty && unlinkat(r->fd, RECORD_HELD, 0) < 0))
+	if ((!is_empty && fsync(held) < 0) ||
+	    renameat(r->fd, HELD_DRAFT, r->fd, RECORD_HELD) < 0 ||
+	    (is_empty ? unlinkat(r->fd, RECORD_HELD, 0) : fsync(r->fd)) < 0)
 		return err_sys(e, "keep what was held back");
 	return 0;
 }

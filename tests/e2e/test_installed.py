@@ -84,6 +84,13 @@ def test_one_on_the_path_is_found_wherever_it_is_and_for_a_named_sandbox_too(air
     assert airlock.run("tool", options=["--name", "myapp", *options]).stdout == "ran\n"
 
 
+def test_a_dot_folder_is_not_mounted_whole_when_the_home_is_a_link(airlock):
+    home = install(airlock, {".local/bin/tool": "#!/bin/sh\n", ".local/lib/part": ""})
+    (airlock.work / "link").symlink_to(home)
+    airlock.env |= {"HOME": str(airlock.work / "link"), "PATH": f"{home}/.local/bin:/usr/bin:/bin"}
+    assert advice(airlock, "tool") == ["--mount", f"{home}/.local/bin/tool"]
+
+
 def test_one_that_is_nowhere_gets_no_advice(airlock):
     assert advice(airlock, "no-such-command") == []
 

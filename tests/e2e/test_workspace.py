@@ -1,8 +1,10 @@
 """--workspace on the namespace runtime. tests/contract has what every runtime must do."""
 
+import fcntl
 import os
 import signal
 import stat
+import struct
 
 import pytest
 
@@ -124,6 +126,41 @@ def test_both_versions_stay_where_the_host_changed_meanwhile(project):
     expected = dict.fromkeys(ours, "ours") | dict.fromkeys(theirs, "theirs")
     assert project.files() == expected | {"swapped/x": "elsewhere"}
     assert reported(sandbox.stderr, "conflict") == {*ours, "swapped/x"}
+
+
+def test_the_other_names_of_a_file_are_not_taken_for_changed(airlock, project):
+    """Replacing one name sets the change time of the rest, as in cargo's target folder."""
+    project.host("echo old > a; for f in b c d e; do ln a $f; done")
+    sandbox = project.start()
+    done(sandbox, "rm a b c; echo new > b")
+    airlock.cli("workspace", "apply", check=True)
+    airlock.cli("workspace", "apply", check=True)
+    done(sandbox, "rm d; echo new > d")
+    airlock.cli("workspace", "apply", check=True)
+    done(sandbox, "rm e")
+    project.host("echo mine > e")
+    assert sandbox.stop() == 0
+    assert project.files() == {"b": "new", "d": "new", "e": "mine"}
+
+
+def is_only_in_memory(path):
+    """Whether the file system has yet to find a place for it. See FS_IOC_FIEMAP."""
+    request = bytearray(struct.pack("QQIIII56x", 0, 1 << 30, 0, 0, 1, 0))
+    with open(path) as file:
+        try:
+            fcntl.ioctl(file, 0xC020660B, request)
+        except OSError:
+            return False
+    return bool(struct.unpack_from("I", request, 72)[0] & 4)
+
+
+@pytest.mark.parametrize("count", [2, 300])
+def test_changes_are_on_the_disk_before_their_source_is_dropped(project, count):
+    project.host("echo plain > ../plain")
+    if not is_only_in_memory(project / "../plain"):
+        pytest.skip("this file system does not tell")
+    project.inside(f"mkdir d; cd d; seq {count} | split -l1")
+    assert sum(not is_only_in_memory(path) for path in (project / "d").iterdir()) == count
 
 
 def test_writing_back_on_demand_is_not_taken_for_the_users_work(airlock, project):

@@ -139,6 +139,19 @@ def test_a_repository_cannot_be_assembled_over_several_runs(project):
     assert not project.mark.exists()
 
 
+def test_airlock_runs_no_program_of_the_workspaces_own(airlock, project):
+    """As with a virtual environment that is active."""
+    airlock.env["PATH"] = f"{project / '.venv/bin'}:{airlock.env['PATH']}"
+    project.inside(f"""
+        mkdir -p .venv/bin; cd .venv/bin
+        printf '#!/bin/sh\\ntouch {project.mark}\\n' > git; chmod +x git
+    """)
+    assert project.inside("git config user.name").stdout == "Ada O'Example\n"
+    assert not project.mark.exists()
+    project.host("git")
+    assert project.mark.exists()
+
+
 def test_history_cannot_be_destroyed_through_the_object_store(project):
     project.inside("""
         set -- .git/objects/??/*; rm -f $1 $2; echo junk > $2
