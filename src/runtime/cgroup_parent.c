@@ -9,8 +9,9 @@
 #include "base/mem.h"
 #include "runtime/path.h"
 
-#define LIST_MAX (4 * KIB)
-#define KEEPER_CGROUP "keeper"
+#define LIST_MAX (64 * KIB)
+#define KEEPER_CGROUP "airlock.keepers"
+#define OFFER_TRIES 5
 
 static bool list_has(struct slice list, uint8_t separator, const char *word)
 {
@@ -47,6 +48,14 @@ static char *find_folder(struct slice cgroup, const char *controller,
 	return NULL;
 }
 
+/* Or each of a server's keepers would move them all one level further down. */
+static struct slice before_vacating(struct slice cgroup)
+{
+	if (!slice_ends(cgroup, S("/" KEEPER_CGROUP)))
+		return cgroup;
+	return slice_head(cgroup, cgroup.len - strlen(KEEPER_CGROUP));
+}
+
 char *cgroup_own(struct slice membership, const char *controller,
 		 const struct mount_table *table)
 {
@@ -57,7 +66,8 @@ char *cgroup_own(struct slice membership, const char *controller,
 
 		if (controller == NULL ? slice_eq(number, S("0"))
 				       : list_has(controllers, ',', controller))
-			return find_folder(line, controller, table);
+			return find_folder(before_vacating(line), controller,
+					   table);
 	}
 	return NULL;
 }
@@ -113,8 +123,13 @@ bool cgroup_offer(const char *parent, const char *controller)
 	if (file_lists(dir, "cgroup.subtree_control", controller))
 		return true;
 	/* The root, which has no type, is the one that may hold processes. */
-	if (faccessat(dir, "cgroup.type", F_OK, 0) == 0 && !vacate(dir))
-		return false;
-	return knob_write(dir, "cgroup.subtree_control", &ignored, "+%s",
-			  controller) == 0;
+	bool is_root = faccessat(dir, "cgroup.type", F_OK, 0) < 0;
+
+	/* A server starts and ends processes meanwhile. */
+	for (int i = 0; i < OFFER_TRIES; i++)
+		if ((is_root || vacate(dir)) &&
+		    knob_write(dir, "cgroup.subtree_control", &ignored, "+%s",
+			       controller) == 0)
+			return true;
+	return false;
 }

@@ -6,7 +6,8 @@
 /*
  * The folder, for the caller to free(), of its own cgroup in the v1 hierarchy
  * of a controller, or with NULL in the v2 hierarchy. NULL if none is mounted.
- * `membership` is the text of /proc/self/cgroup.
+ * `membership` is the text of /proc/self/cgroup. The child to which
+ * cgroup_offer() moves processes counts as its parent.
  */
 MUST_CHECK char *cgroup_own(struct slice membership, const char *controller,
 			    const struct mount_table *table);
