@@ -41,6 +41,7 @@ struct conn {
 
 	bool secure, paused, eof;
 	bool wipes_input;
+	bool joins_records;
 	bool blocked, owes_drain;
 	bool shutting, shut;
 	bool write_failed; /* the peer's last words may still be readable */
@@ -208,9 +209,8 @@ static void end_input(struct conn *c)
 		c->events->on_eof(c->owner);
 }
 
-static void tls_stopped(struct conn *c, int result)
+static void tls_stopped(struct conn *c, int why)
 {
-	int why = SSL_get_error(c->ssl, result);
 	long verified = SSL_get_verify_result(c->ssl);
 	const char *reason = ERR_reason_error_string(ERR_peek_error());
 	struct err e;
@@ -247,7 +247,8 @@ static void deliver(struct conn *c, uint8_t *data, size_t len)
 /* Leaves nothing behind but the start of a record, which OpenSSL keeps. */
 static void decrypt(struct conn *c, struct slice in)
 {
-	static uint8_t record[RECORD_LEN];
+	static uint8_t plain[CONN_READ_MAX];
+	size_t len = 0;
 	int n = 1;
 
 	c->cipher = in;
@@ -255,12 +256,22 @@ static void decrypt(struct conn *c, struct slice in)
 		c->secure = true;
 		c->events->on_secure(c->owner);
 	}
-	while (n > 0 && c->cipher.len > 0 && delivering(c))
-		if ((n = SSL_read(c->ssl, record, sizeof(record))) > 0)
-			deliver(c, record, (size_t)n);
+	while (n > 0 && c->cipher.len > 0 && delivering(c)) {
+		n = SSL_read(c->ssl, plain + len, RECORD_LEN);
+		len += (size_t)MAX(n, 0);
+		if (n > 0 &&
+		    (!c->joins_records || len > sizeof(plain) - RECORD_LEN))
+			deliver(c, plain, TAKE_LEAVING(len, 0));
+	}
 	c->cipher = S("");
-	if (n <= 0)
-		tls_stopped(c, n);
+
+	/* First, as the owner may write, and OpenSSL tells only of its last
+	 * call. */
+	int why = n > 0 ? SSL_ERROR_NONE : SSL_get_error(c->ssl, n);
+	if (len > 0)
+		deliver(c, plain, len);
+	if (n <= 0 && !c->dead)
+		tls_stopped(c, why);
 }
 
 static bool handshake_is_due(const struct conn *c)
@@ -393,6 +404,11 @@ static void on_idle(struct timer *t)
 void conn_wipe_input(struct conn *c)
 {
 	c->wipes_input = true;
+}
+
+void conn_join_records(struct conn *c)
+{
+	c->joins_records = true;
 }
 
 void conn_set_idle(struct conn *c, uint64_t idle_ms)

@@ -57,6 +57,8 @@ void conn_shutdown(struct conn *c);
 
 void conn_pause(struct conn *c, bool paused);
 void conn_set_idle(struct conn *c, uint64_t idle_ms);
+/* For bulk: on_data() gets the TLS records of one read together. */
+void conn_join_records(struct conn *c);
 /* For a peer that sends secrets: no copy outlasts on_data(). */
 void conn_wipe_input(struct conn *c);
 

@@ -148,6 +148,7 @@ static void vet(void *owner)
 	struct server *s = c->listener->server;
 
 	trust_keep_alive(s, c->fd);
+	conn_join_records(c->conn);
 	conn_pause(c->conn, true);
 	c->early = buf_new_wiped(CONN_READ_MAX);
 	c->vetting = trust_vet(s, conn_ssl(c->conn), on_vetted, c);

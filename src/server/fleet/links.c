@@ -173,6 +173,7 @@ static struct relay_link *link_new(struct fleet *f, const struct node_row *node)
 	l->conn = conn_new(loop, l->fd);
 	/* A task may be silent for an hour. */
 	conn_set_idle(l->conn, 2 * (uint64_t)CONN_IDLE_MS);
+	conn_join_records(l->conn);
 	conn_own(l->conn, &handshake, l);
 	conn_start_tls(l->conn, trust_client(f, l->fingerprint), S(""));
 	timer_start(&l->timer, CONNECT_MS);
