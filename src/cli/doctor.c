@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "cli/apparmor.h"
 #include "cli/commands.h"
+#include "cli/container.h"
 #include "cli/doctor.h"
 #include "runtime/restriction.h"
 #include "sandbox/settings.h"
@@ -199,6 +200,12 @@ static int doctor(const struct cli_args *args, struct err *e)
 	AUTO(settings_fini) struct settings settings;
 
 	settings_init(&settings);
+	if (cli_flag(args, "container") + cli_flag(args, "seccomp") + fix > 1)
+		return cli_misuse(args, "give one option at a time");
+	if (cli_flag(args, "container"))
+		return container_print_flags(e);
+	if (cli_flag(args, "seccomp"))
+		return container_print_seccomp(e);
 	if (fix && restriction_by_apparmor() && apparmor_install(e) < 0)
 		return -1;
 	for (size_t i = 0; i < ARRAY_LEN(checks); i++) {
@@ -220,6 +227,9 @@ static int doctor(const struct cli_args *args, struct err *e)
 static const struct cli_option options[] = {
 	{"fix", NULL,
 	 "first install the AppArmor profile, if this machine needs it (as root)"},
+	{"container", NULL,
+	 "only print the flags that a container needs to run airlock"},
+	{"seccomp", NULL, "only print the seccomp profile for that container"},
 	{NULL},
 };
 

@@ -6,6 +6,7 @@
 #include "base/nearest.h"
 #include "base/spawn.h"
 #include "command/cli.h"
+#include "command/describe.h"
 
 #define HELP_MAX (64 * KIB)
 #define COMMAND_COLUMN 18
@@ -66,6 +67,14 @@ static int show_version(void)
 	AUTO(buf_fini) struct buf text = buf_new(HELP_MAX);
 
 	buf_str(&text, "airlock " AIRLOCK_VERSION "\n");
+	return print(&text);
+}
+
+static int describe(void)
+{
+	AUTO(buf_fini) struct buf text = buf_new(DESCRIBE_MAX);
+
+	cli_describe(commands, ncommands, &text);
 	return print(&text);
 }
 
@@ -181,6 +190,8 @@ int cli_main(const struct cli_command *const *table, size_t count, int argc,
 	ncommands = count;
 	if (is_word(words[0], "--version") || is_word(words[0], "version"))
 		return show_version();
+	if (is_word(words[0], DESCRIBE_ARGUMENT))
+		return describe();
 	if (asks_for_help(words[0]))
 		words++;
 

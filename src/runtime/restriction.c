@@ -29,7 +29,8 @@ static const char *likely_cause(void)
 		return "AppArmor restricts user namespaces here. " PROFILE_REMEDY
 		       ".";
 	return "A sandbox needs user namespaces. In a container, they need its "
-	       "seccomp profile to allow them and /proc to be unmasked. Where "
+	       "seccomp profile to allow them and /proc to be unmasked: see "
+	       "`airlock doctor --container`. Where "
 	       "AppArmor restricts them, " PROFILE_REMEDY ".";
 }
 

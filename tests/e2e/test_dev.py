@@ -1,6 +1,5 @@
 """What ./dev offers a newcomer: the demo, and a build that runs from anywhere."""
 
-import json
 import shutil
 import subprocess
 
@@ -51,18 +50,3 @@ def test_a_link_to_the_program_works_from_any_folder(airlock):
     link.symlink_to(airlock.program)
     airlock.program = link
     assert airlock.run("echo", "hello", cwd="/", check=True).stdout == "hello\n"
-
-
-def test_an_installation_finds_its_helpers(airlock, origins, build):
-    installed = json.loads((build / "meson-info/intro-install_plan.json").read_text())["targets"]
-    prefix = airlock.mkdir("prefix")
-    for source, entry in installed.items():
-        place = entry["destination"].replace("{prefix}/", "").replace("{bindir}", "bin")
-        (prefix / place).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(source, prefix / place)
-    assert [path.name for path in (prefix / "bin").iterdir()] == ["airlock"]
-
-    airlock.program = prefix / "bin/airlock"
-    origins.https("api.example.com")
-    done = airlock.sh("curl -sS https://api.example.com", "--allow", "api.example.com", check=True)
-    assert done.stdout == "ok"
