@@ -64,14 +64,16 @@ foreach folder : [
 endforeach
 
 # Defined here so that they land side by side, where each looks for the others.
+executables = []
 foreach name, arguments : programs
-  executable(name,
+  executables += executable(name,
     kwargs: arguments,
     install: true,
     install_dir: name == 'airlock' ? 'bin' : 'libexec/airlock',
   )
 endforeach
 
+subdir('deploy')
 subdir('bench')
 if get_option('tests')
   subdir('tests')

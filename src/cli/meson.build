@@ -15,9 +15,18 @@ configure_file(
   },
 )
 
+container_files = {}
+foreach macro, name : {'CONTAINER_FLAGS': 'flags.txt', 'CONTAINER_SECCOMP': 'seccomp.json'}
+  text = import('fs').read('../../deploy/container' / name)
+  text = text.replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n')
+  container_files += {macro: '"' + text + '"'}
+endforeach
+configure_file(output: 'container_files.h', configuration: container_files)
+
 cli_sources = files(
   'apparmor.c',
   'audit.c',
+  'container.c',
   'doctor.c',
   'doctor_machines.c',
   'kept.c',

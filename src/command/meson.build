@@ -1,6 +1,7 @@
 command_sources = files(
   'database_url.c',
   'databases.c',
+  'describe.c',
   'dispatch.c',
   'help.c',
   'imports.c',
