@@ -53,10 +53,11 @@ def test_pushes_that_inflate_are_shed(scene, airlock):
     # A few KiB stand for 1 MiB of commands, which are kept until the last of them has come.
     command = b"%s %s refs/heads/%s" % (b"1" * 40, b"2" * 40, b"x" * 1000)
     commands = gzip.compress(b"%04x%s" % (len(command) + 4, command) * 950)
+    # With 768 requests the gateway has just measured its memory, and is not about to anyway.
     pushes = []
     for client in [s.connect("http2") for _ in range(3)]:
         head = [*client.pseudo("POST", "/r/git-receive-pack"), ("content-encoding", "gzip")]
-        pushes += [(client, client.open(head, end=False)) for _ in range(250)]
+        pushes += [(client, client.open(head, end=False)) for _ in range(255)]
         assert client.get().status == 200
     for client, stream in pushes:
         client.state.send_data(stream, commands)
