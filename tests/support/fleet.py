@@ -50,7 +50,7 @@ class Network(contextlib.ExitStack):
 
     @staticmethod
     def cut(number):
-        """Its packets to the stores and to other nodes vanish. Callers and origins still reach it."""
+        """Its packets to the stores and other nodes vanish. Callers and origins still reach it."""
         ip("link", "set", f"back{number}", "nomaster")
 
     @staticmethod

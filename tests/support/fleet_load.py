@@ -55,12 +55,14 @@ def follow_beacon(history, api, sandbox):
     """Starts one, and records its output for as long as the stream lasts."""
     body, path = {"command": ["bash", "-c", BEACON, sandbox]}, f"/v1/sandboxes/{sandbox}/commands"
     # The client may be closed under us, at the end.
-    with contextlib.suppress(httpx.HTTPError, AssertionError, OSError, RuntimeError):
-        with api.stream("POST", path, json=body, headers=EVENTS, timeout=None) as response:
-            for event in parse_events(response.iter_lines()) if response.is_success else ():
-                if event["type"] == "stdout":
-                    for line in base64.b64decode(event["data_base64"]).decode().splitlines(True):
-                        sight(history, "output", line)
+    with (
+        contextlib.suppress(httpx.HTTPError, AssertionError, OSError, RuntimeError),
+        api.stream("POST", path, json=body, headers=EVENTS, timeout=None) as response,
+    ):
+        for event in parse_events(response.iter_lines()) if response.is_success else ():
+            if event["type"] == "stdout":
+                for line in base64.b64decode(event["data_base64"]).decode().splitlines(True):
+                    sight(history, "output", line)
 
 
 class Load:

@@ -7,6 +7,7 @@ by the clock that all share, so no delay on the way can make an innocent copy lo
 """
 
 import collections
+import itertools
 import json
 import time
 
@@ -38,7 +39,7 @@ class History:
             spans[event["sandbox"]][event["copy"]].append(event["at"])
         for sandbox, copies in spans.items():
             order = sorted(copies)
-            for older, newer in zip(order, order[1:], strict=False):
+            for older, newer in itertools.pairwise(order):
                 if (overlap := max(copies[older]) - min(copies[newer])) >= 0:
                     yield f"{sandbox}: copy {older} acted {overlap:.3f} s after copy {newer} had"
 

@@ -13,6 +13,7 @@ import time
 import uuid
 from pathlib import Path
 
+import httpx
 import pytest
 
 from support import PATIENCE, SLOW, machine, tasks, templates, wait_until
@@ -124,7 +125,7 @@ def test_any_node_takes_any_request(fleet, origins):
     with box.follow(box.command("echo ready; sleep 600")) as events:
         assert until(events, b"ready")[0]["current_node_id"] == "holder"
         holder.kill()
-        with pytest.raises(Exception, match="incomplete|peer closed"):
+        with pytest.raises(httpx.TransportError):
             list(events)
     assert error(box.post("commands", command=["true"])) == (503, "service_unavailable")
     assert stranger.post(f"{box.path}:pause").status_code == 404
@@ -143,10 +144,10 @@ def test_nodes_speak_only_to_nodes(fleet, ca):
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         if certificate:
             context.load_cert_chain(*certificate)
-        with contextlib.suppress(OSError):
-            with context.wrap_socket(socket.create_connection((host, port), PATIENCE)) as tls:
-                tls.sendall(b"GET /healthz HTTP/1.1\r\nhost: localhost\r\n\r\n")
-                return tls.recv(12) or None
+        plain = socket.create_connection((host, port), PATIENCE)
+        with contextlib.suppress(OSError), context.wrap_socket(plain) as tls:
+            tls.sendall(b"GET /healthz HTTP/1.1\r\nhost: localhost\r\n\r\n")
+            return tls.recv(12) or None
 
     ours = ca.issue("node.example.com")
     assert ask() is None and ask(ours) is None
