@@ -123,6 +123,30 @@ static int describe(const char *name, const struct database *db, struct err *e)
 	return cli_print(&text, e);
 }
 
+/* A secret that is bound to this host alone is this database's already. */
+static int spare_other_secret(const struct settings *s, const char *name,
+			      const struct database *db, struct err *e)
+{
+	AUTO(buf_fini) struct buf list = buf_new(VAULT_ANSWER_MAX);
+	struct vault_access access = {s->home.path, s->master_key_file,
+				      VAULT_TENANT_DEFAULT};
+	struct vault_listed row;
+
+	if (database_exists(&s->home, name))
+		return 0;
+	if (vault_wait(&access, VAULT_LIST, S(""), &list, e) < 0)
+		return -1;
+	for (struct reader r = rd_new(buf_slice(&list));
+	     vault_next_listed(&r, &row);)
+		if (slice_eq(row.name, slice_str(name)) &&
+		    !slice_eq(row.hosts, slice_str(db->host)))
+			return err_set(
+				e, ERR_DENIED,
+				"another secret is called %s; choose another name, or first run: airlock secret rm %s",
+				name, name);
+	return 0;
+}
+
 /* Whatever can be refused is, before anything is stored. */
 static int postgres_add(const struct cli_args *args, struct err *e)
 {
@@ -146,7 +170,8 @@ static int postgres_add(const struct cli_args *args, struct err *e)
 		db.terms.tls = (enum postgres_tls)tls_of(tls);
 	if (name_host(&db, name, cli_value(args, "host"), e) < 0 ||
 	    database_add_rule(trial, name, &db, e) < 0 ||
-	    database_add_settings(&settings, &db, e) < 0)
+	    database_add_settings(&settings, &db, e) < 0 ||
+	    spare_other_secret(&settings, name, &db, e) < 0)
 		return -1;
 	buf_str8(&fields, slice_str(name));
 	buf_str8(&fields, S(""));

@@ -22,6 +22,14 @@ bool database_name_is_valid(const char *name)
 	       len <= DATABASE_NAME_LEN && name[len - 1] != '-';
 }
 
+bool database_exists(const struct home *home, const char *name)
+{
+	AUTO(freep) char *path = xasprintf(FOLDER "/%s", name);
+
+	return database_name_is_valid(name) &&
+	       faccessat(home->fd, path, F_OK, 0) == 0;
+}
+
 int database_save(const struct home *home, const char *name,
 		  const struct database *db, struct err *e)
 {
@@ -60,8 +68,7 @@ static int load(const struct home *home, const char *name, struct database *db,
 	AUTO(buf_fini) struct buf text = buf_new(DATABASE_URL_MAX);
 	AUTO(buf_fini) struct buf unused = buf_new_wiped(DATABASE_URL_MAX);
 
-	if (!database_name_is_valid(name) ||
-	    faccessat(home->fd, path, F_OK, 0) < 0)
+	if (!database_exists(home, name))
 		return 0;
 	if (file_read(home->fd, path, &text, e) < 0)
 		return -1;

@@ -13,6 +13,8 @@
 /* Whether it can name a file, a secret, a host and a variable. */
 bool database_name_is_valid(const char *name);
 
+bool database_exists(const struct home *home, const char *name);
+
 /* These take such a name. Without the file, removing is ERR_NOT_FOUND. */
 MUST_CHECK int database_save(const struct home *home, const char *name,
 			     const struct database *db, struct err *e);

@@ -6,10 +6,14 @@
 #include "gateway/journal.h"
 #include "gateway/lease.h"
 #include "gateway/leaves.h"
+#include "gateway/smtp/session.h"
 #include "gateway/tls.h"
 #include "http/alpn.h"
+#include "policy/kind_smtp.h"
 
 #define HANDSHAKE_MS 30000
+/* Off the web's ports, a denied client may be waiting for a greeting. */
+#define DENIED_SILENCE_MS 5000
 
 struct client {
 	struct activity activity;
@@ -111,10 +115,56 @@ static void begin_session(struct client *c, bool http2)
 					       &events, c);
 }
 
+static void on_silence(struct timer *t)
+{
+	struct client *c = CONTAINER_OF(t, struct client, patience);
+	struct refusal why;
+	struct err e;
+
+	if (c->has_asked || !is_denied(c, &why))
+		return;
+	err_fill(&e, ERR_DENIED, "the client sent no request");
+	c->session->ops->end(c->session, &e);
+}
+
+/* HTTP clients name their protocol, and mail clients do not. */
+static bool is_mail_client(const struct client *c)
+{
+	const unsigned char *protocol = NULL;
+	unsigned len = 0;
+
+	SSL_get0_alpn_selected(conn_ssl(c->conn), &protocol, &len);
+	return c->route.to.port == PORT_SUBMISSIONS && len == 0;
+}
+
+static void turn_mail_away(struct client *c)
+{
+	struct refusal why;
+
+	if (!is_denied(c, &why)) {
+		refusal_fill(&why, 403, "this port has no mail rule");
+		refusal_advise(
+			&why,
+			"add an smtp rule with port: 465, or add %s to tls_interception_exemptions",
+			c->route.to.host.text);
+	}
+	smtp_turn_away(TAKE(c->conn), &why);
+	end_unused(c, &why, true);
+}
+
 static void on_secure(void *owner)
 {
 	struct client *c = owner;
+	struct refusal why;
 
+	if (is_mail_client(c)) {
+		turn_mail_away(c);
+		return;
+	}
+	if (!port_is_web(c->route.to.port) && is_denied(c, &why)) {
+		timer_init(&c->patience, c->activity.gateway->loop, on_silence);
+		timer_start(&c->patience, DENIED_SILENCE_MS);
+	}
 	begin_session(c, alpn_chose_http2(conn_ssl(c->conn)));
 }
 

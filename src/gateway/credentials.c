@@ -125,8 +125,12 @@ int credentials_stand(const struct credentials *c, const struct binding *b,
 		return refuse(b, "is not set", why);
 	if (c->all[i].state == LEASE_FORBIDDEN)
 		return refuse(b, "may not be sent to this host", why);
-	if (c->all[i].state == LEASE_UNGRANTED)
-		return refuse(b, "has a source that is no longer granted", why);
+	if (c->all[i].state == LEASE_UNGRANTED) {
+		refuse(b, "has a source that is no longer granted", why);
+		refusal_advise(
+			why, "ask the operator to run `airlock secret grant`");
+		return -1;
+	}
 	if (c->all[i].state == LEASE_DAMAGED)
 		return refuse(b, "is damaged", why);
 	if (c->all[i].secret == NULL && c->all[i].failure == NULL)

@@ -112,6 +112,14 @@ static const char *header_flaw(const struct binding *b, struct slice value)
 	return NULL;
 }
 
+/* A wildcard is quoted, or the shell would expand it. */
+static char *host_option(struct slice host)
+{
+	const char *quote = host.ptr[0] == '*' ? "'" : "";
+
+	return xasprintf("--host %s%.*s%s ", quote, SLICE_FMT(host), quote);
+}
+
 /* Every host that the secret has, since --host replaces them, or needs. */
 static void put_host_options(struct buf *out, const struct grant *g,
 			     const struct secret_row *row)
@@ -119,14 +127,14 @@ static void put_host_options(struct buf *out, const struct grant *g,
 	const struct binding *b = NULL;
 
 	for (struct slice rest = slice_str(row->hosts); rest.len > 0;) {
-		struct slice host = slice_cut(&rest, ',');
+		AUTO(freep) char *option = host_option(slice_cut(&rest, ','));
 
-		buf_printf(out, "--host %.*s ", SLICE_FMT(host));
+		buf_str(out, option);
 	}
 	for (size_t i = 0;
 	     !out->bad && (b = policy_binding(g->policy, i)) != NULL; i++) {
 		AUTO(freep)
-		char *option = xasprintf("--host %s ", b->host->text);
+		char *option = host_option(slice_str(b->host->text));
 		struct slice given = buf_slice(out);
 
 		if (row_matches(row, b->reference) &&

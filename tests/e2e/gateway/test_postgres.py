@@ -337,6 +337,17 @@ def test_a_url_is_enough(airlock, origins, cluster):
     assert 'unknown preset "db"' in airlock.sh("true", "--with", "db").stderr
 
 
+def test_adding_replaces_a_database_but_no_other_secret(airlock):
+    url = f"postgres://app:{canary()}@{HOST}/app"
+    airlock.secret("prod", canary())
+    before = airlock.cli("secret", "list").stdout
+    done = airlock.cli("postgres", "add", "prod", input=url)
+    assert done.returncode == 1 and "another secret is called prod" in done.stderr
+    assert airlock.cli("secret", "list").stdout == before
+    airlock.cli("postgres", "add", "db", input=url, check=True)
+    airlock.cli("postgres", "add", "db", input=url.replace(HOST, "moved.example"), check=True)
+
+
 def test_a_password_may_have_any_character(airlock, cluster):
     cluster.sql("""CREATE ROLE "a b@c" LOGIN PASSWORD 'p@ss:/ ,=%wörd'""")
     url = f"postgresql://a%20b%40c:p@ss:%2F%20,=%25wörd@localhost:{cluster.port}/app"

@@ -89,6 +89,19 @@ def test_the_log_has_each_sender_and_recipient(mail, airlock):
     assert f"{EVE} is not among the rule's recipients" in m.sandbox.stderr
 
 
+def test_a_client_that_awaits_a_greeting_over_tls_is_not_left_waiting(airlock):
+    denying = policy("other.example.com")
+    done = airlock.python(f"import smtplib; smtplib.SMTP_SSL({HOST!r}, timeout=20)", policy=denying)
+    assert "(554, b'5.7.1 airlock: no rule allows this host" in done.stderr
+    done = airlock.python(
+        f"import imaplib; imaplib.IMAP4_SSL({HOST!r}, timeout=20)", policy=denying
+    )
+    assert "timed out" not in done.stderr and f"--allow {HOST}:993" in done.stderr
+    code = f"import smtplib; smtplib.SMTP_SSL({HOST!r}, timeout=20)"
+    done = airlock.python(code, "--allow", f"{HOST}:465")
+    assert "(554, b'5.7.1 airlock: this port has no mail rule" in done.stderr
+
+
 def test_a_port_that_is_not_allowed_says_so_in_smtp(airlock):
     code = f"import smtplib; smtplib.SMTP({HOST!r}, 587)"
     done = airlock.python(code, policy=policy("other.example.com"))

@@ -8,7 +8,7 @@ import uuid
 import pytest
 
 from security.canary_search import in_files
-from support import canary
+from support import canary, wait_until
 from support.policies import credentialed, policy
 from support.providers import SecretsManager, TokenServer
 from support.scene import API, URL, token_in
@@ -58,6 +58,8 @@ def test_a_reference_from_its_making_to_its_end(airlock, origins, aws, serve):
 
     airlock.cli("secret", "ungrant", PREFIX, "--tenant", "acme", check=True)
     assert status_of(server, client, sandbox, URL) == 403
+    denials = f"{sandbox}/audit?verdict=deny"
+    wait_until(lambda: "airlock secret grant" in client.get(denials).text)
     grant(airlock, PREFIX, "--login", "reader")
     assert status_of(server, client, sandbox, URL) == 200
     aws.secrets.clear()
