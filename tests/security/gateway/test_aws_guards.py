@@ -190,4 +190,5 @@ def test_a_secret_bound_to_a_wildcard_goes_to_no_customers_host(airlock):
     for document in (aws.signing(), aws.signing(S3)):
         airlock.run("true", policy=document, check=True)
     for document in (aws.signing(ELB), policy(S3, rules=[credential(S3, "aws")])):
-        assert "is bound to *.amazonaws.com" in airlock.run("true", policy=document).stderr
+        said = airlock.run("true", policy=document).stderr
+        assert "is bound to *.amazonaws.com" in said and "--host '*.amazonaws.com'" in said
