@@ -29,6 +29,9 @@ function clear(signedIn) {
   document.querySelector("dialog")?.close();
 }
 
+/** The server's advice on a refused key, after the colon, is for programs. */
+const causeOf = (refusal) => refusal.split(": ")[0];
+
 function askForKey(complaint) {
   const error = el("p.error", { role: "alert" }, complaint);
   const key = el("input", {
@@ -45,7 +48,7 @@ function askForKey(complaint) {
       route();
     } catch (failure) {
       forgetKey();
-      fill(error, failure.message);
+      fill(error, failure.status === 401 ? causeOf(failure.message) : failure.message);
     }
   }
   forgetKey();
@@ -87,7 +90,7 @@ function route() {
 const offline = document.getElementById("offline");
 status.addEventListener("offline", () => (offline.hidden = false));
 status.addEventListener("online", () => (offline.hidden = true));
-status.addEventListener("unauthorized", (event) => nav.hidden || askForKey(event.detail));
+status.addEventListener("unauthorized", (event) => nav.hidden || askForKey(causeOf(event.detail)));
 signOut.onclick = () => askForKey();
 addEventListener("hashchange", route);
 route();

@@ -77,7 +77,7 @@ export function button(label, act, kind = "button") {
   return node;
 }
 
-/** Resolves to whether the user agreed. Enter alone does not agree. */
+/** Resolves to whether the user agreed. Enter agrees only in a field of the body. */
 export function confirmed(title, body, verb, kind = "button.primary") {
   const dialog = el(
     "dialog",
@@ -93,6 +93,13 @@ export function confirmed(title, body, verb, kind = "button.primary") {
   );
   document.body.append(dialog);
   dialog.showModal();
+  const field = dialog.querySelector("input");
+  field?.focus();
+  field?.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.repeat || event.isComposing) return;
+    event.preventDefault();
+    dialog.close("yes");
+  });
   return new Promise((resolve) => {
     dialog.onclose = () => {
       dialog.remove();

@@ -42,6 +42,7 @@ static int mcp(const struct cli_args *args, struct err *e)
 			"standard input is the client's, so the policy cannot come from it");
 	spec_init(&spec);
 	spec.resident = true;
+	spec.name = "an MCP client";
 	if (run_open_streams(e) < 0 || run_take_secrets(args, &spec, e) < 0 ||
 	    settings_from_options(args, &spec.settings, e) < 0 ||
 	    databases_extend_settings(args, &spec.settings, e) < 0 ||

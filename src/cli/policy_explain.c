@@ -17,6 +17,7 @@ struct finding {
 	struct admission admission;
 	struct decision decision; /* its verdict is the last word */
 	bool opened;		  /* the gateway reads the request */
+	bool is_signed;		  /* for AWS */
 	char guardrail[sizeof(struct err)];
 };
 
@@ -73,6 +74,7 @@ static void judge(const struct policy *p, const struct policy_request *req,
 		  struct finding *f)
 {
 	f->to = *req->dest.to;
+	f->is_signed = req->aws.service.len > 0;
 	policy_admit(p, req->dest, &f->admission);
 	f->opened = !req->tls || f->admission.intercept;
 	if (f->admission.verdict.allow && f->opened)
@@ -103,6 +105,9 @@ static void put_text(const struct finding *f, struct buf *out)
 		buf_str(out, "no credential from rule ");
 		text_printable(out, slice_str(d->near_rule));
 		buf_printf(out, ": %s\n", d->near_reason);
+	} else if (d->nbindings == 0 && d->guarded && !f->is_signed) {
+		buf_str(out,
+			"no credential is added; for a request that is signed for AWS, give --aws SERVICE:REGION\n");
 	} else if (d->nbindings == 0) {
 		buf_str(out, "no credential is added\n");
 	}

@@ -11,8 +11,7 @@
 static const struct {
 	const char *name, *remedy;
 } kinds[FOUND_KINDS] = {
-	[FOUND_VALUE] = {"value",
-			 "a credential rule, which run --learn proposes"},
+	[FOUND_VALUE] = {"value", "a credential rule"},
 	[FOUND_COMMENTED] = {"commented", "nothing: it is commented out"},
 	[FOUND_DERIVED] = {"derived",
 			   "airlock secret set, with its full value"},
@@ -30,14 +29,25 @@ static const struct {
 		 "unknown: it is too large, is not text or cannot be opened"},
 };
 
-static void put_remedy(struct buf *out, const struct finding *f)
+/* Whether a trial on this folder would have a stand-in in its place. */
+static bool is_in_trial(const struct finding *f, const char *folder)
+{
+	return f->file[0] == '\0' || path_below(f->file, folder) != NULL;
+}
+
+static void put_remedy(struct buf *out, const struct finding *f,
+		       const char *folder)
 {
 	if (f->kind == FOUND_HELPER && strstr(f->key, "gh auth") != NULL)
 		buf_str(out,
 			"--with github, after airlock secret set github --from 'command:gh auth token'");
-	else if (f->kind != FOUND_VALUE ||
-		 (f->preset == NULL && f->host == NULL))
+	else if (f->kind != FOUND_VALUE)
 		buf_str(out, kinds[f->kind].remedy);
+	else if (f->preset == NULL && f->host == NULL)
+		buf_printf(out, "%s%s", kinds[f->kind].remedy,
+			   is_in_trial(f, folder)
+				   ? ", which run --learn proposes"
+				   : "");
 	else if (f->preset == NULL)
 		buf_printf(out, "a credential rule for %s", f->host);
 	else if (strcmp(f->preset, f->secret) == 0)
@@ -91,7 +101,7 @@ static void put_cell(struct buf *out, const struct finding *f, enum column c,
 		buf_printf(out, "%s%s", f->secret != NULL ? f->secret : "-",
 			   f->imported ? " (imported)" : "");
 	else
-		put_remedy(out, f);
+		put_remedy(out, f, folder);
 }
 
 /* Widens the columns to fit, and writes the row unless out is NULL. */
@@ -127,6 +137,22 @@ void listing_text(const struct findings *found, const char *folder,
 		put_row(out, f, folder, widths);
 }
 
+void listing_next_step(const struct findings *found, const struct finding *of,
+		       const char *folder, struct buf *out)
+{
+	bool is_aws = of->preset != NULL && strcmp(of->preset, "aws") == 0;
+
+	/* An AWS key signs a request, and is not in it. */
+	for (const struct finding *f = found->first; !is_aws && f != NULL;
+	     f = f->next)
+		if (f->secret != NULL && strcmp(f->secret, of->secret) == 0 &&
+		    is_in_trial(f, folder))
+			return;
+	buf_str(out, "  run --learn will not propose its rule; use ");
+	put_remedy(out, of, folder);
+	buf_u8(out, '\n');
+}
+
 static void put_member(struct buf *out, const char *name, struct slice text)
 {
 	if (text.len == 0)
@@ -135,12 +161,13 @@ static void put_member(struct buf *out, const char *name, struct slice text)
 	text_json(out, text);
 }
 
-void listing_json(const struct findings *found, struct buf *out)
+void listing_json(const struct findings *found, const char *folder,
+		  struct buf *out)
 {
 	for (const struct finding *f = found->first; f != NULL; f = f->next) {
 		AUTO(buf_fini) struct buf remedy = buf_new(CELL_MAX);
 
-		put_remedy(&remedy, f);
+		put_remedy(&remedy, f, folder);
 		buf_printf(out, "{\"v\":1,\"kind\":\"%s\"",
 			   kinds[f->kind].name);
 		put_member(out, "file", slice_str(f->file));

@@ -8,4 +8,9 @@
 void listing_text(const struct findings *found, const char *folder,
 		  struct buf *out);
 /* One object a line. */
-void listing_json(const struct findings *found, struct buf *out);
+void listing_json(const struct findings *found, const char *folder,
+		  struct buf *out);
+/* A line about an imported secret, if a trial on folder cannot lead to its
+ * rule. */
+void listing_next_step(const struct findings *found, const struct finding *of,
+		       const char *folder, struct buf *out);

@@ -60,6 +60,7 @@ static int inventory(const struct cli_args *args, struct err *e)
 	    settings_from_options(args, &settings, e) < 0)
 		return -1;
 	stock.home = settings.home.fd;
+	stock.folder = folder;
 	stock.vault = (struct vault_access){settings.home.path,
 					    settings.master_key_file,
 					    VAULT_TENANT_DEFAULT};
@@ -73,7 +74,7 @@ static int inventory(const struct cli_args *args, struct err *e)
 	if (choices.count > 0)
 		return import(&stock, &found, choices, e);
 	if (cli_flag(args, "json"))
-		listing_json(&found, &text);
+		listing_json(&found, folder, &text);
 	else
 		listing_text(&found, folder, &text);
 	return cli_print(&text, e);

@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "crypto/secret.h"
+#include "inventory/listing.h"
 #include "policy/stand_in.h"
 
 #define STEM_MAX 60
@@ -239,6 +240,7 @@ static int import(struct stock *s, struct findings *found,
 	}
 	buf_printf(report, "%s %s; its stand-in is " STAND_IN_PREFIX "%s\n",
 		   is_new ? "Imported" : "Updated", name, name);
+	listing_next_step(found, chosen, s->folder, report);
 	return imports_save(s->home, &s->imports, e);
 }
 

@@ -9,11 +9,12 @@
 struct stock {
 	struct vault_access vault;
 	int home;
+	const char *folder; /* that was searched */
 	struct buf listing; /* the vault's */
 	struct imports imports;
 };
 
-/* Fills in the rest of a stock that has its vault and home. */
+/* Fills in the rest of a stock that has its vault, home and folder. */
 MUST_CHECK int stock_load(struct stock *s, struct err *e);
 void stock_fini(struct stock *s);
 
@@ -27,7 +28,7 @@ void stock_name(const struct stock *s, struct findings *found);
  * Stores the named findings that the choices pick: "all", or a secret's name or
  * a key, with =NAME to rename it. Nothing is stored unless every choice is
  * good, and no secret is replaced but by what was imported as it before. The
- * caller has held imports_lock() since before loading. Appends a line for each.
+ * caller has held imports_lock() since before loading. Reports on each.
  */
 MUST_CHECK int stock_import(struct stock *s, struct findings *found,
 			    struct cli_list choices, struct buf *report,

@@ -42,6 +42,26 @@ static void excerpt_add(struct excerpt *x, struct slice data)
 	x->omitted += excess;
 }
 
+/* A model reads this JSON as text, where \n is shorter and plainer. */
+static void put_lines(struct buf *json, struct slice text)
+{
+	AUTO(buf_fini) struct buf quoted = buf_new(json->cap);
+
+	text_json(&quoted, text);
+	json->bad |= quoted.bad;
+	for (struct slice rest = buf_slice(&quoted); rest.len > 0;) {
+		size_t len = rest.ptr[0] == '\\' ? 2 : 1;
+
+		if (slice_starts(rest, S("\\u000a"))) {
+			buf_str(json, "\\n");
+			len = strlen("\\u000a");
+		} else {
+			buf_put(json, slice_head(rest, len));
+		}
+		rest = slice_skip(rest, len);
+	}
+}
+
 static void excerpt_put(struct buf *json, const struct excerpt *x)
 {
 	AUTO(buf_fini) struct buf text = buf_new(HEAD_SIZE + TAIL_SIZE + KIB);
@@ -51,7 +71,7 @@ static void excerpt_put(struct buf *json, const struct excerpt *x)
 		buf_printf(&text, "\n[%" PRIu64 " bytes left out]\n",
 			   x->omitted);
 	buf_put(&text, buf_slice(&x->tail));
-	text_json(json, buf_slice(&text));
+	put_lines(json, buf_slice(&text));
 }
 
 static void on_output(void *owner, enum guest_stream stream,

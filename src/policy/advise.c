@@ -76,6 +76,16 @@ static void advise_on_allow(const struct policy *p, const struct selector *s,
 	}
 }
 
+/* A rule for a wildcard needs only one of its hosts to be allowed. */
+static bool is_partly_allowed(const struct policy *p, const struct selector *s)
+{
+	for (size_t i = 0; s->kind == SELECT_WILDCARD && i < p->allow.count;
+	     i++)
+		if (selector_overlaps(&p->allow.items[i], s))
+			return find_wider(&p->deny, s) == NULL;
+	return false;
+}
+
 static void advise_on_rule(const struct policy *p, size_t index,
 			   struct buf *out)
 {
@@ -93,7 +103,7 @@ static void advise_on_rule(const struct policy *p, size_t index,
 			"\n");
 	}
 	policy_admit(p, (struct destination){.to = &to}, &admission);
-	if (!admission.verdict.allow) {
+	if (!admission.verdict.allow && !is_partly_allowed(p, &r->where)) {
 		start_line(out, &r->where);
 		buf_printf(
 			out,

@@ -99,6 +99,11 @@ def test_every_place_is_listed_with_its_remedy_and_no_value(airlock):
     assert ".env:2 OPENAI_API_KEY openai --with openai" in rows
     assert "~/.netrc:3 password files-example-com a credential rule for files.example.com" in rows
     report = imported(airlock, "all", env=env, check=True)
+    assert "apiKey tool-apikey a credential rule\n" in "\n".join([*rows, ""])
+    unseen = "\n  run --learn will not propose its rule; use"
+    assert f"{STAND_IN}_aws{unseen} --with aws\n" in report.stdout
+    assert f"_files-example-com{unseen} a credential rule for files.example.com\n" in report.stdout
+    assert not any(f"_{name}{unseen}" in report.stdout for name in ("crm-token", "anthropic"))
     shown = [found, table.stdout, table.stderr, report, (airlock.home / "imports").read_text()]
     assert not any(value in str(shown) for value in [*v, token])
     assert not (home / "ran").exists()

@@ -87,6 +87,12 @@ def test_a_command_is_bounded_in_time_and_output(agent):
     assert agent.sh("seq 500000") == expected
 
 
+def test_a_session_reads_plainly(airlock, agent):
+    text = agent.texts("run_command", command=r"printf '%s\n' a '\u000a'")[0]
+    assert r'"stdout":"a\n\\u000a\n"' in text
+    assert "serves an MCP client" in airlock.cli("ps", check=True).stdout
+
+
 def test_a_server_can_be_left_running(agent):
     pid = agent.sh("nohup sleep 600 >log 2>&1 & echo $!")
     assert agent.sh(f"grep State /proc/{int(pid)}/status").split()[1] in "RS"

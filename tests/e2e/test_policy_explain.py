@@ -39,6 +39,7 @@ def explain(airlock, *words, document=DOCUMENT):
         ("--allow 10.0.0.0/8 GET http://10.1.2.3/", 1, "denied by guardrail"),
         ("--allow 10.0.0.0/8 --allow-private 10.1.2.3 GET http://10.1.2.3/", 0, "allowed by"),
         ("--with aws --aws s3:us-east-1 GET https://s3.amazonaws.com/", 0, "as aws_sigv4"),
+        ("--with aws GET https://s3.amazonaws.com/", 0, "give --aws SERVICE:REGION"),
         (f"https://{API} GET", 2, "give a method"),
         (f"GET {API}", 2, "the URL"),
     ],

@@ -123,7 +123,7 @@ def test_it_shows_nothing_without_a_good_key(airlock, server, page):
     server.create(name="private")
     dashboard = Dashboard(page, server)
     dashboard.sign_in("e2b_wrong")
-    expect(page.get_by_role("alert")).to_contain_text("no such API key")
+    expect(page.get_by_role("alert")).to_have_text("this server has no such API key")
     dashboard.sign_in(server.key)
     expect(dashboard.rows("Sandboxes")).to_contain_text(["private"])
     page.reload()
@@ -217,8 +217,7 @@ def test_a_terminal_snapshots_and_verbs(server, page, open_dashboard):
 
     dashboard.press("Snapshots")
     dashboard.press("Take a snapshot")
-    page.get_by_label("Label").fill("good")
-    dashboard.agree("Take")
+    page.keyboard.type("good\n")
     expect(dashboard.rows("Snapshots", "good")).to_contain_text("ready")
     server.run(sandbox, "sh", "-c", "echo spoilt >~/f")
     dashboard.press("Roll back")

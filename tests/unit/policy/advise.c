@@ -4,6 +4,10 @@
 #define READ_ONLY "{domain: x.a.com, ports: [443], methods: [GET]}, "
 #define TO(id, destination)                                                    \
 	RULE(id, destination, BINDING("a", "k", ""), "GET", "")
+#define TO_ALL_OF_AWS                                                          \
+	RULES("{rule_id: r, destination: {wildcard_host: '*.amazonaws.com'}, " \
+	      "supported_http_methods: [GET], aws_sigv4: "                     \
+	      "{credential_reference_id: k, services: [s3], regions: ['*']}}")
 
 static char *advice_on(const struct policy *p)
 {
@@ -32,6 +36,9 @@ TEST(an_idle_entry_is_named_with_its_cause)
 		{ALLOW("{domain: a.com, ports: [80]}")
 			 OPENED RULES(TO("r", "exact_host: a.com")),
 		 "line 3: network_credential_rules[0]: never applies, as default_action refuses a.com:443"},
+		{ALLOW("{domain: a.com}, {domain: s3.amazonaws.com, ports: [80]}")
+			 OPENED TO_ALL_OF_AWS,
+		 "never applies"},
 		{DENY("") OPENED RULES(TO("r", "exact_host: a.com")
 					       TO("r", "exact_host: b.com")),
 		 "network_credential_rules[1]: has the rule_id of network_credential_rules[0]"},
@@ -68,6 +75,7 @@ TEST(an_entry_that_does_something_draws_no_warning)
 		       "allow: [{cidr: 192.0.2.0/24}], deny: [{ip: 192.0.2.0}]"),
 		ALLOW("{domain: a.com}")
 			OPENED RULES(TO("r", "exact_host: a.com")),
+		ALLOW("{domain: s3.amazonaws.com}") OPENED TO_ALL_OF_AWS,
 	};
 
 	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
