@@ -5,6 +5,7 @@
 #include "base/dir.h"
 #include "base/fd.h"
 #include "base/mem.h"
+#include "runtime/path.h"
 #include "workspace/apply_state.h"
 #include "workspace/durable.h"
 #include "workspace/glob.h"
@@ -111,6 +112,25 @@ static void begin_in_held(struct applier *a, struct folder_pair *f)
 	writer_folder(&a->held, f->name, f->opaque && f->held != NULL);
 }
 
+/* Git writes its settings anew for a `git branch -d`, with nothing changed. */
+static bool is_its_stand_in(const struct applier *a, const struct entry *n,
+			    const char *path)
+{
+	const struct workspace_terms *t = a->order->filter->survey->terms;
+	AUTO(freep) char *full = path_join(t->path, path);
+	const struct workspace_stand_in *s = t->stand_ins;
+
+	while (s != NULL && strcmp(s->path, full) != 0)
+		s = s->next;
+	if (s == NULL || n->kind != ITEM_FILE ||
+	    (size_t)n->st.st_size != s->content.len)
+		return false;
+
+	AUTO(freep) uint8_t *room = xmalloc(s->content.len + 1);
+	return pread(a->in.scratch, room, s->content.len, 0) == n->st.st_size &&
+	       slice_eq(slice_of(room, s->content.len), s->content);
+}
+
 /* What is the same on the host, or absent from both, is no change. */
 static int hold(struct applier *a, struct folder_pair *in,
 		const struct entry *n, const char *path, const char *why)
@@ -122,24 +142,12 @@ static int hold(struct applier *a, struct folder_pair *in,
 	if (!exists && n->kind == ITEM_REMOVED)
 		return 0;
 	if (exists && !(in->opaque && in->in_held && in->held != NULL) &&
-	    place_is_same(in->host, n->name, &st, n, a->in.scratch))
+	    (place_is_same(in->host, n->name, &st, n, a->in.scratch) ||
+	     is_its_stand_in(a, n, path)))
 		return 0;
 	summary_add(a->summary, OUTCOME_HELD, path, why);
 	begin_in_held(a, in);
-	if (n->kind == ITEM_REMOVED) {
-		writer_removed(&a->held, n->name);
-		return 0;
-	}
-	if (n->kind == ITEM_SYMLINK) {
-		writer_link(&a->held, n->name, slice_str(n->target));
-	} else {
-		writer_file(&a->held, n->name, (uint64_t)n->st.st_size);
-		if (writer_data_of(&a->held, a->in.scratch, n->st.st_size,
-				   a->e) < 0)
-			return -1;
-	}
-	writer_end(&a->held, &n->st);
-	return 0;
+	return writer_leaf(&a->held, n, a->in.scratch, a->e);
 }
 
 /* Files and links */

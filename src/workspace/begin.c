@@ -12,6 +12,7 @@
 #include "runtime/path.h"
 #include "runtime/view.h"
 #include "sandbox/kept.h"
+#include "workspace/carry.h"
 #include "workspace/mask.h"
 #include "workspace/pack.h"
 #include "workspace/survey.h"
@@ -105,9 +106,15 @@ static int follow_last_run(struct record *r, struct err *e)
 			last.id);
 		return claim_name(r, e);
 	}
-	if (linkat(last.fd, RECORD_HELD, r->fd, WORKSPACE_CARRIED, 0) < 0)
-		return err_sys(e, "carry over what was held back");
-	return claim_name(r, e) < 0 ? -1 : record_remove(&last, e);
+
+	int left_out = carry_over(&last, r, e);
+	if (left_out < 0 || claim_name(r, e) < 0)
+		return -1;
+	if (left_out == 0)
+		return record_remove(&last, e);
+	log_say("of what was held back, %d changed here since and will be as here; for the sandbox's, see `airlock workspace held %s`",
+		left_out, last.id);
+	return 0;
 }
 
 static bool is_awaited(const struct record *r)

@@ -1,6 +1,7 @@
 workspace_sources = files(
   'apply.c',
   'begin.c',
+  'carry.c',
   'commands.c',
   'durable.c',
   'ext4.c',

@@ -122,6 +122,24 @@ int writer_data_of(struct writer *w, int fd, off_t size, struct err *e)
 	return 0;
 }
 
+int writer_leaf(struct writer *w, const struct entry *n, int content,
+		struct err *e)
+{
+	if (n->kind == ITEM_REMOVED) {
+		writer_removed(w, n->name);
+		return 0;
+	}
+	if (n->kind == ITEM_SYMLINK) {
+		writer_link(w, n->name, slice_str(n->target));
+	} else {
+		writer_file(w, n->name, (uint64_t)n->st.st_size);
+		if (writer_data_of(w, content, n->st.st_size, e) < 0)
+			return -1;
+	}
+	writer_end(w, &n->st);
+	return 0;
+}
+
 struct stream stream_new(int fd, int scratch)
 {
 	return (struct stream){fd, scratch, buf_new(ARCHIVE_BODY_MAX + BATCH)};

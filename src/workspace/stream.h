@@ -61,3 +61,8 @@ struct stream stream_new(int fd, int scratch);
 void stream_fini(struct stream *s);
 /* The first entry is the folder ".", and the last is its end. */
 MUST_CHECK int stream_next(struct stream *s, struct entry *out, struct err *e);
+
+/* Writes a file, link or removal that was read; a file's bytes are in
+ * `content`. */
+MUST_CHECK int writer_leaf(struct writer *w, const struct entry *n, int content,
+			   struct err *e);

@@ -326,6 +326,21 @@ def test_a_name_keeps_inside_what_was_held_back(airlock, project):
     assert project.inside("ls venv", *name).stdout == "" and left(airlock) == []
 
 
+def test_a_held_file_stays_inside_only_until_the_hosts_changes(airlock, project):
+    name = ("--name", "myapp")
+    project.init_git()
+    assert not reported(project.inside("git branch x; git branch -D x", *name).stderr, "held back")
+    project.inside("git remote add theirs /a; ln -s /usr/bin/env tool", *name)
+    airlock.sh("true", *name, "--workspace", "project:ro", check=True)
+    airlock.sh("true", *name, check=True)
+    assert project.inside("./tool git remote", *name).stdout == "theirs\n"
+    project.host("git remote add ours /b")
+    result = project.inside("./tool git remote", *name)
+    assert result.stdout == "ours\n"
+    review = result.stderr.split("`")[1].split()[1:]
+    assert "theirs" in airlock.cli(*review, ".git/config", check=True).stdout
+
+
 def test_a_name_keeps_a_discarded_overlay_and_never_writes_it(airlock, project):
     project.host("echo old > a; echo old > b")
     options = ("--name", "myapp", "--workspace", "project:discard")
