@@ -97,8 +97,11 @@ def test_the_profile_grants_no_privileged_call_that_is_not_needed(confined):
         export AIRLOCK_HOME=$(mktemp -dp /var/lib/airlock)
         mkdir -p /tmp/root/bin && cp /etc/busybox /tmp/root/bin/sh
         airlock template import small /tmp/root
-        airlock run --mount /tmp/root:/mnt -- true
+        airlock run --mount /var/lib/airlock:/mnt -- true  # with the state folder hidden
         airlock run --template small -- sh -c :
+        mkdir /tmp/work
+        airlock run --workspace /tmp/work -- touch made
+        test -e /tmp/work/made
     """
     confined.run("sh", "-ec", script)
     granted = confined.linux["seccomp"]["syscalls"][0]

@@ -57,13 +57,13 @@ export AIRLOCK_API_KEY AIRLOCK_HOME=/tmp/client
 
 # Each sandbox has its limit, in a cgroup directly below the unit's.
 for _ in 1 2 3; do
-	sandbox=$(airlock sandbox create --memory 128M)
+	sandbox=$(airlock sandbox create --memory 512M)
 done
 find $unit -type d
-[[ $(cat $unit/airlock-*/memory.max | grep -c 134217728) == 3 ]]
+[[ $(cat $unit/airlock-*/memory.max | grep -c 536870912) == 3 ]]
 airlock sandbox exec "$sandbox" -- sh -c 'echo kept >/dev/shm/file'
 status=0
-airlock sandbox exec "$sandbox" -- python3 -c 'b"x" * (256 << 20)' || status=$?
+airlock sandbox exec "$sandbox" -- python3 -c 'b"x" * (600 << 20)' || status=$?
 ((status == 137))
 
 # An upgrade of the package, and then a crash.

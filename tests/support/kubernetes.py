@@ -187,6 +187,8 @@ class Pod:
         for mount in wanted.get("volumeMounts", []):
             if mount["name"] not in self.volumes:
                 self.volumes[mount["name"]] = self._volume(mount["name"], made.folder)
+            # A real runtime would first give the root's files to the pod's ids.
+            Path(made.spec["root"]["path"] + mount["mountPath"]).mkdir(parents=True, exist_ok=True)
             options = ["ro"] * mount.get("readOnly", False)
             made.mount(self.volumes[mount["name"]], mount["mountPath"], *options)
         return made
