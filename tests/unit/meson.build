@@ -65,6 +65,7 @@ unit_tests = {
   'policy/postgres': policy_dep,
   'policy/push': policy_dep,
   'policy/within': policy_dep,
+  'runtime/cgroup_parent': runtime_dep,
   'runtime/firecracker_answer': runtime_dep,
   'runtime/ranges': runtime_dep,
   'runtime/vm_console': runtime_dep,
