@@ -1,7 +1,7 @@
 # Always share/ and lib/, as `airlock` and its helpers have fixed places too.
 custom_target('manual',
   input: 'manual/generate.py',
-  depend_files: files('manual/commands.py', 'manual/completions.py', 'manual/pages.py'),
+  depend_files: files('manual/command_tables.py', 'manual/completions.py', 'manual/pages.py'),
   output: ['man1', 'airlock', '_airlock', 'airlock.fish'],
   command: [find_program('python3'), '-B', '@INPUT@', '@OUTDIR@', executables],
   install: true,

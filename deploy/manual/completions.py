@@ -3,7 +3,7 @@
 import re
 from shlex import quote
 
-from commands import Command, Option, Topic
+from command_tables import Command, Option, Topic
 
 PATH = re.compile(r"\b(FILE|DIR|FOLDER|PATH|SRC|SOURCE|CONTEXT)\b")
 

@@ -2,7 +2,7 @@
 
 import re
 
-from commands import Command, Option, Topic
+from command_tables import Command, Option, Topic
 
 INTRODUCTION = r""".SH SYNOPSIS
 \fBairlock\fR \fICOMMAND\fR [\fIoptions\fR]

@@ -1,12 +1,5 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
-#include "base/mem.h"
 #include "runtime/cgroup_parent.h"
+#include "unit/unit.h"
 
 static void the_keepers_child_counts_as_its_parent(UNUSED void **state)
 {

@@ -1,5 +1,5 @@
 """
-usage: assemble.py ROOT.tar PACKAGE.deb OUTPUT.tar
+usage: make_image.py ROOT.tar PACKAGE.deb OUTPUT.tar
 
 Writes an OCI image, as an archive, of two layers: what root.sh made, and the package's files.
 The same inputs give the same image.
