@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/log.h"
 #include "base/mem.h"
 #include "runtime/subids.h"
 #include "storage/digest.h"
@@ -17,6 +18,11 @@
 #define FORMAT 1
 #define TRAILER_LEN (sizeof(MARK) - 1 + 2 + DIGEST_LEN)
 #define BLOCK_LEN MIB
+/* Of one file. libarchive reads nothing beyond a header of over 1 MiB. */
+#define ATTRIBUTES_MAX (256 * KIB)
+#define ATTRIBUTE_OVERHEAD 32
+/* Its other way to write attributes changes names that are not ASCII. */
+#define TAR_OPTIONS "hdrcharset=BINARY,xattrheader=LIBARCHIVE"
 
 struct bale {
 	int fd;
@@ -100,6 +106,14 @@ static la_ssize_t on_write(struct archive *a, void *b, const void *bytes,
 	return -1;
 }
 
+void bale_forget_links(struct bale *b)
+{
+	archive_entry_linkresolver_free(b->links);
+	b->links = archive_entry_linkresolver_new();
+	REQUIRE(b->links != NULL);
+	archive_entry_linkresolver_set_strategy(b->links, ARCHIVE_FORMAT_TAR);
+}
+
 int bale_new(int fd, enum bale_owners owners, struct bale **out, struct err *e)
 {
 	AUTO(bale_freep) struct bale *b = NEW(struct bale);
@@ -109,12 +123,10 @@ int bale_new(int fd, enum bale_owners owners, struct bale **out, struct err *e)
 	b->hash = digest_start();
 	b->tar = archive_write_new();
 	b->disk = archive_read_disk_new();
-	b->links = archive_entry_linkresolver_new();
-	REQUIRE(b->tar != NULL && b->disk != NULL && b->links != NULL);
-	archive_entry_linkresolver_set_strategy(b->links, ARCHIVE_FORMAT_TAR);
+	REQUIRE(b->tar != NULL && b->disk != NULL);
+	bale_forget_links(b);
 	if (archive_write_set_format_pax(b->tar) != ARCHIVE_OK ||
-	    archive_write_set_options(b->tar, "hdrcharset=BINARY") !=
-		    ARCHIVE_OK ||
+	    archive_write_set_options(b->tar, TAR_OPTIONS) != ARCHIVE_OK ||
 	    archive_write_set_bytes_per_block(b->tar, 64 * KIB) != ARCHIVE_OK ||
 	    archive_write_open(b->tar, b, NULL, on_write, NULL) != ARCHIVE_OK)
 		return failed(b->tar, e);
@@ -158,6 +170,21 @@ static int add_content(struct bale *b, int fd, off_t size, struct err *e)
 	return 0;
 }
 
+static bool shed_attributes(struct archive_entry *entry)
+{
+	const char *name = NULL;
+	const void *value = NULL;
+	size_t len = 0, total = 0;
+
+	archive_entry_xattr_reset(entry);
+	while (archive_entry_xattr_next(entry, &name, &value, &len) ==
+	       ARCHIVE_OK)
+		total += ATTRIBUTE_OVERHEAD + strlen(name) + len;
+	if (total > ATTRIBUTES_MAX)
+		archive_entry_xattr_clear(entry);
+	return total > ATTRIBUTES_MAX;
+}
+
 int bale_add(struct bale *b, const char *path, const struct stat *st, int fd,
 	     const char *target, struct err *e)
 {
@@ -173,12 +200,15 @@ int bale_add(struct bale *b, const char *path, const struct stat *st, int fd,
 	if (fd >= 0 && archive_read_disk_entry_from_file(b->disk, entry, fd,
 							 st) < ARCHIVE_WARN)
 		return failed(b->disk, e);
+
+	bool has_shed = shed_attributes(entry);
 	archive_entry_linkify(b->links, &entry, &spare);
 	if (archive_write_header(b->tar, entry) < ARCHIVE_WARN)
 		return failed(b->tar, e);
-	if (!S_ISREG(st->st_mode) || archive_entry_hardlink(entry) != NULL)
-		return 0;
-	return add_content(b, fd, st->st_size, e);
+	if (S_ISREG(st->st_mode) && archive_entry_hardlink(entry) == NULL &&
+	    add_content(b, fd, st->st_size, e) < 0)
+		return -1;
+	return has_shed;
 }
 
 int bale_finish(struct bale *b, struct err *e)
@@ -253,13 +283,31 @@ static int unpack_content(struct archive *tar, struct archive *disk,
 	       ARCHIVE_OK)
 		if (archive_write_data_block(disk, bytes, len, at) < 0)
 			return failed(disk, e);
-	if (status != ARCHIVE_EOF)
-		return failed(tar, e);
-	return archive_write_finish_entry(disk) != ARCHIVE_OK ? failed(disk, e)
-							      : 0;
+	return status != ARCHIVE_EOF ? failed(tar, e) : 0;
 }
 
-int bale_unpack(int fd, bool keep_owners, struct err *e)
+/* One sandbox's oddity must not cost everyone the restore. */
+static int unpack_entry(struct archive *tar, struct archive *disk,
+			struct archive_entry *entry, uint64_t *flawed,
+			struct err *e)
+{
+	if (archive_write_header(disk, entry) != ARCHIVE_OK)
+		return failed(disk, e);
+	if (unpack_content(tar, disk, e) < 0)
+		return -1;
+
+	int status = archive_write_finish_entry(disk);
+	if (status == ARCHIVE_OK)
+		return 0;
+	failed(disk, e);
+	if (status != ARCHIVE_WARN)
+		return -1;
+	log_say("%.300s: %s", archive_entry_pathname(entry), e->text);
+	++*flawed;
+	return 0;
+}
+
+int bale_unpack(int fd, bool keep_owners, uint64_t *flawed, struct err *e)
 {
 	AUTO(archive_freep) struct archive *tar = archive_read_new();
 	AUTO(archive_freep) struct archive *disk = archive_write_disk_new();
@@ -281,9 +329,7 @@ int bale_unpack(int fd, bool keep_owners, struct err *e)
 		return failed(tar, e);
 	while ((status = archive_read_next_header(tar, &entry)) == ARCHIVE_OK ||
 	       status == ARCHIVE_WARN)
-		if ((archive_write_header(disk, entry) != ARCHIVE_OK
-			     ? failed(disk, e)
-			     : unpack_content(tar, disk, e)) < 0)
+		if (unpack_entry(tar, disk, entry, flawed, e) < 0)
 			return err_wrap(e, "%.200s",
 					archive_entry_pathname(entry));
 	if (status != ARCHIVE_EOF)

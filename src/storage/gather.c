@@ -73,8 +73,12 @@ static bool wants_remains(const char *path, const struct stat *st)
 	       matches("ended/*/" FOLDER_KEPT_PREFIX "*", path);
 }
 
-static bool is_spared(const struct gathering *g, const struct stat *st)
+static bool is_spared(const struct gathering *g, const char *path,
+		      const struct stat *st)
 {
+	if (!g->with_key && S_ISREG(st->st_mode) &&
+	    matches(GATHER_OWN_KEY "*", path))
+		return true;
 	for (size_t i = 0; i < g->nspared; i++)
 		if (g->spared[i].st_dev == st->st_dev &&
 		    g->spared[i].st_ino == st->st_ino)
@@ -98,6 +102,17 @@ static int miss(const struct walk *w, const char *path, struct err *e)
 static int add_below(const struct walk *w, int dir, const char *path,
 		     unsigned depth, struct err *e);
 
+/*
+ * Hard links are known by their inode, which may be freed while we read, and
+ * then given to another tenant's file.
+ */
+static void mind_border(const struct walk *w, const char *path)
+{
+	if (matches("volumes/*", path) || matches("kept/*", path) ||
+	    matches("ended/*", path))
+		bale_forget_links(w->bale);
+}
+
 static int add_opened(const struct walk *w, int dir, const char *name,
 		      const char *path, unsigned depth, struct err *e)
 {
@@ -112,9 +127,22 @@ static int add_opened(const struct walk *w, int dir, const char *name,
 	/* Else it could be collected while half of it is read. */
 	if (matches(SHELF "/" SHELF_ROOTS "/*", path) && flock(fd, LOCK_SH) < 0)
 		return err_sys(e, "lock %s", path);
-	if (bale_add(w->bale, path, &st, fd, NULL, e) < 0)
+
+	int shed = bale_add(w->bale, path, &st, fd, NULL, e);
+	if (shed < 0)
 		return err_wrap(e, "%.300s", path);
-	return S_ISDIR(st.st_mode) ? add_below(w, fd, path, depth + 1, e) : 0;
+	if (shed > 0) {
+		w->g->missed++;
+		log_say("left out the attributes of %.300s: there are too many",
+			path);
+	}
+	if (!S_ISDIR(st.st_mode))
+		return 0;
+	mind_border(w, path);
+
+	int result = add_below(w, fd, path, depth + 1, e);
+	mind_border(w, path);
+	return result;
 }
 
 static int add(const struct walk *w, int dir, const char *name,
@@ -127,7 +155,7 @@ static int add(const struct walk *w, int dir, const char *name,
 	if (depth > DEPTH_MAX || strlen(path) > PATH_LEN_MAX ||
 	    fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
 		return miss(w, path, e);
-	if (S_ISSOCK(st.st_mode) || is_spared(w->g, &st) ||
+	if (S_ISSOCK(st.st_mode) || is_spared(w->g, path, &st) ||
 	    !w->wants(path, &st))
 		return 0;
 	if (S_ISREG(st.st_mode) || S_ISDIR(st.st_mode))

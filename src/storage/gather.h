@@ -6,6 +6,9 @@
 
 #include "base/home.h"
 #include "storage/bale.h"
+#include "wire/vault.h"
+
+#define GATHER_OWN_KEY VAULT_FOLDER "/master.key"
 
 /* In the state folder: what a backup has in place of the files in use. */
 #define GATHER_STAGE "backup.part"
@@ -16,7 +19,8 @@ MUST_CHECK int gather_stage(const struct home *home, struct err *e);
 
 struct gathering {
 	const struct home *home;
-	struct stat spared[3]; /* files to leave out, wherever they are */
+	bool with_key; /* else what is named like airlock's own stays out */
+	struct stat *spared; /* files to leave out, wherever they are */
 	size_t nspared;
 	uint64_t missed; /* how many could not be taken; each is logged */
 };

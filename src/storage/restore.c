@@ -20,13 +20,23 @@ struct restoring {
 	bool keeps_owners;
 };
 
+/* ERR_LIMIT if all is there, but for some owners or attributes. */
 static int unpack(void *arg, struct err *e)
 {
 	const struct restoring *r = arg;
+	uint64_t flawed = 0;
 
 	if (fchdir(r->stage) < 0)
 		return err_sys(e, "enter " STAGE);
-	return bale_unpack(r->fd, r->keeps_owners, e);
+	if (bale_unpack(r->fd, r->keeps_owners, &flawed, e) < 0) {
+		e->code = ERR_FAILED;
+		return -1;
+	}
+	if (flawed > 0)
+		return err_set(e, ERR_LIMIT,
+			       "%ju files lack their owner or an attribute",
+			       flawed);
+	return 0;
 }
 
 static int check_owners(enum bale_owners theirs, struct err *e)
@@ -92,7 +102,13 @@ static int restore(const struct cli_args *args, struct err *e)
 
 	AUTO(closep) int stage = home_subfolder(home.fd, STAGE, e);
 	struct restoring r = {fd, stage, owners != BALE_OWN_ID};
-	if (stage < 0 || bale_run(unpack, &r, e) < 0) {
+	int status = stage < 0 ? -1 : 0;
+
+	if (status == 0 && bale_run(unpack, &r, e) < 0)
+		status = e->code == ERR_LIMIT ? EXIT_INCOMPLETE : -1;
+	if (status == EXIT_INCOMPLETE)
+		log_say("%s", e->text);
+	if (status < 0) {
 		if (subids_remove(home.fd, STAGE, &why) < 0)
 			log_say("%s", why.text);
 		return err_wrap(e, "%s", path);
@@ -104,7 +120,7 @@ static int restore(const struct cli_args *args, struct err *e)
 		log_say("unless master_key_file names the master key, copy it to %s/" VAULT_FOLDER
 			"/master.key",
 			home.path);
-	return 0;
+	return status;
 }
 
 const struct cli_command store_restore_command = {
@@ -113,7 +129,8 @@ const struct cli_command store_restore_command = {
 	.summary = "Fill an empty state folder from a backup",
 	.details =
 		"The whole file is checked for damage first. It holds settings and keys to the\n"
-		"API, so restore only one that you trust.",
+		"API, so restore only one that you trust. The status is 3 if some files lack an\n"
+		"owner or an attribute.",
 	.min_operands = 1,
 	.max_operands = 1,
 	.run = restore,

@@ -62,6 +62,9 @@ struct db_ops {
 	int (*claim)(struct db *db, bool alone, struct err *e);
 	void (*free)(struct db *db);
 	const char *now_sql;
+	/* Optional, for db_apply(). */
+	int (*post)(struct db *db, const struct db_statement *st,
+		    struct err *e);
 };
 
 /*
@@ -86,10 +89,15 @@ db_change(struct db *db, const struct db_statement *st, struct err *e)
 	return db->ops->run(db, st, NULL, NULL, e);
 }
 
-/* The same for one whose count does not matter. */
+/*
+ * The same for one whose count does not matter. In a transaction, its failure
+ * may show only in the next statement that is read, or in the commit.
+ */
 MUST_CHECK static inline int
 db_apply(struct db *db, const struct db_statement *st, struct err *e)
 {
+	if (db->ops->post != NULL)
+		return db->ops->post(db, st, e);
 	return db_change(db, st, e) < 0 ? -1 : 0;
 }
 

@@ -7,7 +7,6 @@
 #include "base/mem.h"
 #include "store/tables.h"
 
-#define BEGIN_READING "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY"
 /* A server that has just died needs a moment to lose its lock. */
 #define CLAIM(how)                                                             \
 	"SET lock_timeout = '3s'; SELECT pg_advisory_lock" how "(" PG_LOCKS    \
@@ -51,13 +50,17 @@ static int run(struct db *db, const struct db_statement *st, struct arena *a,
 	return upgrade(db, e) < 0 ? -1 : pg_run(db_pg(db), st, a, rows, e);
 }
 
+static int post(struct db *db, const struct db_statement *st, struct err *e)
+{
+	return upgrade(db, e) < 0 ? -1 : pg_post(db_pg(db), st, e);
+}
+
 static int begin(struct db *db, bool writes, struct err *e)
 {
 	if (upgrade(db, e) < 0)
 		return -1;
-	return pg_begin(db_pg(db),
-			writes ? self(db)->part->begin_writing : BEGIN_READING,
-			e);
+	return writes ? pg_begin(db_pg(db), self(db)->part->begin_writing, e)
+		      : pg_begin_reading(db_pg(db), e);
 }
 
 static int end(struct db *db, int result, struct err *e)
@@ -90,6 +93,7 @@ struct db *db_new_postgres(const char *url, const struct db_part *part)
 {
 	static const struct db_ops ops = {
 		.run = run,
+		.post = post,
 		.begin = begin,
 		.end = end,
 		.sync = db_sync,

@@ -16,6 +16,14 @@
 #define REST_MS 1000
 #define PREPARED_MAX 256 /* distinct statements: far more than there are */
 #define VALUES_MAX 128
+/*
+ * Less than makes libpq send by itself: a server that has half of a pipeline
+ * does not count us as idle, and would let us keep its locks.
+ */
+#define POSTED_MAX (32 * KIB)
+#define POST_OVERHEAD 64
+
+#define BEGIN_READING "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY"
 
 /* A client that has gone silent must not keep its locks. */
 #define SETTINGS                                                               \
@@ -46,6 +54,7 @@ struct pg {
 	bool in_transaction, takes_time;
 	const char *prepared[PREPARED_MAX]; /* constants, named by address */
 	size_t nprepared;
+	size_t posted; /* about how many bytes wait in the pipeline */
 	int64_t rest_until_ms;
 	struct err last_failure;
 };
@@ -84,7 +93,7 @@ struct pg *pg_new(const char *url)
 static void disconnect(struct pg *pg)
 {
 	PQfinish(TAKE(pg->conn));
-	pg->nprepared = 0;
+	pg->nprepared = pg->posted = 0;
 }
 
 void pg_freep(struct pg **pg)
@@ -158,28 +167,39 @@ static int await(struct pg *pg, int64_t since_ms, struct err *e)
 	return 0;
 }
 
-/* `sent` is what a PQsend function returned. *out is the last result. */
+/*
+ * `sent` is what a PQsend function returned. *out is the last result. If what
+ * was posted before it has failed, that is the error.
+ */
 static int finish(struct pg *pg, int sent, PGresult **out, struct err *e)
 {
 	AUTO(clearp) PGresult *last = NULL;
 	int64_t since = clock_ms();
-	bool ok = true;
+	bool ok = true, piped = TAKE_LEAVING(pg->posted, 0) > 0;
 
-	if (sent == 0)
+	if (sent == 0 || (piped && PQpipelineSync(pg->conn) == 0))
 		return lose(pg, since, PQerrorMessage(pg->conn), e);
-	for (;;) {
+	for (int nulls = 0;;) {
 		if (await(pg, since, e) < 0)
 			return -1;
 
-		PGresult *next = PQgetResult(pg->conn);
-		if (next == NULL)
+		AUTO(clearp) PGresult *next = PQgetResult(pg->conn);
+		/* One NULL follows each statement; two, a broken pipeline. */
+		nulls = next == NULL ? nulls + 1 : 0;
+		if (nulls > 1)
+			return lose(pg, since, PQerrorMessage(pg->conn), e);
+		if (piped ? PQresultStatus(next) == PGRES_PIPELINE_SYNC
+			  : next == NULL)
 			break;
-		PQclear(ok ? last : next);
-		if (ok)
-			last = next;
+		if (next == NULL || !ok)
+			continue;
+		PQclear(last);
+		last = TAKE(next);
 		ok = PQresultStatus(last) == PGRES_COMMAND_OK ||
 		     PQresultStatus(last) == PGRES_TUPLES_OK;
 	}
+	if (piped && PQexitPipelineMode(pg->conn) == 0)
+		return lose(pg, since, PQerrorMessage(pg->conn), e);
 	if (!ok)
 		return refused(pg, last, e);
 	if (out != NULL)
@@ -253,9 +273,26 @@ static int get_ready(struct pg *pg, struct err *e)
 	return connect_afresh(pg, e);
 }
 
+/* Has what is sent next wait for the following finish(). */
+static bool hold_back(struct pg *pg, size_t bytes)
+{
+	if (pg->posted + bytes > POSTED_MAX ||
+	    PQenterPipelineMode(pg->conn) == 0)
+		return false;
+	pg->posted += bytes;
+	return true;
+}
+
+/* Unlike a script, this may be part of a pipeline. */
+static int send_one(const struct pg *pg, const char *sql)
+{
+	return PQsendQueryParams(pg->conn, sql, 0, NULL, NULL, NULL, NULL, 0);
+}
+
 int pg_script(struct pg *pg, const char *sql, struct err *e)
 {
-	if (get_ready(pg, e) < 0)
+	if (get_ready(pg, e) < 0 ||
+	    (pg->posted > 0 && finish(pg, 1, NULL, e) < 0))
 		return -1;
 	return finish(pg, PQsendQuery(pg->conn, sql), NULL, e);
 }
@@ -349,31 +386,49 @@ static void copy_rows(const PGresult *r, struct arena *a, struct db_row **rows)
 	}
 }
 
-int pg_run(struct pg *pg, const struct db_statement *st, struct arena *a,
-	   struct db_row **rows, struct err *e)
+/* With no `out`, it need not wait for the result. */
+static int execute(struct pg *pg, const struct db_statement *st, PGresult **out,
+		   struct err *e)
 {
 	AUTO(arena_fini) struct arena scratch = {0};
-	AUTO(clearp) PGresult *r = NULL;
 	const char *texts[VALUES_MAX];
-	uint64_t changed = 0;
+	size_t bytes = POST_OVERHEAD;
 	char name[24];
 
 	REQUIRE(st->count <= VALUES_MAX);
+	for (size_t i = 0; i < st->count; i++) {
+		texts[i] = text_of(&st->values[i], &scratch);
+		bytes += sizeof(uint32_t) + slice_str(texts[i]).len;
+	}
+	if (get_ready(pg, e) < 0 || prepare(pg, st, name, e) < 0)
+		return -1;
+
+	bool later = out == NULL && pg->in_transaction && hold_back(pg, bytes);
+	int sent = PQsendQueryPrepared(pg->conn, name, (int)st->count, texts,
+				       NULL, NULL, 0);
+	return later && sent != 0 ? 0 : finish(pg, sent, out, e);
+}
+
+int pg_run(struct pg *pg, const struct db_statement *st, struct arena *a,
+	   struct db_row **rows, struct err *e)
+{
+	AUTO(clearp) PGresult *r = NULL;
+	uint64_t changed = 0;
+
 	if (rows != NULL)
 		*rows = NULL;
-	for (size_t i = 0; i < st->count; i++)
-		texts[i] = text_of(&st->values[i], &scratch);
-	if (get_ready(pg, e) < 0 || prepare(pg, st, name, e) < 0 ||
-	    finish(pg,
-		   PQsendQueryPrepared(pg->conn, name, (int)st->count, texts,
-				       NULL, NULL, 0),
-		   &r, e) < 0)
+	if (execute(pg, st, &r, e) < 0)
 		return -1;
 	if (rows != NULL)
 		copy_rows(r, a, rows);
 	return slice_to_u64(slice_str(PQcmdTuples(r)), INT32_MAX, &changed)
 		       ? (int)changed
 		       : 0;
+}
+
+int pg_post(struct pg *pg, const struct db_statement *st, struct err *e)
+{
+	return execute(pg, st, NULL, e);
 }
 
 int pg_begin(struct pg *pg, const char *script, struct err *e)
@@ -387,14 +442,34 @@ int pg_begin(struct pg *pg, const char *script, struct err *e)
 	return 0;
 }
 
+int pg_begin_reading(struct pg *pg, struct err *e)
+{
+	REQUIRE(!pg->in_transaction);
+	if (get_ready(pg, e) < 0)
+		return -1;
+	if (!hold_back(pg, POST_OVERHEAD) || send_one(pg, BEGIN_READING) == 0)
+		return lose(pg, clock_ms(), PQerrorMessage(pg->conn), e);
+	pg->in_transaction = true;
+	return 0;
+}
+
+static int commit(struct pg *pg, struct err *e)
+{
+	AUTO(clearp) PGresult *r = NULL;
+
+	if (get_ready(pg, e) < 0 ||
+	    finish(pg, send_one(pg, "COMMIT"), &r, e) < 0)
+		return -1;
+	/* After a failure it undoes everything, and reports no error. */
+	if (!slice_eq(slice_str(PQcmdStatus(r)), S("COMMIT")))
+		return err_set(e, ERR_FAILED,
+			       "PostgreSQL: the transaction has failed");
+	return 0;
+}
+
 int pg_commit(struct pg *pg, struct err *e)
 {
-	/* COMMIT would undo it, and report no error. */
-	bool failed = pg->conn != NULL &&
-		      PQtransactionStatus(pg->conn) != PQTRANS_INTRANS;
-	int result = failed ? err_set(e, ERR_FAILED,
-				      "PostgreSQL: the transaction has failed")
-			    : pg_script(pg, "COMMIT", e);
+	int result = commit(pg, e);
 
 	pg_rollback(pg);
 	return result;
@@ -405,6 +480,8 @@ void pg_rollback(struct pg *pg)
 	struct err ignored;
 
 	pg->in_transaction = pg->takes_time = false;
+	if (pg->posted > 0)
+		finish(pg, 1, NULL, &ignored);
 	if (pg->conn != NULL && PQtransactionStatus(pg->conn) != PQTRANS_IDLE &&
 	    finish(pg, PQsendQuery(pg->conn, "ROLLBACK"), NULL, &ignored) < 0)
 		disconnect(pg);

@@ -31,6 +31,9 @@ void pg_freep(struct pg **pg);
 /* As db_ops.run. Outside a transaction, the statement is one by itself. */
 MUST_CHECK int pg_run(struct pg *pg, const struct db_statement *st,
 		      struct arena *a, struct db_row **rows, struct err *e);
+/* As db_ops.post: in a transaction, it is sent with the next that is run. */
+MUST_CHECK int pg_post(struct pg *pg, const struct db_statement *st,
+		       struct err *e);
 /* Any number of statements, without parameters. */
 MUST_CHECK int pg_script(struct pg *pg, const char *sql, struct err *e);
 
@@ -44,6 +47,8 @@ MUST_CHECK int pg_always(struct pg *pg, const char *sql, const char *refusal,
 /* The script starts with BEGIN. After a success, one of the next must follow.
  */
 MUST_CHECK int pg_begin(struct pg *pg, const char *script, struct err *e);
+/* For one that sees a single moment, and takes no lock. */
+MUST_CHECK int pg_begin_reading(struct pg *pg, struct err *e);
 /* One that fails with ERR_UNAVAILABLE may have happened. */
 MUST_CHECK int pg_commit(struct pg *pg, struct err *e);
 void pg_rollback(struct pg *pg);

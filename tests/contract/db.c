@@ -1,6 +1,7 @@
 /* What the server's database must do: in SQLite, or with a URL in PostgreSQL.
  */
 #include <pthread.h>
+#include <stdio.h>
 #include <time.h>
 
 #include "contract/postgres.h"
@@ -11,6 +12,7 @@
 #include "support/scratch.h"
 
 #define ADDITIONS 50
+#define MANY 200
 
 static const char *url;
 static char *folder;
@@ -130,6 +132,62 @@ TEST(a_failed_statement_leaves_it_usable)
 	OK(db_transact(db, true, add_one, &(int){0}, &e));
 }
 
+/* `arg` is what to do after the statement that fails, whatever that returns. */
+static int carry_on(struct db *to, void *arg, struct err *why)
+{
+	const char *then = arg;
+	struct sandbox_row *row = NULL;
+	struct err ignored;
+
+	if (add_one(to, &(int){0}, why) < 0 ||
+	    sandbox_row_insert(to, &(struct sandbox_row){"sbx_a", "t"}, why) <
+		    0)
+		return -1;
+	if (strchr(then, 'r') != NULL &&
+	    sandbox_row_get(to, "sbx_a", &arena, &row, &ignored) == 0)
+		fail_msg("a read hid the failure before it");
+	if (strchr(then, 'w') != NULL)
+		return sandbox_row_delete(to, "sbx_a", why);
+	return 0;
+}
+
+TEST(a_failure_that_shows_late_is_not_committed)
+{
+	static char thens[][3] = {"", "r", "w", "rw"};
+
+	OK(sandbox_row_insert(db, &(struct sandbox_row){"sbx_a", "t"}, &e));
+	for (size_t i = 0; i < ARRAY_LEN(thens); i++) {
+		assert_int_equal(db_transact(db, true, carry_on, thens[i], &e),
+				 -1);
+		assert_int_equal(e.code, ERR_FAILED);
+		assert_int_equal(quota(db), QUOTA_UNSET);
+	}
+}
+
+static int insert_many(struct db *to, UNUSED void *arg, struct err *why)
+{
+	for (size_t i = 0; i < MANY; i++) {
+		char id[16], *env = arena_alloc(&arena, 1, i * i + 1);
+
+		snprintf(id, sizeof(id), "sbx_%zu", i);
+		memset(env, 'x', i * i);
+		if (sandbox_row_insert(
+			    to, &(struct sandbox_row){id, "t", .env = env},
+			    why) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+TEST(a_long_run_of_changes_is_kept_whole)
+{
+	struct sandbox_usage usage;
+
+	OK(db_transact(db, true, insert_many, NULL, &e));
+	OK(sandbox_usage(other, "t", &usage, &e));
+	assert_int_equal(usage.count, MANY);
+}
+
 TEST(values_come_back_as_they_were)
 {
 	const struct sandbox_row put = {
@@ -227,6 +285,8 @@ int main(int argc, char **argv)
 		CASE(writers_take_turns),
 		CASE(a_reader_sees_one_moment_and_holds_up_nobody),
 		CASE(a_failed_statement_leaves_it_usable),
+		CASE(a_failure_that_shows_late_is_not_committed),
+		CASE(a_long_run_of_changes_is_kept_whole),
 		CASE(values_come_back_as_they_were),
 		CASE(text_sorts_by_its_bytes),
 		CASE(serials_rise_and_rows_go_with_their_sandbox),

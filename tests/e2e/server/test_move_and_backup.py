@@ -1,9 +1,14 @@
 """airlock store move, backup and restore."""
 
+import hashlib
+import io
 import os
+import secrets
 import shutil
 import stat
 import tarfile
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -157,6 +162,81 @@ def test_what_cannot_be_taken_is_named_and_the_rest_is_kept(airlock):
     assert "left out volumes/d/d/" in done.stderr
     with tarfile.open(airlock.work_path("b.tar")) as tar:
         assert "store.db" in tar.getnames()
+
+
+def test_a_master_key_is_left_out_though_no_setting_names_it(airlock):
+    airlock.cli("key", "create", "a", check=True)
+    key = airlock.write(airlock.home / "own.key", secrets.token_hex(32), 0o600)
+    env = {"AIRLOCK_MASTER_KEY_FILE": str(key)}
+    airlock.cli("secret", "set", "token", input="x" * 20, env=env, check=True)
+    airlock.write(airlock.home / "vault/master.key.old", key.read_text(), 0o600)
+    done = airlock.cli("store", "backup", "-", text=False, check=True)
+    assert key.read_bytes() not in done.stdout
+    assert f"lacks the master key {key}" in done.stderr.decode()
+    done = airlock.cli("store", "backup", "--with-key", "-", text=False, check=True)
+    assert done.stdout.count(key.read_bytes()) == 2
+
+
+def volume_file(home, volume):
+    path = home / "volumes" / volume / "files/f"
+    path.parent.mkdir(parents=True)
+    path.write_text(volume)
+    return path
+
+
+def test_no_file_is_restored_as_a_link_to_another_volumes(airlock):
+    """As it would be if its inode had been the other's earlier in the backup."""
+    airlock.cli("key", "create", "a", check=True)
+    first, second = volume_file(airlock.home, "a"), volume_file(airlock.home, "b")
+    second.with_name("g").hardlink_to(first)
+    second.with_name("h").hardlink_to(first)
+    airlock.cli("store", "backup", "b.tar", check=True)
+    with tarfile.open(airlock.work_path("b.tar")) as tar:
+        links = {member.name: member.linkname for member in tar if member.islnk()}
+    assert links == {"volumes/b/files/h": "volumes/b/files/g"}
+
+
+def test_attributes_come_back_whatever_their_names(airlock):
+    airlock.cli("key", "create", "a", check=True)
+    path, name = volume_file(airlock.home, "a"), "user." + "é" * 120
+    os.setxattr(path, name, b"\0\n")
+    airlock.cli("store", "backup", "b.tar", check=True)
+    start_afresh(airlock)
+    airlock.cli("store", "restore", "b.tar", check=True)
+    assert {it: os.getxattr(path, it) for it in os.listxattr(path)} == {name: b"\0\n"}
+
+
+def test_too_many_attributes_do_not_spoil_the_backup(airlock):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as roomy:
+        path = volume_file(Path(roomy), "a")
+        try:
+            for number in range(20):
+                os.setxattr(path, f"user.{number}", bytes(60000))
+        except OSError:
+            pytest.skip("needs a tmpfs with attributes")
+        done = airlock.cli("store", "backup", "b.tar", env={"AIRLOCK_HOME": roomy})
+    airlock.cli("store", "restore", "b.tar", check=True)
+    assert (airlock.home / path.relative_to(roomy)).read_text() == "a"
+    assert done.returncode == 3
+    assert "attributes of volumes/a/files/f" in done.stderr
+
+
+def test_an_attribute_that_cannot_be_restored_is_named_and_the_rest_is_kept(airlock):
+    owners = airlock.cli("store", "backup", "-", text=False, check=True).stdout[-33:-32]
+    start_afresh(airlock)
+    data = io.BytesIO()
+    with tarfile.open(fileobj=data, mode="w") as tar:
+        odd = tarfile.TarInfo("odd\x1b")
+        odd.pax_headers = {"SCHILY.xattr.unknown.name": "x"}
+        tar.addfile(odd)
+        tar.addfile(tarfile.TarInfo("plain"))
+    whole = data.getvalue() + b"airlock backup\1" + owners
+    airlock.write("b.tar", whole + hashlib.sha256(whole).digest())
+    done = airlock.cli("store", "restore", "b.tar")
+    assert done.returncode == 3
+    assert "odd" in done.stderr
+    assert "\x1b" not in done.stderr
+    assert sorted(path.name for path in airlock.home.iterdir()) == ["odd\x1b", "plain"]
 
 
 @pytest.mark.parametrize(

@@ -164,7 +164,7 @@ def test_a_create_goes_ahead_if_its_commit_was_never_confirmed(postgres_store, w
     def first_commit_of_an_insert(data):
         if b"INSERT 0 1" in data:
             inserted.append(data)
-        if inserted and data.startswith(b"C\0\0\0\x0bCOMMIT"):
+        if inserted and b"C\0\0\0\x0bCOMMIT" in data:
             way.loses = None
         return way.loses is None
 
@@ -173,6 +173,17 @@ def test_a_create_goes_ahead_if_its_commit_was_never_confirmed(postgres_store, w
     wait_until(lambda: server.log("sandbox"), "the sandbox to start")
     (sandbox,) = server.api.get("/v1/sandboxes").json()["data"]
     assert sandbox["state"] == "running"
+
+
+def test_the_changes_of_a_create_travel_together(postgres_store, wire, serve):
+    """Writers take turns across a fleet, so each waits out the others' round trips."""
+    way = wire("AIRLOCK_DATABASE", postgres_store)
+    server, answers = serve(), []
+    server.create()
+    way.loses = answers.append
+    server.create()
+    first = next(data for data in answers if b"INSERT 0 1" in data)
+    assert b"COMMIT" in first
 
 
 def test_snapshots_are_in_the_bucket_and_an_outage_loses_nothing(
