@@ -32,7 +32,7 @@ store_sources = files(
 # A program loads only those of these that it calls.
 store_needs = [
   blob_dep,
-  dependency('libpq', version: '>=12'),
+  dependency('libpq', version: '>=14'),
   dependency('sqlite3', version: '>=3.31'),
 ]
 
