@@ -38,6 +38,7 @@ struct plan {
 	size_t nopened;
 	struct buf allows, pip_extras, pip_plain, npmrc, apt;
 	struct buf release; /* this machine's /etc/os-release */
+	bool npm_aliased;
 };
 
 static void plan_fini(struct plan *plan)
@@ -204,8 +205,10 @@ static int add_index(struct plan *plan, const struct index *index,
 	if (had_login && plan->nopened > known)
 		log_say("warning: %s's login for %s stays outside the sandbox; to send it, store it as a secret and give the host a credential rule",
 			tool, url.to.host.text);
-	if (needs_alias(&url.to.host))
+	if (needs_alias(&url.to.host)) {
 		url.authority = slice_str(endpoint_format(&inside, authority));
+		plan->npm_aliased |= index->kind == INDEX_NPM;
+	}
 	if (is_pip && !url.tls)
 		buf_printf(&plan->pip_plain, "%.*s ", SLICE_FMT(url.authority));
 
@@ -234,6 +237,9 @@ static void write_settings(struct plan *plan)
 	set_list(spec, "PIP_EXTRA_INDEX_URL", &plan->pip_extras);
 	set_list(spec, "UV_EXTRA_INDEX_URL", &plan->pip_extras);
 	set_list(spec, "PIP_TRUSTED_HOST", &plan->pip_plain);
+	/* A lock file is used outside too, where the alias means nothing. */
+	if (plan->npm_aliased)
+		buf_str(&plan->npmrc, "omit-lockfile-registry-resolved=true\n");
 	if (buf_len(&plan->npmrc) > 0) {
 		/* An audit is a POST. */
 		buf_str(&plan->npmrc, "audit=false\nupdate-notifier=false\n");

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -78,10 +79,15 @@ static void explain_not_found(const char *program, struct err *e)
 {
 	bool is_path = strchr(program, '/') != NULL;
 	char here[PATH_MAX];
+	struct stat st;
 
 	if (is_path && access(program, F_OK) == 0)
 		err_fill(e, ERR_NOT_FOUND,
 			 "%s: its interpreter was not found in the sandbox",
+			 program);
+	else if (is_path && lstat(program, &st) == 0)
+		err_fill(e, ERR_NOT_FOUND,
+			 "%s: a link whose target was not found in the sandbox",
 			 program);
 	else if (is_path && program[0] != '/' &&
 		 getcwd(here, sizeof(here)) != NULL)

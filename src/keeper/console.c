@@ -8,6 +8,7 @@
 #include "base/mem.h"
 #include "keeper/console_input.h"
 #include "keeper/console_output.h"
+#include "runtime/runtime.h"
 
 #define STATUS_FAILED 125
 /* For a command to end after a hang-up, and for a killed one's last output. */
@@ -72,7 +73,8 @@ static char *with_advice(const char *cause)
 {
 	if (slice_starts(slice_str(cause), S(GUEST_CAUSE_NO_FOLDER)))
 		return xasprintf("--workdir: %s", cause);
-	if (strstr(cause, GUEST_CAUSE_ELSEWHERE) != NULL)
+	if (strstr(cause, GUEST_CAUSE_ELSEWHERE) != NULL &&
+	    !slice_ends(slice_str(cause), S(" " RUNTIME_WORKSPACE)))
 		return xasprintf(
 			"%s; to start in a mounted folder, give --workdir, as in --mount .:/src --workdir /src",
 			cause);

@@ -61,6 +61,17 @@ def test_a_mirror_on_loopback_gets_a_name_and_its_neighbour_does_not(airlock, ho
         assert neighbour.requests == []
 
 
+def test_a_lock_file_does_not_get_the_name_that_a_mirror_has_inside(airlock, host):
+    def registry(request):
+        return npm_registry(request.headers.get("host"), "from npm\n", "http")(request)
+
+    with contextlib.closing(HttpServer(registry)) as mirror:
+        host.write(".npmrc", f"@scope:registry=http://127.0.0.1:{mirror.port}/\n")
+        said = airlock.sh(f"{NPM}; cat package-lock.json", *PACKAGES, check=True).stdout
+    assert said.startswith("from npm\n") and '"integrity"' in said
+    assert ".internal" not in said
+
+
 def test_a_mirror_may_resolve_to_a_private_address(airlock, resolver, host):
     with contextlib.closing(HttpServer(None)) as mirror:
         resolver.names["pip.corp.example"] = resolver.names["other.corp.example"] = ["127.0.0.1"]

@@ -77,6 +77,18 @@ def test_a_command_in_a_mount_that_is_not_the_working_folder_draws_a_hint(airloc
     assert airlock.run("./agent", options=lost.stderr.split("as in ")[1].split()).stdout == "ran\n"
 
 
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [("./absent", "working folder is /workspace"), ("./python", "a link whose target was not")],
+)
+def test_a_command_that_a_workspace_lacks_draws_no_hint_of_mounts(airlock, command, cause):
+    checkout = airlock.mkdir("checkout")
+    (checkout / "python").symlink_to("python3")
+    lost = airlock.run(command, options=["--workspace", str(checkout)])
+    assert lost.returncode == 127 and cause in lost.stderr
+    assert "--mount" not in lost.stderr
+
+
 @pytest.mark.parametrize("command", ["run", "policy set"])
 def test_the_warnings_of_policy_check_are_given_too(airlock, command):
     airlock.secret("token")

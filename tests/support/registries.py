@@ -102,13 +102,13 @@ def python_index(text):
     return files_host({"/simple/greeting/": page, wheel: _zip(content)})
 
 
-def npm_registry(host, text):
+def npm_registry(host, text, scheme="https"):
     """Has "@scope/greeting", whose index.js holds text."""
     manifest = {"name": "@scope/greeting", "version": "1.0.0"}
     path = "/@scope/greeting/-/greeting-1.0.0.tgz"
     tarball = _tarball({"package/package.json": json.dumps(manifest), "package/index.js": text})
     integrity = "sha512-" + base64.b64encode(hashlib.sha512(tarball).digest()).decode()
-    version = manifest | {"dist": {"tarball": f"https://{host}{path}", "integrity": integrity}}
+    version = manifest | {"dist": {"tarball": f"{scheme}://{host}{path}", "integrity": integrity}}
     document = manifest | {"dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
     return files_host({"/@scope%2fgreeting": json.dumps(document), path: tarball})
 
