@@ -16,6 +16,10 @@ jobs:
         with:
           path: work
           persist-credentials: false # or the token would be in the workspace
+      - name: Insist on a pinned airlock
+        env:
+          COMMIT: ${{ vars.AIRLOCK_COMMIT }}
+        run: test -n "${COMMIT:?set the variable AIRLOCK_COMMIT}"
       - uses: actions/checkout@v4
         with:
           repository: ${{ vars.AIRLOCK_REPOSITORY }}

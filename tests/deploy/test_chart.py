@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import secrets
 import signal
 import subprocess
@@ -96,12 +97,24 @@ def test_an_empty_list_of_peers_admits_nobody(cluster, namespace):
         ({"image": {}}, "set image.repository"),
         ({"pools": {"plain": {"replica": 3}}}, "replica"),
         ({"settings": {"database": "postgres://me:password@db/airlock"}}, "database"),
+        ({"settings": {"min_runtme": "qemu"}}, "min_runtme"),
+        ({"settings": {"upstream_proxy": "http://me:password@proxy:3128"}}, "upstream_proxy"),
         ({"secrets": {"masterKey": "00" * 32}}, "masterKey"),
     ],
 )
 def test_a_slip_or_a_secret_among_the_values_is_refused(cluster, namespace, values, message):
     done = cluster.helm("install", namespace, values, check=False)
     assert done.returncode != 0 and message in done.stderr
+
+
+def test_the_chart_knows_the_servers_settings(airlock):
+    schema = json.loads((CHART / "values.schema.json").read_text())
+    known = schema["properties"]["settings"]["propertyNames"]["enum"]
+    text = airlock.cli("serve", "--help").stdout
+    options = {name.replace("-", "_") for name in re.findall(r"(?m)^  --([\w-]+)", text)}
+    withheld = {"database", "blobs", "master_key_file", "listen", "tls_cert", "tls_key", "no_auth"}
+    withheld |= {f"node_{key}" for key in ("listen", "address", "name", "lease", "drain", "memory")}
+    assert set(known) == options - withheld
 
 
 def test_the_chart_has_the_programs_version(airlock):

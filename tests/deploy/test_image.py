@@ -84,6 +84,11 @@ def test_a_template_runs_and_keeps_its_files(confined):
     assert confined.run("sh", "-ec", script).stdout.endswith("written\n")
 
 
+def test_vsock_is_refused(confined):
+    code = "import socket; socket.socket(socket.AF_VSOCK)"
+    assert "Function not implemented" in confined.run("python3", "-c", code, check=False).stdout
+
+
 def test_a_covered_proc_is_refused_with_the_remedy(confined, image_spec):
     confined.linux["maskedPaths"] = image_spec["linux"]["maskedPaths"]
     done = confined.run("airlock", "run", "--", "true", check=False)

@@ -123,7 +123,10 @@ def test_the_service_replaces_its_server_and_sandboxes_run_on(airlock, installed
     with socket.create_server(("127.0.0.1", 0)) as spare:
         address = f"127.0.0.1:{spare.getsockname()[1]}"
     env = {"AIRLOCK_LISTEN": address, "AIRLOCK_RESOLVER": airlock.resolver}
-    service = airlock.spawn([installed / "libexec/airlock/airlock-service"], env=env)
+    log = airlock.folder / "service.log"
+    with log.open("w") as stderr:
+        script = installed / "libexec/airlock/airlock-service"
+        service = airlock.spawn([script], env=env, stderr=stderr)
     server = Served(f"http://{address}", service)
     server.use(airlock.cli("key", "create", "test", check=True).stdout)
     sandbox = server.create()
@@ -142,6 +145,13 @@ def test_the_service_replaces_its_server_and_sandboxes_run_on(airlock, installed
         wait_until(lambda old=before: current() not in ([], old), "another server")
         server.await_ready()
         assert server.run(sandbox, "cat", "/dev/shm/file").stdout == "kept\n"
+
+    slip = airlock.write(airlock.home / "config.yaml", "memroy: 1G\n")
+    service.send_signal(signal.SIGHUP)
+    wait_until(lambda: log.read_text().count("memroy") > 1 or service.poll(), "a second try")
+    slip.unlink()
+    server.await_ready()
+    assert server.run(sandbox, "cat", "/dev/shm/file").stdout == "kept\n"
     service.terminate()
     assert service.wait(PATIENCE) == 0
 

@@ -142,7 +142,9 @@ class Pod:
     def _volume(self, name, parent):
         (volume,) = [v for v in self.spec["volumes"] if v["name"] == name]
         if "hostPath" in volume:
-            return self.profiles
+            below = Path(volume["hostPath"]["path"]).relative_to("/var/lib/kubelet/seccomp")
+            (self.profiles / below).mkdir()
+            return self.profiles / below
         folder, group = parent / name, self.spec["securityContext"].get("fsGroup")
         owner = self.shift, self.shift + (group or 0)
         folder.mkdir()

@@ -24,7 +24,7 @@ imagePullPolicy: {{ .Values.image.pullPolicy }}
 
 {{/* Named after the image, so that no pod starts under another version's profile. */}}
 {{- define "airlock.seccompFile" -}}
-airlock-{{ include "airlock.image" . | sha256sum | trunc 12 }}.json
+{{ include "airlock.image" . | sha256sum | trunc 12 }}.json
 {{- end }}
 
 {{/* Takes a list of the root and a pool's name. `merge` would take false and 0 for unset. */}}
@@ -84,7 +84,7 @@ securityContext:
   capabilities: {drop: [ALL]}
   procMount: Unmasked
   appArmorProfile: {type: Unconfined}
-  seccompProfile: {type: Localhost, localhostProfile: {{ include "airlock.seccompFile" $root }}}
+  seccompProfile: {type: Localhost, localhostProfile: airlock/{{ include "airlock.seccompFile" $root }}}
   {{- end }}
 volumeMounts:
   - {name: state, mountPath: /var/lib/airlock}

@@ -8,7 +8,7 @@ metadata:
   labels: {{- include "airlock.labels" . | nindent 4 }}
 spec:
   podSelector:
-    matchLabels: {{- include "airlock.labels" . | nindent 6 }}
+    matchLabels: {{- include "airlock.nodeLabels" . | nindent 6 }}
   policyTypes: [Ingress, Egress]
   ingress:
     - from: &nodes
@@ -36,10 +36,24 @@ spec:
               - 168.63.129.16/32
               - 169.254.0.0/16
               - 172.16.0.0/12
+              - 192.0.0.0/24
               - 192.168.0.0/16
+              - 198.18.0.0/15
+              - 224.0.0.0/3
       ports: [{protocol: TCP}]
     {{- end }}
     {{- range $policy.egress }}
     - {{ toJson . }}
     {{- end }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: {{ include "airlock.name" . }}-seccomp
+  labels: {{- include "airlock.labels" . | nindent 4 }}
+spec:
+  podSelector:
+    matchLabels: {{- include "airlock.labels" . | nindent 6 }}
+      app.kubernetes.io/component: seccomp
+  policyTypes: [Ingress, Egress]
 {{- end }}

@@ -26,7 +26,7 @@ spec:
           {{- include "airlock.image" $ | nindent 10 }}
           command: [sh, -ec, 'airlock doctor --seccomp > "$0.$1" && mv "$0.$1" "$0"']
           args: [/profiles/{{ include "airlock.seccompFile" $ }}, {{ quote $name }}]
-          securityContext: &confined
+          securityContext:
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
@@ -38,12 +38,16 @@ spec:
         - name: idle
           {{- include "airlock.image" $ | nindent 10 }}
           command: [airlock-reaper, --, sleep, infinity]
-          securityContext: *confined
+          securityContext:
+            runAsUser: 1000
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
           resources: *small
       volumes:
         - name: profiles
           hostPath:
-            path: {{ printf "%s/seccomp" $.Values.seccomp.kubeletFolder | quote }}
+            path: {{ printf "%s/seccomp/airlock" $.Values.seccomp.kubeletFolder | quote }}
             type: DirectoryOrCreate
 {{- end }}
 {{- end }}
