@@ -1,5 +1,6 @@
 #include "cli/run_presets.h"
 
+#include "base/log.h"
 #include "base/mem.h"
 #include "command/packages.h"
 #include "command/policy_options.h"
@@ -207,6 +208,32 @@ static void adopt_command(struct spec *spec)
 		furnish_command(spec, command, &in);
 }
 
+static bool uses_secret(const struct policy *p, struct slice name)
+{
+	const struct binding *b;
+
+	for (size_t i = 0; (b = policy_binding(p, i)) != NULL; i++)
+		if (slice_eq(slice_str(b->reference), name))
+			return true;
+	return false;
+}
+
+/* If its name is misspelt, a stored secret may go in its place. */
+static void warn_of_idle_secrets(const struct spec *spec,
+				 const struct policy *p)
+{
+	if (spec->lent == NULL)
+		return;
+	for (struct reader r = rd_new(secret_expose(spec->lent)); rd_more(&r);
+	     rd_str32(&r)) {
+		struct slice name = rd_str8(&r);
+
+		if (!uses_secret(p, name))
+			log_say("warning: --secret: no rule uses \"%.*s\"",
+				SLICE_FMT(name));
+	}
+}
+
 int run_apply_presets(const struct cli_args *args, struct spec *spec,
 		      struct buf *policy, struct err *e)
 {
@@ -232,5 +259,6 @@ int run_apply_presets(const struct cli_args *args, struct spec *spec,
 		if (packages_add(&s.writable, spec, p, e) < 0)
 			return err_wrap(e, "--with " PRESET_PACKAGES);
 	}
+	warn_of_idle_secrets(spec, p);
 	return policy_hand_over(p, policy, e);
 }

@@ -364,7 +364,7 @@ bool install_find(const struct spec *spec, const char *command,
 	    strcmp(runtime, "namespace") != 0)
 		return false;
 	if (home == NULL || !path_normalise(home, f.home))
-		strcpy(f.home, "/");
+		memcpy(f.home, "/", sizeof("/"));
 
 	const char *found = search(&f, command);
 

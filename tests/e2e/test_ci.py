@@ -56,6 +56,11 @@ class TestSecret:
         assert token not in search.in_memory(sandbox.pid("airlock-guest"))
         assert search.in_files(airlock.folder) == set()
 
+    def test_one_that_no_rule_uses_draws_a_warning(self, airlock, token):
+        misspelt = ("--secret", "tokne=env:CI_TOKEN")
+        done = airlock.sh("true", *SECRET, *misspelt, policy=credentialed(API), check=True)
+        assert done.stderr.count("no rule uses") == done.stderr.count('uses "tokne"') == 1
+
     def test_it_is_one_sandboxs_alone(self, airlock, api, token):
         first = airlock.start(*SECRET, policy=credentialed(API))
         assert "secret token is not set" in airlock.sh("true", policy=credentialed(API)).stderr
