@@ -107,8 +107,9 @@ const struct cli_command sandbox_run_command = {
 		"The options from --user to --master-key-file may also be set by a variable\n"
 		"(AIRLOCK_DNS_POOL) or in $AIRLOCK_HOME/config.yaml (dns_pool).\n"
 		"\n"
-		"The exit status is the command's (128+n for signal n), or 124 at the timeout,\n"
-		"125 if airlock failed, 126 if CMD cannot be executed, 127 if it is not found.",
+		"The exit status is the command's (128+n for signal n), or 123 for a denial\n"
+		"under --fail-on-deny, 124 at the timeout, 125 if airlock failed, 126 if CMD\n"
+		"cannot be executed, 127 if it is not found.",
 	.options = options,
 	.min_operands = 1,
 	.max_operands = CLI_UNLIMITED,

@@ -6,10 +6,11 @@
 
 #define POLICY_HELP_ALLOW                                                      \
 	"Allow a name, *.name, address or range; ports 80 and 443 by default"
-#define POLICY_HELP_WITH                                                        \
-	"Allow a service and send it the secret of that name: anthropic, "      \
-	"claude-code, codex, gemini, github[:OWNER/REPO[:read|:push=BRANCH]], " \
-	"gitlab, openai, slack or stripe. For run, also packages"
+#define POLICY_HELP_WITH                                                         \
+	"Allow a service and send it the secret of that name: anthropic, aws, "  \
+	"claude-code, codex, gemini, github[:OWNER/REPO[:read|:push=BRANCH]], "  \
+	"gitlab, openai, slack or stripe. Or a database of `postgres add`. For " \
+	"run and mcp, also packages"
 
 /* Rows for the options of a command that calls the functions below. */
 #define POLICY_OPTION_ALLOW                                                    \

@@ -38,7 +38,7 @@
 #define OPTIONS_NETWORK \
 	OPTIONS_DIAL, \
 	{"waive-tls", "HOST[:PORT]", \
-	 "Let a rule log in to a database or mail server there without verified TLS", \
+	 "Let a rule log in to a database there without verified TLS", \
 	 .repeatable = true}, \
 	{"dns-pool", "CIDR", "The addresses that names have inside"}, \
 	{"scrub", "on|off", "Mask secrets in responses (default: on)"}, \
