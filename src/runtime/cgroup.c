@@ -73,6 +73,13 @@ static const struct {
 	[CONTROLLER_CPU] = {"cpu", limit_cpu},
 };
 
+/* Not by its id alone: another node on this machine may have an older copy. */
+static char *path_in(const char *parent, const struct runtime_shape *shape)
+{
+	return xasprintf("%s/" NAME_PREFIX "%s-%d", parent, shape->id,
+			 getpid());
+}
+
 /* The path of the sandbox's cgroup for a controller, or NULL. */
 static char *choose_path(const struct runtime_shape *shape,
 			 const char *controller, struct slice membership,
@@ -92,7 +99,7 @@ static char *choose_path(const struct runtime_shape *shape,
 	    faccessat(AT_FDCWD, parent, W_OK, AT_EACCESS) < 0 ||
 	    (*v2 && !cgroup_offer(parent, controller)))
 		return NULL;
-	return xasprintf("%s/" NAME_PREFIX "%s", parent, shape->id);
+	return path_in(parent, shape);
 }
 
 static int record(int folder, bool first, const char *path, struct err *e)
@@ -209,9 +216,8 @@ int cgroups_add_freezer(struct cgroups *set, const struct runtime_shape *shape,
 		return 0;
 
 	AUTO(freep)
-	char *path = xasprintf("%s/" NAME_PREFIX "%s",
-			       shape->cgroup != NULL ? shape->cgroup : own,
-			       shape->id);
+	char *path =
+		path_in(shape->cgroup != NULL ? shape->cgroup : own, shape);
 	/* To be refused one is no failure. */
 	if (find_or_make(set, path, true, shape->folder, e) == NULL &&
 	    set->count > count)

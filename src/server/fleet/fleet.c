@@ -134,9 +134,21 @@ static int choose_address(struct fleet *f, struct err *e)
 	return 0;
 }
 
-/* A server with no lease would take the nodes' sandboxes for its own. */
-static int check_alone(struct db *db, UNUSED void *arg, struct err *e)
+/* Keepers of this folder's time as a node would await a renewal for ever. */
+static int end_last_term(int home, struct err *e)
 {
+	struct node_lease last;
+
+	if (!node_lease_read(home, &last) || last.term[0] == '\0')
+		return 0;
+	last.term[0] = '\0';
+	return node_lease_write(home, &last, e);
+}
+
+/* A server with no lease would take the nodes' sandboxes for its own. */
+static int check_alone(struct db *db, void *arg, struct err *e)
+{
+	const struct server *s = arg;
 	AUTO(arena_fini) struct arena a = {0};
 	struct node_row *node = NULL;
 	bool prepared = false;
@@ -149,7 +161,11 @@ static int check_alone(struct db *db, UNUSED void *arg, struct err *e)
 			e, ERR_UNAVAILABLE,
 			"this database is a fleet's; join it with --node-listen, or first `airlock node rm %s` and any others",
 			node->name);
-	return prepared ? holdings_clear(db, e) : 0;
+	if (!prepared)
+		return 0;
+	if (end_last_term(s->settings->home.fd, e) < 0)
+		return -1;
+	return holdings_clear(db, e);
 }
 
 int fleet_join(struct server *s, struct err *e)
@@ -158,7 +174,7 @@ int fleet_join(struct server *s, struct err *e)
 
 	if (f == NULL)
 		return s->settings->database != NULL
-			       ? server_transact(s, true, check_alone, NULL, e)
+			       ? server_transact(s, true, check_alone, s, e)
 			       : 0;
 	if (trust_prepare(f, e) < 0 ||
 	    listener_new_for_nodes(s, f->tls, &f->door, e) < 0 ||

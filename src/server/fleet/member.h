@@ -33,10 +33,11 @@ struct fleet {
 	size_t idle_links;
 };
 
+/* Not by its name, which another may have taken while it was cut off. */
 static inline bool fleet_is_self(const struct fleet *f,
 				 const struct node_row *node)
 {
-	return strcmp(node->name, f->self.name) == 0;
+	return strcmp(node->fingerprint, f->self.fingerprint) == 0;
 }
 
 /* Whether it is stopping, and not to be back in time for its sandboxes. */

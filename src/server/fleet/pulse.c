@@ -22,6 +22,7 @@ struct pulse {
 	struct db *db;
 	pthread_t thread;
 	bool has_thread, failing;
+	bool unheard; /* the keepers could not be told of the last renewal */
 	char offered[ID_SIZE]; /* a new term, which the database may have */
 
 	pthread_mutex_t lock; /* for the rest, which only the thread changes */
@@ -49,7 +50,9 @@ static int announce(struct pulse *p, const char *term, uint64_t from_ms,
 	snprintf(lease.term, sizeof(lease.term), "%s", term);
 	lease.until_ms = from_ms + (uint64_t)f->self.lease_ms;
 	lease.grace_ms = (uint64_t)f->self.lease_ms / 4;
-	if (node_lease_write(f->server->settings->home.fd, &lease, e) < 0)
+	p->unheard =
+		node_lease_write(f->server->settings->home.fd, &lease, e) < 0;
+	if (p->unheard)
 		return -1;
 	pthread_mutex_lock(&p->lock);
 	p->lease = lease;
@@ -89,7 +92,7 @@ static int claim_anew(struct db *db, void *arg, struct err *e)
 	/* A term that is over never begins again. */
 	if (node_row_of_term(db, p->offered, &c->arena, &c->row, e) < 0)
 		return -1;
-	if (c->row == NULL || !fleet_is_self(p->fleet, c->row))
+	if (c->row == NULL || strcmp(c->row->name, p->fleet->self.name) != 0)
 		id_new("term_", p->offered);
 	c->term = p->offered;
 	return claim(db, c, e);
@@ -129,6 +132,10 @@ static int renew(struct pulse *p, struct err *e)
 	uint64_t asked_ms = node_clock_ms();
 	bool draining = false;
 
+	/* Or its sandboxes would stand frozen, on a node that seems well. */
+	if (p->unheard && node_lease_write(p->fleet->server->settings->home.fd,
+					   &p->lease, e) < 0)
+		return -1;
 	if (p->lease.term[0] != '\0') {
 		int held = node_renew(p->db, p->lease.term, p->fleet->leaving,
 				      &draining, e);
@@ -224,7 +231,8 @@ static int outwait(struct pulse *p, struct node_row *rival, struct err *e)
 	uint64_t until_ms = node_clock_ms() + pulse_patience_ms(rival);
 
 	server_log("info", "node_awaiting_lease",
-		   json_pack("{ss}", "term", rival->term));
+		   json_pack("{ss ss ss}", "node", rival->name, "address",
+			     rival->address, "term", rival->term));
 	while (node_clock_ms() < until_ms) {
 		AUTO(arena_fini) struct arena a = {0};
 		struct node_row *now = NULL;

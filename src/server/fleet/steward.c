@@ -96,7 +96,9 @@ static int judge_silences(struct steward *s, struct err *e)
 
 static int advertise(struct steward *s, struct err *e)
 {
-	if (node_clock_ms() - s->advertised_ms < ADVERT_MS)
+	/* Without a term, the list under its name may be another's. */
+	if (s->lease.term[0] == '\0' ||
+	    node_clock_ms() - s->advertised_ms < ADVERT_MS)
 		return 0;
 	s->advertised_ms = node_clock_ms();
 	return advert_refresh(s->fleet, &s->advertised, e);

@@ -11,6 +11,7 @@ import ssl
 import tempfile
 import time
 import uuid
+from datetime import datetime
 from pathlib import Path
 
 import httpx
@@ -18,8 +19,8 @@ import pytest
 
 from support import PATIENCE, SLOW, machine, tasks, templates, wait_until
 from support.fixtures_e2b import E2B
-from support.fleet import Fleet, loss
-from support.fleet_load import POLICY, Witness, follow_beacon
+from support.fleet import Fleet, Node, loss
+from support.fleet_load import POLICY, WITNESS, Witness, follow_beacon
 from support.history import History
 from support.policies import credentialed
 from support.s3 import Minio
@@ -28,7 +29,8 @@ from support.sessions import Box, b64, bearer, messages, output, until
 from support.stores import Postgres
 from support.tcp import background
 
-SHORT_LEASE = ["--node-lease", f"{3 * SLOW}s"]
+LEASE_S = 3 * SLOW
+SHORT_LEASE = ["--node-lease", f"{LEASE_S}s"]
 SITE = """
 import http.server
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -41,6 +43,13 @@ class Handler(http.server.BaseHTTPRequestHandler):
 site = http.server.HTTPServer(("127.0.0.1", 8000), Handler)
 print("ready")
 site.serve_forever()
+"""
+# A beacon stalls without a gateway, frozen or not. This needs nothing.
+TICKER = """
+import time
+print("ready")
+while not time.sleep(0.05):
+    print(time.time(), file=open("/tmp/ticks", "a"))
 """
 
 
@@ -241,9 +250,15 @@ def test_draining(fleet):
 def test_a_keeper_needs_nobody_to_fence_its_sandbox(fleet):
     history = History()
     witness = fleet.enter_context(contextlib.closing(Witness(history, "127.0.0.1")))
-    (node,) = fleet.add("first", options=[*SHORT_LEASE, *witness.options])
-    box, hung = Box(node, network_policy=POLICY), Box(node)
+    options = [*SHORT_LEASE, "--memory", "1G"]  # so that each copy needs a cgroup of its own
+    (node,) = fleet.add("first", options=[*options, *witness.options, "--warm-pool", "host=1"])
+    wait_until(lambda: node.log("pool_added"), "the pool to fill")
+    (pooled,) = node.airlock.pids("airlock-keeper")
+    box, hung = Box(node, network_policy=POLICY), Box(node, network_policy=POLICY)
     keeper = node.keeper(box.id)
+    assert keeper == pooled
+    hung.sh(f"getent hosts {WITNESS}")
+    box.background(TICKER)
     box.sh("echo saved >~/file")
     node.do(box.id, "checkpoint")
     box.sh("echo unsaved >>~/file")
@@ -265,29 +280,91 @@ def test_a_keeper_needs_nobody_to_fence_its_sandbox(fleet):
     # A server that hangs. The sandbox stands still, and a keeper that cannot see to that is killed.
     await_beacon()
     stopped = node.keeper(hung.id)
+    doomed = {p.pid: p.name for p in machine.descendants(stopped)} | {stopped: "airlock-keeper"}
+    assert "airlock-gateway" in doomed.values()
     os.kill(stopped, signal.SIGSTOP)
     node.process.send_signal(signal.SIGSTOP)
     fenced = await_fence(1)
-    wait_until(lambda: not machine.alive(stopped), "the stopped keeper's end")
+    wait_until(lambda: not any(map(machine.alive, doomed)), "the end of all that it kept")
     time.sleep(0.5)
     renewed = time.time()
     node.process.send_signal(signal.SIGCONT)
     await_beacon()
-    assert [e for e in history.of("egress", "output") if fenced + 0.3 < e["at"] < renewed] == []
+    acts = [e["at"] for e in history.of("egress", "output")]
+    acts += map(float, box.sh("cat /tmp/ticks").split())
+    assert [at for at in acts if fenced + 0.3 < at < renewed] == []
     assert node.keeper(box.id) == keeper and box.sh("tail -1 ~/file") == "unsaved\n"
 
     # With another node to take over, it comes back there from its checkpoint.
-    (other,) = fleet.add("second", options=SHORT_LEASE)
+    (other,) = fleet.add("second", options=options)
     node.process.send_signal(signal.SIGSTOP)
     await_fence(2)
     wait_until(lambda: other.keeper(box.id), "the other node to start it")
     assert other.run(box.id, "cat", "/home/user/file").stdout == "saved\n"
     assert loss(other.api, box.id) == "node_lost"
+    times = fleet.list()["first"]["renewed_at"], other.log("node_lost")[0]["time"]
+    last_renewed, given_up = map(datetime.fromisoformat, times)
+    assert (given_up - last_renewed).total_seconds() >= 1.5 * LEASE_S
     node.process.send_signal(signal.SIGCONT)
     wait_until(lambda: not machine.alive(keeper), "the old copy's end")
     fleet.await_state(node, "ready")
     assert box.sh("cat ~/file") == "saved\n"
     assert node.api.get(box.path).json()["state"] == "running"
+
+
+def test_a_node_that_cannot_tell_its_keepers_does_not_pass_for_well(fleet):
+    (node,) = fleet.add("full", options=SHORT_LEASE)
+    box = Box(node)
+    keeper = node.keeper(box.id)
+    (other,) = fleet.add("other", options=SHORT_LEASE)
+
+    # To the same effect as a disk that is full, or has become read-only.
+    obstacle = node.airlock.home / "node.lease.new"
+
+    def obstruct():
+        with contextlib.suppress(FileExistsError):
+            obstacle.mkdir()
+            return True
+
+    wait_until(obstruct)
+    wait_until(lambda: other.keeper(box.id), "the other node to start it")
+    assert "node.lease" in node.log("node_lease_not_renewed")[0]["error"]
+    obstacle.rmdir()
+    wait_until(lambda: not machine.alive(keeper), "the old copy's end")
+    fleet.await_state(node, "ready")
+
+
+def test_a_node_that_was_replaced_does_not_pass_for_its_successor(fleet, small_home):
+    templates.lend(small_home(fleet.airlock.uid), fleet.machine("old"))
+    (old,) = fleet.add("old", options=SHORT_LEASE)
+    old.process.send_signal(signal.SIGSTOP)
+    new = fleet.nodes["new"] = Node(fleet, "old", fleet.machine("new"), 0, SHORT_LEASE)
+    assert E2B(new).api.post("/volumes", json={"name": "here"}).is_success
+    old.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: old.log("node_lease_lost"))
+    assert E2B(old).api.post("/volumes", json={"name": "astray"}).status_code == 503
+
+    # It takes the name back once that is free, and only then says what templates it has.
+    time.sleep(2.5)
+    assert fleet.sql("SELECT count(*) FROM node_templates") == "0"
+    new.kill()
+    wait_until(lambda: len(old.log("node_joined")) == 2)
+    wait_until(lambda: fleet.sql("SELECT count(*) FROM node_templates") != "0")
+
+
+def test_a_lone_server_ends_what_was_left_frozen(fleet):
+    (node,) = fleet.add("last", options=SHORT_LEASE)
+    sandbox = node.create()
+    node.do(sandbox, "checkpoint")
+    keeper = node.keeper(sandbox)
+    node.stop()
+    fleet.await_state(node, "silent")
+    fleet.airlock.cli("node", "rm", "last", check=True)
+    with contextlib.closing(Server(node.airlock, "--no-auth")) as lone:
+        wait_until(lambda: not machine.alive(keeper), "the frozen copy's end")
+        path = f"/v1/sandboxes/{sandbox}"
+        wait_until(lambda: lone.api.get(path).json()["state"] == "failed")
+        lone.do(sandbox, "start")
 
 
 def test_each_node_makes_the_same_disk_of_a_template(fleet):
