@@ -19,9 +19,9 @@ if [[ $1 != --inside ]]; then
 	done
 	mkdir /tmp/units/airlock.service.d
 	printf '[Service]\nStandardOutput=append:/tmp/log\n' >/tmp/units/airlock.service.d/log.conf
-	echo 0 >/sys/fs/cgroup/systemd/cgroup.procs
-	# shellcheck disable=SC2016
-	unshare --pid --cgroup --mount --fork --kill-child --mount-proc sh -ec '
+	# It can hand controllers down only if it is alone in its cgroup.
+	unshare --pid --mount --fork --kill-child --mount-proc \
+		sh -ec 'echo 0 >/sys/fs/cgroup/systemd/cgroup.procs; exec "$@"' - unshare --cgroup sh -ec '
 		umount /sys/fs/cgroup
 		mount -t cgroup2 cgroup /sys/fs/cgroup
 		exec env container=test SYSTEMD_UNIT_PATH=/tmp/units SYSTEMD_GENERATOR_PATH=/nowhere \
@@ -32,7 +32,7 @@ if [[ $1 != --inside ]]; then
 		kill -0 $outer
 		sleep 0.5
 	done
-	nsenter --all --target "$(pgrep --parent $outer)" "$(realpath "$0")" --inside || { cat /tmp/log; exit 1; }
+	nsenter --all --target "$(pgrep --parent $outer)" "$(realpath "$0")" --inside || { grep -v request_id /tmp/log; exit 1; }
 	exit
 fi
 
