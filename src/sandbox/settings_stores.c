@@ -86,8 +86,9 @@ static int check_change(const struct settings *s, const char *key,
 		return 0;
 	return err_set(
 		e, ERR_INVALID,
-		"the setting %s does not say where the data of %s is; take the setting back, or move the data with: airlock store move",
-		key, s->home.path);
+		"the setting %s is %s, but that data of %s is still %s; take the setting back, or move the data with: airlock store move",
+		key, to[0] != '\0' ? "a URL" : "local", s->home.path,
+		to[0] != '\0' ? "local" : "at a URL");
 }
 
 static const char *url_or_null(struct settings *s, const char *url)

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "command/settings_options.h"
+#include "sandbox/vault.h"
 #include "server/commands.h"
 #include "server/database.h"
 #include "server/dispatch.h"
@@ -153,11 +154,25 @@ static int start_parts(struct life *l, struct err *e)
 	return 0;
 }
 
+/* A node without the fleet's key would be given sandboxes that it cannot save.
+ */
+static int check_master_key(const struct server *s, struct err *e)
+{
+	const struct vault_access access = {s->settings->home.path,
+					    s->settings->master_key_file,
+					    VAULT_TENANT_DEFAULT};
+
+	return s->fleet != NULL
+		       ? vault_wait(&access, VAULT_LIST, S(""), NULL, e)
+		       : 0;
+}
+
 static int start(struct life *l, struct err *e)
 {
 	struct server *s = &l->server;
 
 	if (database_open(s->settings, &s->database, e) < 0 ||
+	    check_master_key(s, e) < 0 ||
 	    listener_new(s, &l->listener, e) < 0 || fleet_join(s, e) < 0 ||
 	    start_parts(l, e) < 0 ||
 	    upkeep_start(s, l->parts, &l->upkeep, e) < 0)
