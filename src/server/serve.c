@@ -154,8 +154,7 @@ static int start_parts(struct life *l, struct err *e)
 	return 0;
 }
 
-/* A node without the fleet's key would be given sandboxes that it cannot save.
- */
+/* Without the fleet's key, a node would take sandboxes that it cannot save. */
 static int check_master_key(const struct server *s, struct err *e)
 {
 	const struct vault_access access = {s->settings->home.path,
