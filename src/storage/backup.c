@@ -169,6 +169,8 @@ static void say_what_is_elsewhere(const struct settings *s,
 		log_say("the backup lacks what is in PostgreSQL");
 	if (s->blobs != NULL)
 		log_say("the backup lacks the snapshots in S3");
+	if (s->database != NULL || s->blobs != NULL)
+		log_say("the backup has the URL of each store, with any password that is in it");
 }
 
 static int back_up(const struct cli_args *args, struct err *e)

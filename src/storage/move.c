@@ -64,7 +64,7 @@ static int check_nothing_runs(const struct home *home, struct err *e)
 		if (fd >= 0 && folder_is_held(&(struct folder){.fd = fd}))
 			return err_set(
 				e, ERR_UNAVAILABLE,
-				"sandbox %s is running; suspend, stop or end every one first",
+				"sandbox %s is running; suspend, stop or end every one first, the server's while it serves",
 				id);
 	}
 	return 0;

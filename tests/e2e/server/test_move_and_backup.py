@@ -177,6 +177,13 @@ def test_a_master_key_is_left_out_though_no_setting_names_it(airlock):
     assert done.stdout.count(key.read_bytes()) == 2
 
 
+def test_a_backup_says_that_it_has_the_stores_passwords(airlock, postgres_store, shared):
+    done = airlock.cli("store", "backup", "-", text=False, check=True)
+    assert postgres_store.password.encode() in done.stdout
+    assert b"with any password" in done.stderr
+    assert postgres_store.password.encode() not in done.stderr
+
+
 def volume_file(home, volume):
     path = home / "volumes" / volume / "files/f"
     path.parent.mkdir(parents=True)
