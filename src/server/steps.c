@@ -129,13 +129,15 @@ static int glance(struct call *c)
 static int begin(struct call *c, struct replay *replay)
 {
 	const struct route *r = c->route;
+	bool writes = r->writes || !slice_eq(c->head.method, S("GET"));
 
 	if (fleet_glances(c) && transact((struct step){c, glance}, false) < 0)
 		return -1;
-	/* Nothing of a stranger's is parsed. */
-	if (r->body == BODY_JSON &&
-	    ((c->principal.tenant == NULL && steps_identify(c) < 0) ||
-	     parse_body(c) < 0))
+	/* Nothing of a stranger's is parsed, or takes a turn at writing. */
+	if ((r->body == BODY_JSON || (writes && route_needs_key(r))) &&
+	    c->principal.tenant == NULL && steps_identify(c) < 0)
+		return -1;
+	if (r->body == BODY_JSON && parse_body(c) < 0)
 		return -1;
 	replay_prepare(c, replay);
 	/* In a fleet it may have yet to be relayed. */
@@ -143,8 +145,7 @@ static int begin(struct call *c, struct replay *replay)
 		buf_fini(&c->body);
 	if ((route_needs_key(r) || route_enters_sandbox(r) || r->work != NULL ||
 	     fleet_locates(c)) &&
-	    transact((struct step){c, NULL, work, replay},
-		     r->writes || !slice_eq(c->head.method, S("GET"))) < 0) {
+	    transact((struct step){c, NULL, work, replay}, writes) < 0) {
 		replay->unsettled = false;
 		return -1;
 	}

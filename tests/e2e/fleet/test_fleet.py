@@ -160,7 +160,7 @@ def test_nodes_speak_only_to_nodes(fleet, ca):
 
     ours = ca.issue("node.example.com")
     assert ask() is None and ask(ours) is None
-    (unknown,) = holder.log("node_unknown")
+    (unknown,) = wait_until(lambda: holder.log("node_unknown"))
 
     # It is the row that admits a peer, and that names the one which a node will call.
     real = fleet.sql("SELECT fingerprint FROM nodes WHERE name = 'holder'")
@@ -172,6 +172,21 @@ def test_nodes_speak_only_to_nodes(fleet, ca):
     assert "does not verify" in entry.log("relay_failed")[0]["error"]
     fleet.sql(swap.format(real))
     assert holder.keeper(entry.create())
+
+
+def test_a_stranger_takes_no_turn_at_writing(fleet):
+    (node,) = fleet.add("only")
+    sleeper = "FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+
+    def hold_turn():
+        with contextlib.suppress(Exception):
+            fleet.sql(f"SELECT pg_advisory_lock(1097429612, 2), pg_sleep({PATIENCE})")
+
+    background(hold_turn)
+    wait_until(lambda: fleet.sql(f"SELECT pid {sleeper}"))
+    refused = node.client("wrong").delete("/v1/secrets/name")
+    fleet.sql(f"SELECT pg_terminate_backend(pid) {sleeper}")
+    assert refused.status_code == 401
 
 
 def test_placement(fleet, small_home):
