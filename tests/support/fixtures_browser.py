@@ -5,7 +5,8 @@ import pytest
 from support import PATIENCE, machine
 
 ARGUMENTS = [
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE *.localhost, EXCLUDE 127.0.0.1, EXCLUDE ::1",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE *.localhost, "
+    "EXCLUDE 127.0.0.1, EXCLUDE ::1",
     "--no-proxy-server",
     "--disable-background-networking",
     "--disable-component-update",

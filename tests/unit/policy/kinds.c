@@ -52,9 +52,8 @@ TEST(a_login_takes_its_port_and_no_other)
 {
 	AUTO(policy_freep) struct policy *p = load(WITH(SMTP(TO("'*'"))));
 	AUTO(policy_freep)
-	struct policy *narrow =
-		load(OPENED ALLOW("{domain: a.com, methods: [GET]}")
-			     RULES(SMTP(TO("'*'"))));
+	struct policy *narrow = load(OPENED ALLOW(
+		"{domain: a.com, methods: [GET]}") RULES(SMTP(TO("'*'"))));
 	struct endpoint to = {{.text = "a.com"}, 587};
 	struct admission a;
 
