@@ -28,7 +28,8 @@ static void add(struct indexes *list, enum index_kind kind, struct slice label,
 static struct slice pip_setting(struct slice report, struct slice name)
 {
 	static const struct slice sections[] = {
-		S_INIT("global"), S_INIT("install"), S_INIT(":env:")};
+		S_INIT("default"), S_INIT("global"), S_INIT("install"),
+		S_INIT(":env:")};
 	struct slice found = {0};
 
 	for (size_t i = 0; i < ARRAY_LEN(sections); i++) {
@@ -60,7 +61,11 @@ void indexes_read_pip(struct indexes *list, struct slice report)
 	struct slice first = pip_setting(report, S("index-url"));
 	struct slice rest = pip_setting(report, S("extra-index-url"));
 
-	add(list, INDEX_PIP, S(""), first.len > 0 ? first : S(INDEX_PYPI));
+	list->pip_default = arena_copy(&list->arena,
+				       pip_setting(report, S("built-in-url")));
+	list->pip_files = arena_copy(&list->arena,
+				     pip_setting(report, S("built-in-files")));
+	add(list, INDEX_PIP, S(""), first.len > 0 ? first : list->pip_default);
 	while (rest.len > 0) {
 		struct slice word = pip_word(&rest);
 

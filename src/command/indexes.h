@@ -8,7 +8,6 @@
 #include "base/url.h"
 
 #define INDEXES_MAX 128
-#define INDEX_PYPI "https://index.example/simple"
 
 enum index_kind {
 	INDEX_PIP,
@@ -27,14 +26,16 @@ struct indexes {
 	struct index items[INDEXES_MAX];
 	size_t count;
 	bool overflowed;
+	/* The index that pip has built in, and the host of its files. */
+	struct slice pip_default, pip_files;
 	struct arena arena;
 };
 
 void indexes_fini(struct indexes *list);
 
 /*
- * These read `pip config list`, `npm config list --json`, and
- * `apt-get indextargets` in this format.
+ * These read `pip config list`, with a section "default" of our own,
+ * `npm config list --json`, and `apt-get indextargets` in this format.
  */
 #define INDEXES_APT_FORMAT "$(REPO_URI) $(RELEASE) $(COMPONENT)"
 void indexes_read_pip(struct indexes *list, struct slice report);

@@ -23,12 +23,17 @@
 
 /*
  * `pip config list`, without Python's .pth files: one that `pip install -e` has
- * made would have a module of the checkout's imported.
+ * made would have a module of the checkout's imported. No command of pip's
+ * gives its defaults; should they move, its settings are still read.
  */
 static const char ask_pip[] =
-	"import importlib.util, runpy, site, sys\n"
+	"import contextlib, importlib.util, runpy, site, sys\n"
 	"sys.path += site.getsitepackages() + [site.getusersitepackages()]\n"
 	"importlib.util.find_spec('pip') or sys.exit(127)\n"
+	"with contextlib.suppress(ImportError, AttributeError):\n"
+	" from pip._internal.models.index import PyPI\n"
+	" print('default.built-in-url=%r' % PyPI.simple_url)\n"
+	" print('default.built-in-files=%r' % PyPI.file_storage_domain)\n"
 	"runpy.run_module('pip', run_name='__main__')";
 
 static const struct tool {

@@ -21,23 +21,13 @@ static const char *const tool_names[] = {
 	[INDEX_APT] = "apt",
 };
 
-/* The defaults, which have no business at a private address. */
-static const char *const public_hosts[] = {
-	"index.example",
-	"files.example",
-	"registry.example",
-	"deb.one.example",
-	"security.one.example",
-	"archive.two.example",
-	"security.two.example",
-};
-
 struct plan {
 	struct spec *spec;
 	struct endpoint opened[INDEXES_MAX + 1];
 	size_t nopened;
 	struct buf allows, pip_extras, pip_plain, npmrc, apt;
-	struct buf release; /* this machine's /etc/os-release */
+	struct buf release;		    /* this machine's /etc/os-release */
+	struct host pip_default, pip_files; /* empty if pip does not say */
 	bool npm_aliased;
 };
 
@@ -51,12 +41,43 @@ static void plan_fini(struct plan *plan)
 	buf_fini(&plan->release);
 }
 
-static bool is_public(const struct host *host)
+/* Of os-release: such as VERSION_CODENAME=bookworm; or empty. */
+static struct slice release_line(const struct plan *plan, struct slice start)
 {
-	for (size_t i = 0; i < ARRAY_LEN(public_hosts); i++)
-		if (strcmp(host->text, public_hosts[i]) == 0)
-			return true;
-	return false;
+	for (struct slice rest = buf_slice(&plan->release); rest.len > 0;) {
+		struct slice line = slice_cut(&rest, '\n');
+
+		if (slice_starts(line, start))
+			return line;
+	}
+	return S("");
+}
+
+/* Whether it is under the domain of the distribution's home page. */
+static bool is_distributors(const struct plan *plan, const struct host *host)
+{
+	struct slice line = release_line(plan, S("HOME_URL="));
+
+	slice_cut(&line, '/');
+	line = slice_skip(line, 1);
+	line.len -= slice_ends(line, S("\""));
+
+	struct slice site = slice_cut(&line, '/');
+	AUTO(freep)
+	char *suffix = xasprintf(
+		".%.*s", SLICE_FMT(slice_starts(site, S("www."))
+					   ? slice_skip(site, strlen("www."))
+					   : site));
+
+	return site.len > 0 &&
+	       slice_ends(slice_str(host->text), slice_str(suffix));
+}
+
+/* These have no business at a private address. */
+static bool is_public(const struct plan *plan, const struct host *host)
+{
+	return host_eq(host, &plan->pip_default) ||
+	       host_eq(host, &plan->pip_files) || is_distributors(plan, host);
 }
 
 /* Inside, loopback is the sandbox's own, and a name of one label unknown. */
@@ -96,7 +117,7 @@ static int open_to(struct plan *plan, const struct endpoint *real,
 		   inside->port);
 	endpoint_format(real, text);
 	if (!aliased)
-		return is_public(&real->host)
+		return is_public(plan, &real->host)
 			       ? 0
 			       : spec_set(plan->spec, "allow_private", text, e);
 
@@ -107,22 +128,10 @@ static int open_to(struct plan *plan, const struct endpoint *real,
 	return spec_set(plan->spec, "connect_to", route, e);
 }
 
-/* Such as VERSION_CODENAME=bookworm; or empty. */
-static struct slice release_line(const struct plan *plan)
-{
-	for (struct slice rest = buf_slice(&plan->release); rest.len > 0;) {
-		struct slice line = slice_cut(&rest, '\n');
-
-		if (slice_starts(line, S("VERSION_CODENAME=")))
-			return line;
-	}
-	return S("");
-}
-
 /* A template has the keys of its distribution, and of no other archive. */
 static bool is_distribution(const struct plan *plan, struct slice label)
 {
-	struct slice codename = release_line(plan);
+	struct slice codename = release_line(plan, S("VERSION_CODENAME="));
 	struct slice pocket = slice_cut(&label, ' ');
 
 	slice_cut(&codename, '=');
@@ -181,8 +190,6 @@ static struct slice first_mirror(struct slice text, struct arena *arena)
 static int add_index(struct plan *plan, const struct index *index,
 		     struct err *e)
 {
-	static const struct endpoint pypi_files = {
-		{.text = "files.example"}, PORT_HTTPS};
 	AUTO(arena_fini) struct arena arena = {0};
 	const char *tool = tool_names[index->kind];
 	bool is_pip = index->kind <= INDEX_PIP_EXTRA, had_login = false;
@@ -217,9 +224,24 @@ static int add_index(struct plan *plan, const struct index *index,
 			       SLICE_FMT(url.authority), SLICE_FMT(url.path));
 
 	point_tool(plan, index, seen);
-	if (strcmp(url.to.host.text, "index.example") == 0)
-		return open_to(plan, &pypi_files, &inside, e);
+	if (host_eq(&url.to.host, &plan->pip_default))
+		return open_to(plan,
+			       &(struct endpoint){plan->pip_files, PORT_HTTPS},
+			       &inside, e);
 	return 0;
+}
+
+static void note_pip_defaults(struct plan *plan, const struct indexes *list)
+{
+	struct err ignored;
+	struct host files;
+	struct url url;
+
+	if (url_parse(list->pip_default, "", &url, &ignored) < 0 ||
+	    host_parse(list->pip_files, &files, &ignored) < 0)
+		return;
+	plan->pip_default = url.to.host;
+	plan->pip_files = files;
 }
 
 static void set_list(struct spec *spec, const char *name,
@@ -232,7 +254,7 @@ static void set_list(struct spec *spec, const char *name,
 static void write_settings(struct plan *plan)
 {
 	struct spec *spec = plan->spec;
-	struct slice release = release_line(plan);
+	struct slice release = release_line(plan, S("VERSION_CODENAME="));
 
 	set_list(spec, "PIP_EXTRA_INDEX_URL", &plan->pip_extras);
 	set_list(spec, "UV_EXTRA_INDEX_URL", &plan->pip_extras);
@@ -269,6 +291,7 @@ int packages_add(const struct strings *avoided, struct spec *spec,
 		return -1;
 	if (file_read(AT_FDCWD, "/etc/os-release", &plan.release, &ignored) < 0)
 		buf_clear(&plan.release);
+	note_pip_defaults(&plan, &list);
 	buf_str(&plan.allows, "egress:\n  default_action: deny\n  allow:\n");
 	for (size_t i = 0; i < list.count; i++)
 		if (add_index(&plan, &list.items[i], e) < 0)

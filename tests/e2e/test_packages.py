@@ -4,8 +4,10 @@ import contextlib
 import hashlib
 import os
 import platform
+from urllib.parse import urlsplit
 
 import pytest
+from pip._internal.models.index import PyPI
 
 from support import canary, templates
 from support.http_server import HttpServer
@@ -42,7 +44,8 @@ def test_pip_and_npm_install_from_this_machines_mirrors(airlock, origins, host):
 
 
 def test_indexes_can_only_be_read_and_nothing_else_is_reached(airlock, origins, host):
-    names = "index.example", "files.example", "registry.example", "example.com"
+    host.write(".npmrc", "registry=https://npm.corp.example/\n")
+    names = PyPI.netloc, PyPI.file_storage_domain, "npm.corp.example", "example.com"
     servers = [origins.https(name) for name in names]
     reads = [f"https://{name}/x" for name in names]
     writes = [f"-XPUT {reads[2]}", f"-d x {reads[0]}"]
@@ -83,6 +86,17 @@ def test_a_mirror_may_resolve_to_a_private_address(airlock, resolver, host):
 @pytest.fixture
 def suite():
     return platform.freedesktop_os_release()["VERSION_CODENAME"]
+
+
+def test_a_default_host_may_not_resolve_to_a_private_address(airlock, resolver, host, suite):
+    site = urlsplit(platform.freedesktop_os_release()["HOME_URL"]).hostname
+    names = PyPI.netloc, "mirror." + site.removeprefix("www."), "apt.corp.example"
+    resolver.names |= {name: ["127.0.0.1"] for name in names}
+    with contextlib.closing(HttpServer(None)) as mirror:
+        urls = [f"http://{name}:{mirror.port}/" for name in names]
+        host.pip(index_url=urls[0])
+        host.write("sources.list", "".join(f"deb {url} {suite} main\n" for url in urls[1:]))
+        assert statuses(airlock, *urls) == ["403", "403", "200"]
 
 
 def test_apt_reads_this_machines_mirror(airlock, origins, host, suite):

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from pip._internal.models.index import PyPI
+
 from support import machine
 
 PIP = "python3 -m pip install -q --target ~/lib greeting && cat ~/lib/greeting.py"
@@ -14,7 +16,7 @@ class Machine:
         self.airlock, self.home = airlock, Path(airlock.env["HOME"])
         machine.need("npm")
         machine.need("apt-get")
-        self.write(".config/pip/pip.conf", "[global]\nindex-url = https://index.example/simple\n")
+        self.write(".config/pip/pip.conf", f"[global]\nindex-url = {PyPI.simple_url}\n")
         self.write("sources.list", "")
         apt = f'Dir::Etc "{self.home}"; Dir::State::Lists "{self.home}"; Dir::Cache "{self.home}";'
         airlock.env["APT_CONFIG"] = str(self.write("apt.config", apt))
