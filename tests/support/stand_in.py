@@ -29,7 +29,13 @@ test.recv(1)
 def replace_gateway(airlock, program):
     """From now on airlock runs from a folder where that text is its gateway."""
     folder = airlock.mkdir(airlock.folder / "bin")
-    for name in ("airlock", "airlock-keeper", "airlock-guest", "airlock-vault"):
+    for name in (
+        "airlock",
+        "airlock-keeper",
+        "airlock-guest",
+        "airlock-vault",
+        "airlock-inventory",
+    ):
         os.link(airlock.stage.bin / name, folder / name)
     airlock.write(folder / "airlock-gateway", program, 0o755)
     airlock.program = folder / "airlock"
