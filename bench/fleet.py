@@ -162,6 +162,7 @@ def load(lab: Lab) -> Table:
     runs, seconds = lab.settings.runs, 5 * lab.settings.seconds
     with _fleet(lab, *LOGGING) as fleet, fleet.node(HOLDER):
         meter, client = Meter(lab), fleet.client(HOLDER)
+        client.call(f"GET {SANDBOXES}")  # a connection that has asked nothing is soon closed
         time.sleep(2)  # for what a node does once
 
         def idle(name: str) -> list[float]:
