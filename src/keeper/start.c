@@ -27,8 +27,8 @@ static void on_command_exit(void *owner, int status, const char *cause)
 	AUTO(freep) char *advised = NULL;
 
 	if (status == STATUS_NOT_FOUND && cause != NULL)
-		cause = advised = install_advise(k->ctx.spec, cause);
-	keeper_end(owner, status, cause);
+		advised = install_advise(k->ctx.spec, cause);
+	keeper_end(owner, status, advised != NULL ? advised : cause);
 }
 
 static void on_link_close(void *owner, const struct err *e)

@@ -189,7 +189,7 @@ static int read_grant(struct client *c, struct frame *f, struct grant **out,
 	char sandbox[VAULT_NAME_LEN + 1];
 
 	if (f->body.bad)
-		return frame_done(f, e);
+		return err_set(e, ERR_INVALID, "malformed frame %u", f->type);
 	if (vault_name_parse(id, "sandbox", sandbox, e) < 0 ||
 	    grant_new(&c->vault->safe, c->tenant, sandbox, policy, out, e) < 0)
 		return -1;
@@ -243,6 +243,7 @@ static int do_change(struct client *c, struct frame *f, struct err *e)
 	AUTO(entry_fini) struct entry changed = {0};
 	struct safe *safe = &c->vault->safe;
 
+	REQUIRE(f->type < ARRAY_LEN(changes) && changes[f->type].make != NULL);
 	if (safe_begin(safe, STORE_ALOUD, e) < 0 ||
 	    safe_end(safe,
 		     changes[f->type].make(safe, c->tenant, &f->body, &changed,

@@ -296,7 +296,7 @@ static void on_rcpt(struct smtp *s, const struct smtp_command *c)
 			     "%.*s is not among the rule's recipients",
 			     SLICE_FMT(c->address));
 		refuse(s, c->verb, c->address, &why);
-	} else if (buf_len(&s->recipients) + 2 * MAILBOX_LEN >
+	} else if (buf_len(&s->recipients) + 2 * (size_t)MAILBOX_LEN >
 		   SMTP_RECIPIENTS_SIZE) {
 		refusal_fill(&why, 503, "too many recipients for one message");
 		refuse(s, c->verb, c->address, &why);

@@ -6,7 +6,7 @@
 /* The emptiest of a few is nearly as good as the emptiest of all. */
 #define SAMPLE 8
 #define ALL 100000
-#define FULL 1000000
+#define FULL ((int64_t)1000000)
 
 int64_t choice_memory_mib(const struct server *s, const struct sandbox_row *row)
 {
