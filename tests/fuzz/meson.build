@@ -39,7 +39,7 @@ fuzzers = {
   'keeper_record': keeper_dep,
   'keeper_relay': keeper_dep,
   'keeper_sessions': keeper_dep,
-  'kept_record': sandbox_dep,
+  'kept_record': [sandbox_dep, runtime_dep],
   'kernel_image': builder_dep,
   'learn_records': learn_dep,
   'mcp_message': mcp_dep,
