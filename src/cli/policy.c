@@ -1,25 +1,7 @@
 /* airlock policy check, and policy schema */
-#include "base/log.h"
 #include "cli/commands.h"
 #include "cli/policy_schema.h"
 #include "command/policy_options.h"
-#include "policy/risks.h"
-
-#define RISKS_MAX (16 * KIB)
-
-static void warn_of_risks(const struct policy *p)
-{
-	AUTO(buf_fini) struct buf risks = buf_new(RISKS_MAX);
-
-	policy_list_risks(p, &risks);
-	for (struct slice rest = buf_slice(&risks); slice_has(rest, '\n');) {
-		struct slice line = slice_cut(&rest, '\n');
-
-		log_say("warning: risky: %.*s", SLICE_FMT(line));
-	}
-	if (risks.bad)
-		log_say("further risks are left out");
-}
 
 static int policy_check(const struct cli_args *args, struct err *e)
 {
@@ -34,7 +16,7 @@ static int policy_check(const struct cli_args *args, struct err *e)
 	if (policy_load_options(args, path, &p, e) < 0)
 		return -1;
 	policy_warn(p);
-	warn_of_risks(p);
+	policy_warn_of_risks(p);
 	policy_write_json(p, &json);
 	return cli_print(&json, e);
 }

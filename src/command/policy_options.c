@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "command/databases.h"
 #include "policy/advise.h"
+#include "policy/risks.h"
 
 #define ADVICE_MAX (16 * KIB)
 #define QUICK_ADVICE_COST 100000 /* under a millisecond */
@@ -17,18 +18,30 @@ bool policy_is_given(const struct cli_args *args, const char *path)
 	       cli_flag(args, "allow");
 }
 
-void policy_warn(const struct policy *p)
+static void warn(const struct policy *p,
+		 void (*list)(const struct policy *p, struct buf *out),
+		 const char *label)
 {
 	AUTO(buf_fini) struct buf advice = buf_new(ADVICE_MAX);
 
-	policy_advise(p, &advice);
+	list(p, &advice);
 	for (struct slice rest = buf_slice(&advice); slice_has(rest, '\n');) {
 		struct slice line = slice_cut(&rest, '\n');
 
-		log_say("warning: %.*s", SLICE_FMT(line));
+		log_say("warning: %s%.*s", label, SLICE_FMT(line));
 	}
 	if (advice.bad)
 		log_say("further warnings are left out");
+}
+
+void policy_warn(const struct policy *p)
+{
+	warn(p, policy_advise, "");
+}
+
+void policy_warn_of_risks(const struct policy *p)
+{
+	warn(p, policy_list_risks, "risky: ");
 }
 
 static int read_policy(const char *path, struct policy **out, struct err *e)

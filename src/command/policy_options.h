@@ -45,3 +45,5 @@ MUST_CHECK int policy_hand_over(const struct policy *p, struct buf *out,
 bool policy_is_given(const struct cli_args *args, const char *path);
 /* Names on standard error each entry that will not do what it seems to. */
 void policy_warn(const struct policy *p);
+/* The same for each that gives more than it seems to. */
+void policy_warn_of_risks(const struct policy *p);
