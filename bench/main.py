@@ -118,6 +118,7 @@ def main() -> int:
     machine.leave_network()
     machine.adopt_orphans()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)  # or a background job's servers would ignore it
     with tempfile.TemporaryDirectory(prefix="airlock-bench-") as folder:
         try:
             tables = measure(parts, Lab(settings, Path(folder)))
