@@ -40,7 +40,7 @@ static const char *place(char out[static PLACE_SIZE], const char *shelf,
 	return out;
 }
 
-static bool is_id(const char *name)
+bool folder_is_id(const char *name)
 {
 	return strlen(name) == SANDBOX_ID_LEN &&
 	       strspn(name, DIGITS) == SANDBOX_ID_LEN;
@@ -52,7 +52,7 @@ static const char *list_next_id(DIR *list)
 
 	do
 		name = dir_next(list);
-	while (name != NULL && !is_id(name));
+	while (name != NULL && !folder_is_id(name));
 	return name;
 }
 
@@ -225,7 +225,7 @@ int folder_create_as(int home, const char *id, uint32_t incarnation,
 	out->fd = -1;
 	if (live < 0)
 		return -1;
-	if (!is_id(id))
+	if (!folder_is_id(id))
 		return err_set(e, ERR_INVALID, "\"%s\" is no sandbox id", id);
 	memcpy(out->id, id, sizeof(out->id));
 	/* A sweep or a listing may hold the lock for a moment. */
@@ -318,7 +318,7 @@ void folder_sweep_one(int home, const char *id,
 {
 	AUTO(closep) int live = openat(home, LIVE, DIR_OPEN);
 
-	if (live >= 0 && is_id(id))
+	if (live >= 0 && folder_is_id(id))
 		sweep(home, live, id, clean_up);
 }
 
@@ -441,7 +441,8 @@ void folder_prune(int home, size_t keep)
 static int find_latest(int home, char id[static SANDBOX_ID_LEN + 1],
 		       struct err *e)
 {
-	if (readlinkat(home, LATEST, id, SANDBOX_ID_LEN) < 0 || !is_id(id))
+	if (readlinkat(home, LATEST, id, SANDBOX_ID_LEN) < 0 ||
+	    !folder_is_id(id))
 		return err_set(
 			e, ERR_NOT_FOUND,
 			"no sandbox has run yet; start one with: airlock run -- COMMAND");
@@ -480,7 +481,7 @@ bool folder_is_reserved(const char *word)
 {
 	char id[SANDBOX_ID_LEN + 1];
 
-	return strcmp(word, LATEST) == 0 || is_id(word) ||
+	return strcmp(word, LATEST) == 0 || folder_is_id(word) ||
 	       folder_id_of(word, id);
 }
 
@@ -491,7 +492,8 @@ static bool find_kept(int home, const char *name,
 	AUTO(freep) char *path = xasprintf(KEPT_SHELF "/%s/" KEPT_LAST, name);
 
 	return strchr(name, '/') == NULL &&
-	       readlinkat(home, path, id, SANDBOX_ID_LEN) > 0 && is_id(id);
+	       readlinkat(home, path, id, SANDBOX_ID_LEN) > 0 &&
+	       folder_is_id(id);
 }
 
 static int find_id(int home, const char *name,
@@ -499,7 +501,7 @@ static int find_id(int home, const char *name,
 {
 	if (strcmp(name, LATEST) == 0)
 		return find_latest(home, id, e);
-	if (is_id(name))
+	if (folder_is_id(name))
 		memcpy(id, name, SANDBOX_ID_LEN + 1);
 	else if (!folder_id_of(name, id) && !find_kept(home, name, id))
 		return find_prefix(home, name, id, e);

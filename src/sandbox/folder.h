@@ -51,6 +51,7 @@ MUST_CHECK bool folder_last_start(int folder, struct folder_start *out);
 /* Returns a new, empty FOLDER_CAPTURE in a sandbox's folder. */
 MUST_CHECK int folder_make_capture(int folder, struct err *e);
 
+bool folder_is_id(const char *name);
 /* A random id. */
 MUST_CHECK int folder_new_id(char id[static SANDBOX_ID_LEN + 1], struct err *e);
 /* The last 16 digits of an API id, sbx_UUID. False if name is not one. */

@@ -16,12 +16,6 @@
 #define FINISHED "finished"
 #define SCRATCH "scratch"
 
-static bool is_id(const char *word)
-{
-	return strlen(word) == SANDBOX_ID_LEN &&
-	       strspn(word, "0123456789abcdef") == SANDBOX_ID_LEN;
-}
-
 static int not_found(const char *word, struct err *e)
 {
 	return err_set(
@@ -35,7 +29,7 @@ int record_open(struct record *r, const struct home *home, const char *id,
 {
 	AUTO(freep) char *path = xasprintf(WORKSPACES "/%s", id);
 
-	if (!is_id(id))
+	if (!folder_is_id(id))
 		return not_found(id, e);
 	r->home = home;
 	memcpy(r->id, id, sizeof(r->id));
@@ -111,7 +105,7 @@ int record_find(struct record *r, const struct home *home, const char *word,
 {
 	struct search s = {strcmp(word, "latest") == 0 ? NULL : word};
 
-	if (is_id(word))
+	if (folder_is_id(word))
 		return record_open(r, home, word, e);
 	if (kept_check_name(word, e) == 0) {
 		if (record_of_name(r, home, word, e) == 0)
