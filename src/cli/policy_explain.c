@@ -203,7 +203,7 @@ const struct cli_command policy_explain_command = {
 		"  airlock policy explain --with github GET https://api.github.com/user",
 	.options =
 		(const struct cli_option[]){
-			{"policy", "FILE", "A network policy, in JSON or YAML"},
+			POLICY_OPTION_FILE,
 			POLICY_OPTION_WITH,
 			POLICY_OPTION_ALLOW,
 			{"allow-private", "HOST[:PORT]",

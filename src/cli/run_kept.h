@@ -5,15 +5,18 @@
 #include "sandbox/spec.h"
 
 /* clang-format off */
+#define OPTION_SECRET \
+	{"secret", "NAME=env:VAR", \
+	 "Take a secret from a variable, for this sandbox and in memory only", \
+	 .repeatable = true}
+
 #define OPTIONS_KEPT \
 	{"name", "NAME", \
 	 "Keep its files for the next run of that name, or join it if it runs"}, \
 	{"publish", "[HOSTPORT:]PORT", \
 	 "Carry a port of this machine's loopback to the sandbox's", \
 	 .repeatable = true, .letter = 'p'}, \
-	{"secret", "NAME=env:VAR", \
-	 "Take a secret from a variable, for this sandbox and in memory only", \
-	 .repeatable = true}, \
+	OPTION_SECRET, \
 	{"fail-on-deny", NULL, "Exit with 123, not 0, if anything was denied"}
 /* clang-format on */
 

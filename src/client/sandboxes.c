@@ -277,7 +277,7 @@ const struct cli_command sandbox_create_command = {
 		(const struct cli_option[]){
 			POLICY_OPTION_WITH,
 			POLICY_OPTION_ALLOW,
-			{"policy", "FILE", "A network policy, in JSON or YAML"},
+			POLICY_OPTION_FILE,
 			{"name", "NAME", "What other commands may call it"},
 			{"template", "NAME",
 			 "One of the server's templates, or a snapshot's id or name"},

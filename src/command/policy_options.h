@@ -17,6 +17,10 @@
 	{                                                                      \
 		"allow", "HOST[:PORT]", POLICY_HELP_ALLOW, .repeatable = true  \
 	}
+#define POLICY_OPTION_FILE                                                     \
+	{                                                                      \
+		"policy", "FILE", "A network policy, in JSON or YAML"          \
+	}
 #define POLICY_OPTION_WITH                                                     \
 	{                                                                      \
 		"with", "PRESET", POLICY_HELP_WITH, .repeatable = true         \
